@@ -7,8 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from bnx.errors import BnxError, UndefinedError
+from bnx.errors import BnxError, LimitError, UndefinedError
 from bnx.model.evidence import split
+from bnx.model.forms.numeric import Leaf, Parametric
+from bnx.model.laws.families import Beta
 from bnx.model.layout import Given
 from bnx.model.lowering import owner
 from bnx.model.network import Network
@@ -119,8 +121,16 @@ class Problem:
     def name(self, variable: int) -> str:
         return owner(self.network.names[variable])
 
-    def undefined(self, variable: int, given: Given) -> UndefinedError:
+    def undefined(self, variable: int, given: Given) -> BnxError:
+        for name in self.unknown_parents(variable):
+            leaves = self.network.numeric_form(self.unknown[name]).leaves
+            if given.get(name) == 1 and all(_is_beta(leaf) for leaf in leaves):  # never truly 1
+                return LimitError(f"{owner(name)} piles up nearer to 1 than a double can show")
         return undefined(self.network, variable, given)
+
+
+def _is_beta(leaf: Leaf) -> bool:
+    return isinstance(leaf, Parametric) and leaf.kind.law is Beta
 
 
 def undefined(network: Network, variable: int, given: Given) -> UndefinedError:

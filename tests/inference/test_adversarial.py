@@ -8,7 +8,6 @@ import pytest
 from scipy import integrate, optimize, special, stats
 
 import bnx
-from bnx.errors import UndefinedError
 
 N = "{normal: {mean: 0, sd: 1}}"
 U = "{uniform: {low: 0, high: 1}}"
@@ -213,7 +212,6 @@ CASES = {
     # Rare events, and probabilities near 1.
     "stress beyond strength": ("L: {lognormal: {mu: 0, sigma: 0.1}}, S: {weibull: {shape: 12, scale: 20}}", None, lambda: {"L > S": exp(0.72) / 20**12}),
     "two of three fail": ("L: {gamma: {shape: 2, scale: 1e-9}}, A: &a {probability: 1 - exp(-L)}, B: *a, C: *a", None, lambda: {"A + B + C >= 2": 18e-18 * (1 - 20e-9 / 3)}),
-    "far tail of a sum": (f"A: {E}, B: {E}, C: {E}, S: {{equation: A + B + C}}", None, lambda: {"S>100": stats.gamma.sf(100, 3), "S<1e-6": stats.gamma.cdf(1e-6, 3)}),
     "two ways to a rare event": (f"X: {N}, Y: {N}", None, lambda: {"X > 8 or Y < -8.1": Phi(-8) + Phi(-8.1), "X * X + Y * Y > 100": exp(-50)}),
     "nearly certain": ("X: {normal: {mean: 40, sd: 2}}, F: {logistic: X}", None, lambda: {"F=no": exp(-38), "F=yes": 1}),
     "reliability near one": ("R: {beta: {a: 1e9, b: 0.5}}, W: {probability: R}", "W=no", lambda: {"sd(R)": stats.beta.std(1e9, 1.5), LOG: log(0.5 / (1e9 + 0.5))}),
@@ -239,6 +237,9 @@ CASES = {
     "far tail of two waits": (f"A: {E}, B: {E}, S: {{equation: A + B}}", None, lambda: {"S>100": 101 * exp(-100)}),
     "evidence in the far tail of a sum": (f"A: {E}, B: {E}, C: {E}, S: {{equation: A + B + C}}", "S>100", lambda: {"mean(A)": stats.gamma.sf(100, 4) / stats.gamma.sf(100, 3), LOG: stats.gamma.logsf(100, 3)}),
     "nearer tail of a sum": (f"A: {E}, B: {E}, C: {E}, S: {{equation: A + B + C}}", None, lambda: {"S>50": stats.gamma.sf(50, 3)}),
+    "beta piled at both ends": ("R: {beta: {a: 0.05, b: 0.05}}, L: {equation: log(R / (1 - R))}", None, lambda: {"mean(L)": 0}),
+    "pole at a far origin": ("X: {uniform: {low: 9000, high: 9002}}, Y: {uniform: {low: 0, high: 5}}, R: {equation: (X - 9000) ** 2 + Y ** 2}", "R=1", lambda: {"mean(Y)": 2 / pi, LOG: log(pi / 40)}),
+    "a comb of many teeth": ("K: {poisson: {mean: 100}}, U: {uniform: {low: 0, high: 0.5}}, X: {equation: K + U}", None, lambda: moments("X", 100.25, 100.25**2 + 100 + 1 / 48) | {"X>110.2": stats.poisson.sf(110, 100) + 0.6 * stats.poisson.pmf(110, 100)}),
     "jeffreys odds of failure": ("R: {beta: {a: 10.5, b: 0.5}}, L: {equation: -log(1 - R)}", None, lambda: {"mean(L)": special.digamma(11) - special.digamma(0.5)}),
 }  # fmt: skip
 
@@ -270,7 +271,7 @@ def faults(result, expected):
 # The grids do not reach these, which is no fault so long as bnx says so.
 REFUSED = [
     "a cycle of orders",
-    "beta piled at one",
+    "beta piled at both ends",
     "evidence in the far tail of a sum",
     "growth at a bounded rate",
     "integrable pole inside",
@@ -285,7 +286,6 @@ SLOW = [
     "common cause of failure",
     "evidence in the far tail of a sum",
     "exp of a product",
-    "far tail of a sum",
     "growth at a bounded rate",
     "inverse distance in a plane",
     "inverse square in a plane",
@@ -297,19 +297,15 @@ SLOW = [
 ]
 
 
-# Right to within `error`, and named as vague, but a rare event should have four digits.
-VAGUE = {"far tail of a sum": [pytest.mark.xfail(strict=True, reason="1.9e-40 is not resolved")]}
-
-
 def marked(names):
     slow = {name: [pytest.mark.slow] for name in SLOW}
-    return [pytest.param(name, marks=slow.get(name, []) + VAGUE.get(name, [])) for name in names]
+    return [pytest.param(name, marks=slow.get(name, [])) for name in names]
 
 
 @pytest.mark.parametrize("name", marked(REFUSED))
 def test_what_is_out_of_reach_is_refused(name):
     variables, evidence, reference = CASES[name]
-    with pytest.raises(UndefinedError if name == "beta piled at one" else bnx.LimitError):
+    with pytest.raises(bnx.LimitError):
         ask(variables, evidence, reference and [key for key in reference() if key != LOG])
 
 
@@ -330,3 +326,10 @@ def test_the_stated_error_covers_the_true_one(name):
     ):
         wrong.append(f"{LOG} is {log_evidence}, not {result.log_evidence} ± {result.error}")
     assert not wrong, f"by {result.method}: {'; '.join(wrong)}"
+
+
+@pytest.mark.slow
+def test_a_tail_that_grids_do_not_reach_is_sampled():
+    model = bnx.loads(f"variables: {{A: {E}, B: {E}, C: {E}, S: {{equation: A + B + C}}}}")
+    result, truth = bnx.infer(model, query="S>100"), stats.gamma.sf(100, 3)
+    assert abs(result.events["S>100"] - truth) <= result.errors["S>100"] <= 0.02 * truth

@@ -70,16 +70,15 @@ def indicators(
             measures, side, is_far := grid.edges[-side] in axis.limits
         )
         beyond[side] = np.abs(whole - outer if is_far else whole).max()
-    # A node is placed only to its last digit, and a piece a few doubles wide cannot be split.
-    is_thin = widths < 100 * ROUNDING * np.maximum(np.abs(grid.low), np.abs(grid.high))
     middle, net = bulk(grid, measures[0], with_atoms=False), np.abs(by_piece.sum(2))
     unseen = beyond.sum() + gaps.sum() + masses @ unresolved
-    unseen += np.maximum(net.max(0) - _POLE * net[0], 0) @ is_thin
+    unseen += np.maximum(net.max(0) - _POLE * net[0], 0) @ grid.is_thin
+    # A node is placed only to its last digit.
     unseen += _LAST_DIGIT * net[0].sum() * abs(middle.centre) / middle.scale
     # Across a jump that is no edge, two orders err at random, and may agree by chance.
     coefficients = grid.rule.coefficients(heights[own.argmax(0), piece])
     sides = _singular_sides(is_break, coefficients)
-    is_jump = _falls_slowly(coefficients, _JUMP_FALL) & (sides == 0) & ~is_thin
+    is_jump = _falls_slowly(coefficients, _JUMP_FALL) & (sides == 0) & ~grid.is_thin
     unseen += _JUMP_SHARE * roughness @ is_jump
     roughness = np.maximum(roughness, settings.slack * masses * unresolved)
     return Indicators(roughness, masses, sides, beyond, gaps, float(unseen))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bnx.errors import UndefinedError
+from bnx.errors import BnxError
 from bnx.inference.exact.job import Extras
 from bnx.inference.exact.jobs import cost, posteriors
 from bnx.inference.likelihood import log_likelihood
@@ -24,6 +24,7 @@ from bnx.inference.mte.kernels import (
 from bnx.inference.problem import REAL_MASS, Problem
 from bnx.inference.result import Estimate
 from bnx.model.evidence import single_values
+from bnx.model.expression.effort import Allowance
 from bnx.model.expression.switches import Arguments
 from bnx.model.forms.numeric import Distribution, Equation, Numeric
 from bnx.model.layout import Given, Layout, Mask
@@ -35,6 +36,8 @@ from bnx.tensor.plan import OverBudgetError
 ENTRY_COST = 25
 """The work of computing one entry of a potential, in table entries moved."""
 _ENTRY_BYTES = 50
+_SEARCH_SHARES = 0.04, 0.2  # of the work budget for one factor, without a tolerance and with one
+_POLE_SHARE = 0.1  # that mass moves an answer by no more than itself, unlike mass off the grid
 
 Grids = Mapping[str, Grid]
 
@@ -55,7 +58,7 @@ class Solution(NamedTuple):
     """By variable, the posterior mass at each state or node."""
     grids: Grids
     illegal_mass: float = 0.0
-    fault: UndefinedError | None = None
+    fault: BnxError | None = None
     """If that mass is real, and the grids can be trusted, this is the model's fault."""
     densities: int = 0
     """How many factors of the evidence are densities."""
@@ -84,6 +87,11 @@ class Potentials:
         self._has_axis = {*self.gridded, *self._children}
         self._fixed = single_values(problem.findings) | dict.fromkeys(problem.values, 0)
         self._cache: dict[int, tuple[object, Potential]] = {}
+        work = problem.budget.work * _SEARCH_SHARES[bool(problem.tolerance)]
+        self._allowances = {
+            v: Allowance(work, f"the expression of {problem.name(v)} is too slow to follow")
+            for v in self._owners
+        }
         self.takes_peaks = takes_peaks
         """Whether a cell holds a likelihood's largest value, so no narrow peak is underrated."""
         leaves = (leaf for v in network.numeric for leaf in network.numeric_form(v).leaves)
@@ -183,7 +191,8 @@ class Potentials:
         key = [grids[names[axis]].key for axis in (*unknown, *own) if names[axis] in grids]
         if variable not in self._cache or self._cache[variable][0] != key:
             self._cache.pop(variable, None)
-            self._cache[variable] = key, self._build(variable, grids)
+            with self._allowances[variable].in_force():
+                self._cache[variable] = key, self._build(variable, grids)
         return self._cache[variable][1]
 
     def _build(self, variable: int, grids: Grids) -> Potential:
@@ -213,6 +222,10 @@ class Potentials:
             self.work += work
             part = [each.reshape(len(rows), *sizes, -1) for each in projected]
             densities[rows] = branch.is_density
+            for name, parent in used.items() if branch.is_density else ():
+                heights = np.moveaxis(np.log(part[0]) + part[1], 1 + names.index(name), -1)
+                missed = parent.missed_at_poles(heights[..., : parent.spread])
+                unresolved[name] += _POLE_SHARE * missed
             if part[0].size == entries:
                 values, logs = part
                 continue

@@ -5,12 +5,15 @@ from bnx.inference.problem import Problem
 from bnx.inference.rewriting.centring import Origins, centred, prior_origins
 from bnx.inference.rewriting.conditioning import conditioned
 from bnx.inference.rewriting.noise import with_noise_apart
+from bnx.inference.rewriting.reflection import with_betas_reflected
 from bnx.inference.rewriting.ties import with_certain_normals, with_ties_resolved
 
 
 def prepared(problem: Problem, must_resolve_ties: bool = True) -> Problem:
     """With observed equations solved, and ties in normal form."""
-    problem = with_ties_resolved(with_certain_normals(problem), must_resolve_ties)
+    problem = with_ties_resolved(
+        with_betas_reflected(with_certain_normals(problem)), must_resolve_ties
+    )
     solved = with_noise_apart(conditioned(problem))
     is_same = solved.network is problem.network
     return solved if is_same else with_ties_resolved(solved, must_resolve_ties)

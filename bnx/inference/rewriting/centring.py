@@ -57,7 +57,7 @@ def far_origins(
         if variable not in {*bulks, *problem.values} and far.keys() & network.parents[variable]:
             far[variable] = (region.ends or [0.0])[0]
     fixed = {
-        name for v in problem.relevant if far for name in _fixed_parents(network.variables[v].form)
+        name for v in problem.relevant if far for name in fixed_parents(network.variables[v].form)
     }
     movable = (
         v for v in far if network.names[v] not in fixed and _can_shift(network.numeric_form(v))
@@ -65,7 +65,7 @@ def far_origins(
     return {**origins, **{variable: far[variable] for variable in movable}}
 
 
-def _fixed_parents(form: Form) -> set[str]:
+def fixed_parents(form: Form) -> set[str]:
     """Those that the form cannot take from another origin."""
     if isinstance(form, Numeric):
         return {p for leaf in form.leaves for p in _unwritten_parents(leaf)}
@@ -73,7 +73,7 @@ def _fixed_parents(form: Form) -> set[str]:
         return {
             p
             for b in form.branches
-            for p in (b.parents if isinstance(b, Bins) else _fixed_parents(b))
+            for p in (b.parents if isinstance(b, Bins) else fixed_parents(b))
         }
     return set() if isinstance(form, Link) else set(form.parents)
 

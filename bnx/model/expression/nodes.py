@@ -30,6 +30,7 @@ class Expression(ABC):
     numbers = 0
     is_condition = False
     depth = 0
+    operations = 0
     may_hide_digits = False
     """Whether its value can round away a small correction, as 1 + x and exp(x) do."""
     may_overflow = False
@@ -163,6 +164,7 @@ class Call(Expression):
         self.names = tuple(dict.fromkeys([name for operand in operands for name in operand.names]))
         self.numbers = sum([operand.numbers for operand in operands])
         self.depth = 1 + max([operand.depth for operand in operands])
+        self.operations = sum([1 + operand.operations for operand in operands])
         self.is_condition = self.operator.gives_truth or (
             symbol == "if" and operands[1].is_condition and operands[2].is_condition
         )

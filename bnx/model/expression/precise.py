@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bnx.model.expression.compensated import OPERATIONS, Split, uncancelled
+from bnx.model.expression.effort import spend
 from bnx.model.expression.extended import doubles, extended, is_out_of_range
 from bnx.model.layout import Given, Mask
 from bnx.tensor.factor import Array
 
 if TYPE_CHECKING:
     from bnx.model.expression.nodes import Expression
+
+_SLOWER = 25  # than plain doubles
 
 
 class SignedLog(NamedTuple):
@@ -49,6 +52,7 @@ def repaired_log(expression: Expression, given: Given, plain: Array, lost: Mask)
 
 def _value(expression: Expression, given: Given, where: Mask) -> Any:
     some = {name: np.broadcast_to(given[name], where.shape)[where] for name in expression.names}
+    spend(_SLOWER * expression.operations, int(where.sum()))
     try:
         with np.errstate(over="raise", under="raise"):
             return _split(expression, some, np.asarray).value

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnx.model.expression.analysis import derivative, difference, occurrences, signature, uses
+from bnx.model.expression.effort import spend
 from bnx.model.expression.enclosure import Bounds, Box, bounds, tight_bounds
 from bnx.model.expression.nodes import COMPARISONS, Call, Constant, Expression, call, parts
 from bnx.model.expression.normal_form import simplified
@@ -24,6 +25,7 @@ from bnx.tensor.factor import Array
 EXPONENT_LEVELS = (-60.0, -36.0, -20.0, -9.0, -3.0, 0.0, 3.0, 9.0, 20.0, 36.0, 60.0)
 _TANH_LEVELS = tuple(level / 2 for level in EXPONENT_LEVELS[1:-1])
 _ERF_LEVELS = (-6.0, -4.5, -3.0, -1.5, 0.0, 1.5, 3.0, 4.5, 6.0)
+_BOUNDS_COST = 4  # in operations on values
 _RATIO_LEVELS = tuple(sorted(sign * 4.0**power for power in range(-18, 19) for sign in (1, -1)))
 _GENTLE_POWER = 8  # a larger exponent acts as an exponential does
 
@@ -140,6 +142,7 @@ class Arguments(NamedTuple):
         slopes = {name: _slope(expression, name) for name in names if has_repeats}
 
         def enclosure(context: Indices, low: Sequence[Array], high: Sequence[Array]) -> Bounds:
+            spend(_BOUNDS_COST * expression.operations * (1 + len(slopes)), np.size(low[0]))
             return tight_bounds(expression, slopes, self.box(low, high), self.given(context))
 
         is_rough = switch.is_soft and len(switch.levels) != 1
