@@ -9,6 +9,7 @@ from bnx.formats.formulas import unmarked
 from bnx.formats.table import TableFile
 from bnx.formats.table.rows import ShortRow, as_cell
 from bnx.formats.table.spelling import DoubtError
+from bnx.formats.table.totals import labelled
 from bnx.model.names import fold, listing
 from bnx.model.reading import MAX_BYTES, Sheet
 
@@ -41,7 +42,7 @@ def read_sheet(path: str | os.PathLike[str], headings: Sequence[str]) -> Sheet:
                         sheet.doubts.append((rows.lines[cells.rows_of(place)[0]], str(doubt)))
                 columns[name] = [texts[code] for code in cells.codes.tolist()]
                 if not is_wanted(name):
-                    sheet.totals.extend((rows.lines[at], why) for at, why in rows.totals(name))
+                    sheet.totals.extend((rows.lines[at], why) for at, why in labelled(rows, name))
             for line, *filled in zip(rows.lines, *(columns[name] for name in names)):
                 if any(filled):
                     sheet.rows.append(filled)

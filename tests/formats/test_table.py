@@ -17,6 +17,7 @@ import pytest
 import bnx
 from bnx.formats.table import TableFile, delimited
 from bnx.formats.table.spelling import DoubtError, Spelling
+from bnx.formats.table.totals import labelled
 
 MODEL = """variables:
   X: {normal: {mean: 0, sd: 1e7}}
@@ -123,7 +124,25 @@ def test_a_total_is_seen_wherever_the_chunks_end(size):
     parts = [chunk.rows() for chunk in file.chunks(size)]
     file.close()
     assert [line for rows in parts for line in rows.lines] == [2, 3, 4, 5, 6]
-    assert [rows.lines[row] for rows in parts for row, _ in rows.totals("id")] == [6]
+    assert [rows.lines[row] for rows in parts for row, _ in labelled(rows, "id")] == [6]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("id,X\na,2450\nb,1200\nc,950\n,4600\n", [2450, 1200, 950, None]),
+        ("id,X\na,2450\nb,1200\nc,950\nCelkem,4600\n", [2450, 1200, 950, None]),
+        ("id;X\na;2,5\nb;-4\n;-1,5\n;\n", [2.5, -4, None]),
+        ("id,X\na,2450\nb,1200\nc,950\n,4700\n", [2450, 1200, 950, 4700]),
+        ("id,X\na,1\nb,2\nc,3\n", [1, 2, 3]),
+        ("id,X\na,1\nb,2\nb,3\na,6\n", [1, 2, 3, 6]),
+        ("id,X,Z\na,1,5\nb,2,5\n,3,5\n", [1, 2, 3]),
+        ("id,X\n" + "a,1\n" * 9000 + ",9000\n", [1] * 9000 + [None]),
+    ],
+    ids=range(8),
+)
+def test_a_closing_sum_is_not_a_case_whatever_its_label(text, expected):
+    assert numbers(text, keep=["id"]) == expected
 
 
 def rain(text):
@@ -175,8 +194,10 @@ def test_parquet_keeps_short_floats_and_nanoseconds():
     assert (found["events"], found["keep"]["at"][-10:]) == ({"Level=0.1": 1}, ".123456789")
 
 
-def workbook(rows):
+def workbook(rows, settings=""):
     def cell(value):
+        if isinstance(value, bytes):
+            return value.decode()
         if isinstance(value, str):
             inner = f"<v>{value}</v>" if value[:1] == "#" else f"<is><t>{value}</t></is>"
             return f'<c t="{"e" if value[:1] == "#" else "inlineStr"}">{inner}</c>'
@@ -194,7 +215,7 @@ def workbook(rows):
             f'<Relationship Id="a" Type="{kinds}/worksheet" Target="worksheets/sheet1.xml"/>'
         ),
         "xl/workbook.xml": f'<workbook xmlns:r="{kinds}"><sheets>'
-        '<sheet name="One" sheetId="1" r:id="a"/></sheets></workbook>',
+        f'<sheet name="One" sheetId="1" r:id="a"/></sheets>{settings}</workbook>',
         "xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{body}</sheetData></worksheet>",
     }
     data = io.BytesIO()
@@ -234,3 +255,21 @@ def test_large_and_small_chunks_are_parsed_alike(seed, monkeypatch):
         rows = delimited.parse(io.StringIO(text).readlines(), 1, "ABC", separator)
         found.append((list(rows.lines), rows.faults, [c.tolist() for c in rows.columns.values()]))
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize(
+    ("value", "settings"), [("<v/>", ""), ("", ""), ("<v>0</v>", '<calcPr fullCalcOnLoad="1"/>')]
+)
+def test_a_formula_that_was_never_computed_is_refused(value, settings):
+    cell = f'<c r="A3"><f>A2*2</f>{value}</c>'.encode()
+    with pytest.raises(bnx.BnxError, match="the formula in A3 has no saved value"):
+        numbers(workbook([["X"], [4], [cell]], settings))
+
+
+def test_a_computed_formula_gives_its_value():
+    cells = (
+        b"<c><f>0*2</f><v>0</v></c>",
+        b'<c t="str"><f>""</f><v></v></c>',
+        b"<c><f>8</f><v>8</v></c>",
+    )
+    assert numbers(workbook([["X"], *([cell] for cell in cells)])) == [0, 0, 8]

@@ -14,6 +14,7 @@ from bnx.formats.formulas import unmarked
 from bnx.formats.table import TableFile
 from bnx.formats.table.rows import Encoded, Rows, as_cell
 from bnx.formats.table.spelling import DoubtError, Spelling
+from bnx.formats.table.totals import labelled
 from bnx.model.evidence import finding
 from bnx.model.names import fold, listing
 from bnx.model.network import Network
@@ -132,7 +133,7 @@ class Cells:
                     faults.setdefault(row, str(error))
                 continue
             if variable is None:
-                faults.update(rows.totals(heading))
+                faults.update(labelled(rows, heading))
                 continue
             if not rows.is_text:
                 cells = Encoded.of_text(list(map(as_cell, cells.values)))

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bnx.errors import BnxError
 from bnx.formats.formulas import unmarked
-from bnx.formats.table import delimited, objects
+from bnx.formats.table import delimited, objects, totals
 from bnx.formats.table.lines import BLOCK, Lines
-from bnx.formats.table.rows import SUMMARY_ROWS, TOTAL, Rows
+from bnx.formats.table.rows import Rows
 from bnx.formats.table.spelling import AMBIGUOUS, Spelling, decimal_marks, is_ambiguous
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _PAUSE = 0.25  # seconds after which an empty row on a pipe is a case, and not the end of a sheet
 _SURVEY_CHUNK = 1 << 15
+_PIPED_LINES = 20_000  # that are kept, to tell whether the last is their sum
 _AMBIGUOUS_TEXT = re.compile(rf':\s*"[^"]*{AMBIGUOUS.pattern}')  # a JSON number is never in doubt
 
 
@@ -38,6 +39,7 @@ class Chunk(NamedTuple):
     """Whether the input has paused, perhaps for these very answers."""
     is_last: bool = False
     spellings: Mapping[str, Spelling] | None = None
+    ends_in_sum: bool = False
 
     def rows(self) -> Rows:
         if not isinstance(self.content, list):
@@ -48,6 +50,8 @@ class Chunk(NamedTuple):
             rows = objects.parse(self.content, self.first_line)
         else:
             rows = delimited.parse(self.content, self.first_line, self.headings, self.separator)
+        if self.ends_in_sum:
+            rows.faults.setdefault(len(rows.lines) - 1, totals.UNLABELLED)
         return rows._replace(spellings=self.spellings or {}, is_last=self.is_last and rows.is_text)
 
 
@@ -149,16 +153,34 @@ class TableFile:
         marks: dict[str, set[str]] = defaultdict(set)
         is_needed = self.headings is None or any(map(self._holds_numbers, self.headings))
         guessed: set[str] = set()
+        piped: list[Chunk] = []
         for chunk in self._chunks(size):
             if is_needed and not self._size:
                 spellings = self._spellings_so_far(chunk, marks, guessed)
             elif is_needed and spellings is None and self._may_be_in_doubt(chunk):
-                with closing(self._reopen()) as again:
-                    for each in again._chunks(_SURVEY_CHUNK):
-                        for heading, cells in self._numerals(each).items():
-                            marks[heading] |= decimal_marks(cells)
+                for rows in self._again():
+                    for heading, cells in self._numerals(rows).items():
+                        marks[heading] |= decimal_marks(cells)
                 spellings = self._spellings(marks)
-            yield chunk._replace(spellings=spellings)
+            chunk = chunk._replace(spellings=spellings)
+            if not self._size and chunk.first_line < _PIPED_LINES:
+                piped.append(chunk)
+            if chunk.is_last and is_needed and self.headings:
+                whole = partial(self._again, piped, spellings)
+                is_sum = totals.ends_in_sum(chunk.rows(), whole, self._holds_numbers)
+                chunk = chunk._replace(ends_in_sum=is_sum)
+            yield chunk
+
+    def _again(
+        self, piped: Sequence[Chunk] = (), spellings: Mapping[str, Spelling] | None = None
+    ) -> Iterator[Rows]:
+        """The rows from the start. A pipe has only those that were kept."""
+        if not self._size:
+            yield from (chunk.rows() for chunk in piped)
+            return
+        with closing(self._reopen()) as again:
+            for chunk in again._chunks(_SURVEY_CHUNK):
+                yield chunk._replace(spellings=spellings).rows()
 
     def _may_be_in_doubt(self, chunk: Chunk) -> bool:
         if self._parquet:
@@ -166,10 +188,10 @@ class TableFile:
         pattern = _AMBIGUOUS_TEXT if self.headings is None else AMBIGUOUS
         return bool(pattern.search("".join(chunk.content)))
 
-    def _numerals(self, chunk: Chunk) -> dict[str, list[str]]:
+    def _numerals(self, rows: Rows) -> dict[str, list[str]]:
         return {
             heading: [value for value in cells.values if isinstance(value, str)]
-            for heading, cells in chunk.rows().columns.items()
+            for heading, cells in rows.columns.items()
             if self._holds_numbers(heading)
         }
 
@@ -187,7 +209,7 @@ class TableFile:
         self, chunk: Chunk, marks: dict[str, set[str]], guessed: set[str]
     ) -> dict[str, Spelling]:
         """A pipe cannot be read ahead, so a later row may show that an earlier one was misread."""
-        before, numerals = self._spellings(marks), self._numerals(chunk)
+        before, numerals = self._spellings(marks), self._numerals(chunk.rows())
         for heading, cells in numerals.items():
             marks[heading] |= decimal_marks(cells)
         spellings = self._spellings(marks)
@@ -236,8 +258,8 @@ class TableFile:
         if is_last or not self._separator:
             return count
         # A quoted cell may span lines, so a row is held back only if it is whole on one.
-        for line in reversed(lines[:count][-SUMMARY_ROWS:]):
-            if not TOTAL.search(line) or line.count('"') % 2:
+        for line in reversed(lines[:count][-totals.SUMMARY_ROWS :]):
+            if not totals.LABEL.search(line) or line.count('"') % 2:
                 break
             count -= 1
         return count

@@ -1,9 +1,8 @@
 """Parsed rows, held by column with each distinct cell once."""
 
 import itertools
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -12,11 +11,6 @@ import orjson
 from numpy.typing import NDArray
 
 from bnx.formats.table.spelling import Spelling
-
-TOTAL = re.compile(
-    r"\b(?:(?:grand |sub-?)?tota+l[set]?|sum|summe|gesamt(?:ergebnis)?|average|mean)\b", re.I
-)
-SUMMARY_ROWS = 3
 
 
 class ShortRow(str):
@@ -72,13 +66,3 @@ class Rows(NamedTuple):
 
     def spelling(self, heading: str) -> Spelling:
         return self.spellings.get(heading, Spelling.LIKELY_POINT)
-
-    def totals(self, heading: str) -> Iterator[tuple[int, str]]:
-        """The closing rows that this column of labels calls a total, each with a message."""
-        codes, values = self.columns[heading]
-        for row in reversed(range(len(codes))[-SUMMARY_ROWS:] if self.is_last else ()):
-            label = values[codes[row]].strip()
-            is_category = np.count_nonzero(codes == codes[row]) > 1
-            if is_category or not TOTAL.fullmatch(label.removesuffix(":")):
-                return
-            yield row, f"{label!r} looks like a summary row; delete it, or move it up if it is data"

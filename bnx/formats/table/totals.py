@@ -1,0 +1,71 @@
+"""Closing rows that sum up a table, and are no part of its data."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from bnx.formats.table.rows import Rows
+from bnx.formats.table.spelling import DoubtError
+from bnx.model.numbers import to_numbers
+from bnx.tensor.factor import Array
+
+LABEL = re.compile(
+    r"\b(?:(?:grand |sub-?)?tota+l[set]?|sum|summe|gesamt(?:ergebnis)?|average|mean)\b", re.I
+)
+SUMMARY_ROWS = 3
+_ADVICE = "delete it, or move it up if it is data"
+UNLABELLED = f"this row is the sum of those above, so it looks like a total; {_ADVICE}"
+_ROUNDING = 1e-4  # a sheet sums digits that it does not show
+
+
+def labelled(rows: Rows, heading: str) -> Iterator[tuple[int, str]]:
+    """The closing rows that this column of labels calls a total, each with a message."""
+    codes, values = rows.columns[heading]
+    for row in reversed(range(len(codes))[-SUMMARY_ROWS:] if rows.is_last else ()):
+        label = values[codes[row]].strip()
+        is_category = np.count_nonzero(codes == codes[row]) > 1
+        if is_category or not LABEL.fullmatch(label.removesuffix(":")):
+            return
+        yield row, f"{label!r} looks like a summary row; {_ADVICE}"
+
+
+def ends_in_sum(
+    last: Rows, whole: Callable[[], Iterable[Rows]], holds_numbers: Callable[[str], bool]
+) -> bool:
+    """Whether every number of the closing row is the sum of its column, with a label that says nothing."""
+    totals, is_full = {}, True
+    for heading, (codes, values) in last.columns.items() if len(last.lines) else ():
+        if not values[codes[-1]].strip():
+            is_full = False
+        elif holds_numbers(heading):
+            numbers = _numbers(last, heading)
+            totals[heading] = numbers[-1]
+            if (numbers > numbers[-1]).any() and not (numbers < 0).any():
+                return False  # which spares nearly every file a second reading
+        elif np.count_nonzero(codes == codes[-1]) > 1 or any(labelled(last, heading)):
+            return False
+    if not totals or np.isnan(list(totals.values())).any():
+        return False
+    sums, terms = dict.fromkeys(totals, 0.0), Counter[str]()
+    for rows in whole():
+        for heading in totals:
+            numbers = np.nan_to_num(_numbers(rows, heading))
+            sums[heading] += numbers.sum()
+            terms[heading] += int(np.count_nonzero(numbers))
+    # 1, 2, 3 is likelier data than a total, unless the row lacks something that data has.
+    return max(terms.values()) > 2 + is_full and all(
+        abs(sums[heading] - 2 * total) <= _ROUNDING * abs(total)
+        for heading, total in totals.items()
+    )
+
+
+def _numbers(rows: Rows, heading: str) -> Array:
+    codes, values = rows.columns[heading]
+    texts = [""] * len(values)
+    for place, text in enumerate(values):
+        with suppress(DoubtError):
+            texts[place] = rows.spelling(heading).plain(text)
+    return to_numbers(texts)[codes]
