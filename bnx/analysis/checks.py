@@ -18,8 +18,8 @@ from bnx.model.evidence import finding
 from bnx.model.network import Network
 from bnx.model.numbers import to_number
 from bnx.model.query import parse_query
+from bnx.model.reading import DocumentFault
 from bnx.model.reading import Path as Keys
-from bnx.model.reading import Problem
 from bnx.model.statement import Finding
 from bnx.named_files import Folders
 
@@ -100,7 +100,7 @@ def read_checks(network: Network, name: str, text: str, apart: bool = False) -> 
 class _Reader:
     def __init__(self, network: Network, source: Source) -> None:
         self._network, self._source = network, source
-        self.problems: list[Problem] = []
+        self.problems: list[DocumentFault] = []
 
     def check(self, spec: dict[str, Any], path: Keys) -> Check:
         parts: dict[str, list[Any]] = {}
@@ -116,7 +116,7 @@ class _Reader:
                     )
                     parts[part] += [own] * bool(own)
                 except BnxError as error:
-                    self.problems.append(Problem(place, str(error), on_key=True))
+                    self.problems.append(DocumentFault(place, str(error), on_key=True))
         name = spec.get("name") or f"check {int(path[-1]) + 1}"
         return Check(name, parts["evidence"], parts["do"], parts["expect"], self._source.name)
 
@@ -126,7 +126,7 @@ class _Reader:
             raise BnxError(
                 f"{key!r} is not an event, mean(X), sd(X) or a percentile such as p99(X)"
             )
-        is_event, line = bool(asked.events), self._source.locate(Problem(path, "", True))[0]
+        is_event, line = bool(asked.events), self._source.locate(DocumentFault(path, "", True))[0]
         return Expectation(key, is_event, *_bounds(value, is_probability=is_event), line)
 
 

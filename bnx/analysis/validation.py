@@ -7,7 +7,7 @@ from bnx.formats import build_source, parse
 from bnx.formats.source import read_text
 from bnx.inference.legality import undefined_forms
 from bnx.model.network import Network
-from bnx.model.reading import Problem
+from bnx.model.reading import DocumentFault
 from bnx.named_files import Folders
 
 
@@ -17,7 +17,9 @@ def validate(path: str | os.PathLike[str], allow_files: Folders = ()) -> Network
     source = parse(name, text)
     network = build_source(source, Path(path).parent, allow_files)
     if found := undefined_forms(network):
-        raise source.error(Problem(("variables", key), why, True) for key, why in found.items())
+        raise source.error(
+            DocumentFault(("variables", key), why, True) for key, why in found.items()
+        )
     if "checks" in network.document:
         from bnx.analysis.checks import read_checks
 

@@ -14,7 +14,7 @@ from bnx.errors import Fault, ModelError
 from bnx.formats.source import Position, Source, position
 from bnx.model.names import count, hint, listing
 from bnx.model.numbers import to_numbers
-from bnx.model.reading import MAX_BYTES, Problem
+from bnx.model.reading import MAX_BYTES, DocumentFault
 from bnx.tensor.factor import Array
 
 _MAX_FAULTS = 50
@@ -189,7 +189,7 @@ class Draft:
                 with self.part():
                     raise FormatError(self.declared[name], f"{name}: it has no table")
 
-        def locate(problem: Problem) -> Position:
+        def locate(problem: DocumentFault) -> Position:
             name, rest = str(problem.path[1]), problem.path[2:]
             if row_at and rest[:1] == ("table",) and rest[1:]:
                 return self.position(row_at(name, int(rest[1])))

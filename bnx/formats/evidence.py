@@ -9,7 +9,7 @@ from bnx.formats.source import position, read_text
 from bnx.model.evidence import finding
 from bnx.model.names import count
 from bnx.model.network import Network
-from bnx.model.reading import Problem
+from bnx.model.reading import DocumentFault
 from bnx.model.statement import OPERATOR, Finding, parse_statements
 
 
@@ -43,14 +43,16 @@ def _read_file(network: Network, name: str, text: str) -> list[Finding]:
     if isinstance(source.document, str):
         return _read_lines(network, name, text)
     if isinstance(source.document, list):
-        problem = Problem((), "evidence should be a mapping, such as `Grass: wet`, not a list")
+        problem = DocumentFault(
+            (), "evidence should be a mapping, such as `Grass: wet`, not a list"
+        )
         raise source.error([problem])
     statements, problems = [], []
     for key, value in (source.document or {}).items():
         try:
             statements.append(finding(network, key, value))
         except BnxError as error:
-            problems.append(Problem((key,), str(error), on_key=network.find(key) is None))
+            problems.append(DocumentFault((key,), str(error), on_key=network.find(key) is None))
     if problems:
         raise source.error(problems)
     return [statement for statement in statements if statement]

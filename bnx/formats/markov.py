@@ -22,13 +22,13 @@ _MAX_ENTRIES = 30_000_000
 _TRIES = 4
 
 
-class Conditional(NamedTuple):
+class IfElse(NamedTuple):
     child: int
     parents: list[int]
     rows: Array
 
 
-def conditionals(tables: Sequence[Factor], sizes: Sequence[int]) -> Iterator[Conditional]:
+def conditionals(tables: Sequence[Factor], sizes: Sequence[int]) -> Iterator[IfElse]:
     """One for each variable. No table has a negative entry, or a variable of one state."""
     left = dict(enumerate(tables))
     users: dict[int, set[int]] = {variable: set() for variable in range(len(sizes))}
@@ -54,10 +54,10 @@ def conditionals(tables: Sequence[Factor], sizes: Sequence[int]) -> Iterator[Con
         rows, totals = _normalised(_log_product(bucket, [*parents, child], sizes))
         bucket.clear()
         add(tuple(parents), totals)
-        yield Conditional(child, parents, rows.reshape(-1, sizes[child]))
+        yield IfElse(child, parents, rows.reshape(-1, sizes[child]))
 
 
-def _leaves(left: dict[int, Factor], users: dict[int, set[int]]) -> Iterator[Conditional]:
+def _leaves(left: dict[int, Factor], users: dict[int, set[int]]) -> Iterator[IfElse]:
     """Takes out, as they are, the tables that sum to 1 over a variable that no other one has."""
     waiting = list(users)
     while waiting:
@@ -72,9 +72,7 @@ def _leaves(left: dict[int, Factor], users: dict[int, set[int]]) -> Iterator[Con
             for parent in parents:
                 users[parent].remove(number)
             waiting += parents
-            yield Conditional(
-                child, parents, np.ascontiguousarray(rows.reshape(-1, rows.shape[-1]))
-            )
+            yield IfElse(child, parents, np.ascontiguousarray(rows.reshape(-1, rows.shape[-1])))
 
 
 @np.errstate(over="ignore")

@@ -4,7 +4,7 @@ from bnx.errors import Fault, ModelError
 from bnx.formats.source import Source
 from bnx.formats.structure import check_structure
 from bnx.formats.yaml_tree import read_yaml
-from bnx.model.reading import Problem
+from bnx.model.reading import DocumentFault
 
 VERSION = 1
 
@@ -18,7 +18,7 @@ def read_native(name: str, text: str) -> Source:
     if isinstance(version, str) and version not in ("", "1", "1.0"):
         message = f"this bnx reads format version {VERSION}, not {version}"
         advice = "; upgrade bnx" if version.isdigit() and version != "0" else ""
-        raise source._replace(problems=[Problem(("bnx",), message + advice)]).error()
+        raise source._replace(problems=[DocumentFault(("bnx",), message + advice)]).error()
     # What YAML could not read is reported once, not again for the gap that it left.
     damaged = {problem.path[:2] for problem in source.problems if problem.path[1:]}
     found = [problem for problem in check_structure(document) if problem.path[:2] not in damaged]

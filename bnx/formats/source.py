@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from bnx.errors import BnxError, Fault, ModelError
-from bnx.model.reading import MAX_BYTES, Problem
+from bnx.model.reading import MAX_BYTES, DocumentFault
 
 Position = tuple[int, int]
 
@@ -25,12 +25,12 @@ class Source(NamedTuple):
     name: str
     document: Any
     """None if too little could be read to go on."""
-    problems: list[Problem]
-    locate: Callable[[Problem], Position]
+    problems: list[DocumentFault]
+    locate: Callable[[DocumentFault], Position]
     notes: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()
 
-    def error(self, more: Iterable[Problem] = ()) -> ModelError:
+    def error(self, more: Iterable[DocumentFault] = ()) -> ModelError:
         problems = (*self.problems, *more)
         return ModelError([Fault(self.name, *self.locate(each), each.message) for each in problems])
 

@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from bnx import bundled
 from bnx.model.names import hint
-from bnx.model.reading import Path, Problem
+from bnx.model.reading import DocumentFault, Path
 
 _PERCENTILE = re.compile(r"p[0-9]+(\.[0-9]+)?$")  # the schema's one pattern
 
@@ -31,7 +31,7 @@ def _keywords() -> frozenset[str]:
     return frozenset(walk(_schema()))
 
 
-def check_structure(document: Any) -> list[Problem]:
+def check_structure(document: Any) -> list[DocumentFault]:
     validator = Draft202012Validator(_schema())
     variables = document.get("variables") if isinstance(document, dict) else None
     if not isinstance(variables, dict) or not variables:
@@ -66,7 +66,7 @@ def _shape(value: Any, keywords: frozenset[str]) -> Hashable:
     return True
 
 
-def _word(error: ValidationError, base: Path) -> Iterator[Problem]:
+def _word(error: ValidationError, base: Path) -> Iterator[DocumentFault]:
     path = (*base, *error.absolute_path)
     subject = f"{path[1]}: " if base else ""
     schema: Any = error.schema
@@ -82,15 +82,15 @@ def _word(error: ValidationError, base: Path) -> Iterator[Problem]:
     if error.validator == "additionalProperties":
         for key in unknown:
             message = f"{subject}unknown key {key!r}{hint(key, known, 'keys here')}"
-            yield Problem((*path, key), message, on_key=True)
+            yield DocumentFault((*path, key), message, on_key=True)
     elif error.validator == "required":
         for key in schema["required"]:
             # A misspelling of the key has its own message.
             if key not in value and not any(repr(key) in hint(u, known, "") for u in unknown[:9]):
-                yield Problem(path, f"{subject}{part} needs `{key}`", on_key=True)
+                yield DocumentFault(path, f"{subject}{part} needs `{key}`", on_key=True)
     else:
         wanted = schema["description"][0].lower() + schema["description"][1:].removesuffix(".")
-        yield Problem(path, f"{subject}{part} is {_describe(value)}, but should be {wanted}")
+        yield DocumentFault(path, f"{subject}{part} is {_describe(value)}, but should be {wanted}")
 
 
 def _describe(value: Any) -> str:

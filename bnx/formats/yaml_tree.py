@@ -13,7 +13,7 @@ import yaml
 
 from bnx.errors import BnxError, Fault, ModelError
 from bnx.formats.source import Position, Source, position
-from bnx.model.reading import Path, Problem
+from bnx.model.reading import DocumentFault, Path
 
 _MAX_DEPTH = 100
 _MAX_ALIASED_NODES = 10_000_000
@@ -68,7 +68,7 @@ def read_yaml(name: str, text: str, nulls: bool = False) -> Source:
     def nodes() -> Any:  # positions are needed only for faults, so they are found only then
         return yaml.compose(text, Loader=yaml.CSafeLoader)
 
-    def locate(problem: Problem) -> Position:
+    def locate(problem: DocumentFault) -> Position:
         if problem in builder.places:
             return builder.places[problem]
         try:
@@ -88,7 +88,7 @@ def _one_escape(match: re.Match[str]) -> str:
 class _Builder:
     def __init__(self, name: str, text: str, nulls: bool) -> None:
         self.name, self.text, self.nulls = name, text, nulls
-        self.places: dict[Problem, Position] = {}
+        self.places: dict[DocumentFault, Position] = {}
         self.stack = [_Frame([], None, 0, 0)]
         self.anchors: dict[str, _Anchor | None] = {}
 
@@ -203,7 +203,7 @@ class _Builder:
     def fault(self, event: Any, message: str) -> None:
         path = self.path()
         subject = f"{path[1]}: " if path[:1] == ("variables",) and path[1:] else ""
-        self.places[Problem(path, subject + message)] = _start(event)
+        self.places[DocumentFault(path, subject + message)] = _start(event)
 
     def fatal(self, event: Any, message: str) -> ModelError:
         return ModelError([Fault(self.name, *_start(event), message)])
@@ -270,7 +270,7 @@ def find_node(node: Any, path: Path) -> tuple[Any, Any]:
     return key, node
 
 
-def _locate(root: Any, problem: Problem) -> Position:
+def _locate(root: Any, problem: DocumentFault) -> Position:
     key, node = find_node(root, problem.path)
     line = problem.path[-1] if problem.path else None
     if isinstance(node, yaml.ScalarNode) and node.style == "|" and isinstance(line, int):

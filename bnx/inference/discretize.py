@@ -10,7 +10,7 @@ from bnx.inference.answer import Answer, report
 from bnx.inference.moments import Moments
 from bnx.inference.mte import Refinement
 from bnx.inference.mte.accuracy import marginals
-from bnx.inference.mte.axis import Axes, make_grids
+from bnx.inference.mte.axis import NumericAxes, make_grids
 from bnx.inference.mte.marginal import Piecewise
 from bnx.inference.mte.potentials import Potentials
 from bnx.inference.mte.settings import Settings
@@ -41,7 +41,7 @@ def estimate(problem: Problem) -> Estimate:
     return potentials.cost("discretize", make_grids(potentials.problem, axes, 1))
 
 
-def _bins(located: Refinement) -> tuple[Potentials, Axes]:
+def _bins(located: Refinement) -> tuple[Potentials, NumericAxes]:
     """Each range is where the posterior lies."""
     while located.order == 1:
         located.step()
@@ -56,7 +56,7 @@ def _bins(located: Refinement) -> tuple[Potentials, Axes]:
             [_LEFT_OUT, 1 - _LEFT_OUT]
         )
         # Most of the prior may lie outside: one more bin at each end takes that, and is ruled out.
-        guards = int(variable in problem.informed)
+        guards = int(variable in problem.evidence_ancestors)
         steps = np.arange(-guards, problem.bins + guards + 1) / problem.bins
         axes[variable] = replace(axis, edges=low + (high - low) * steps, log_origins=())
         kept = Region([Interval(low, high), *(Interval(x, x) for x in grid.atoms.tolist())])

@@ -80,7 +80,9 @@ class _Search:
         self._problem, network = problem, problem.network
         self._name, self._definitions = network.names[variable], Definitions(problem)
         sources = network.ancestors([variable])
-        self._order = [v for v in problem.relevant if v in sources or v in problem.informed]
+        self._order = [
+            v for v in problem.relevant if v in sources or v in problem.evidence_ancestors
+        ]
         self._sources = [
             v for v in reversed(self._order) if v in sources and network.names[v] in problem.unknown
         ]
@@ -154,7 +156,7 @@ class _Search:
         base, x, _ = next(iter(rays.values()))
         bases, ray = self._bases.take(base.repeat(x.shape[1])), np.arange(len(x))
         moved = {variable: own.x.ravel() for variable, own in rays.items()}
-        for holds_values in (False, True)[: 2 - self._problem.informed.isdisjoint(moved)]:
+        for holds_values in (False, True)[: 2 - self._problem.evidence_ancestors.isdisjoint(moved)]:
             signs, sizes, logs = (
                 own.reshape(x.shape) for own in self._along(moved, bases, holds_values)
             )
@@ -250,7 +252,7 @@ class _Search:
             numeric = network.numeric_form(variable)
             is_held = (
                 holds_values
-                and variable in problem.informed
+                and variable in problem.evidence_ancestors
                 and variable not in problem.values
                 and not numeric.equation
             )
@@ -265,7 +267,9 @@ class _Search:
                 changed.add(variable)
         signs, sizes, _ = np.broadcast_arrays(*signed_log(self._expression, values), x)
         is_clipped = np.any([np.abs(values[name]) > _HUGE for name in self._expression.names], 0)
-        for variable in changed & problem.informed:  # its likelihood would seem to level off
+        for variable in (
+            changed & problem.evidence_ancestors
+        ):  # its likelihood would seem to level off
             logs[np.abs(values[network.names[variable]]) > _HUGE] = -np.inf
         return signs, np.where(is_clipped, np.inf, sizes), logs
 

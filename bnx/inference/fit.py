@@ -64,7 +64,7 @@ def fit_mte(
         uncertainty = 0.0
         if target is None:
             target, uncertainty = _marginal(
-                replace(problem, tolerance=tolerance / 4, whole=True), name
+                replace(problem, tolerance=tolerance / 4, needs_density=True), name
             )
         fitted = (
             fit_to_size(target, pieces, terms)

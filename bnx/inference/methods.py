@@ -42,7 +42,7 @@ def _candidates(problem: Problem, method: str) -> Sequence[str]:
         return [method]
     if method != "auto":
         raise BnxError(f"there is no method {method!r}; the methods are auto, {listing(METHODS)}")
-    if problem.whole:
+    if problem.needs_density:
         return ("gaussian", "mte")
     return ("exact", "sample") if problem.is_discrete else ("gaussian", "mte", "sample")
 

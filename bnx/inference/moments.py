@@ -65,7 +65,9 @@ def existing_moments(problem: Problem) -> dict[int, Moments]:
         from bnx.inference.divergence import lowest_divergent_order
 
         # A likelihood without a bound can take away a moment that the prior has.
-        is_informed = not problem.informed.isdisjoint(problem.network.ancestors([variable]))
+        is_informed = not problem.evidence_ancestors.isdisjoint(
+            problem.network.ancestors([variable])
+        )
         proved = decay.has_moment(1) + decay.has_moment(2)
         least = 1 if is_informed else proved + 1
         absent, is_thorough = (

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from bnx.errors import BnxError, LimitError, UndefinedError
+from bnx.model.distributions.families import Beta
 from bnx.model.evidence import split
 from bnx.model.forms.numeric import Leaf, Parametric
-from bnx.model.laws.families import Beta
 from bnx.model.layout import Given
 from bnx.model.lowering import owner
 from bnx.model.network import Network
@@ -43,7 +43,7 @@ class Problem:
     bins: int = 50
     actions: Sequence[str] = ()
     """The interventions as typed, for messages."""
-    whole: bool = False
+    needs_density: bool = False
     """Whether densities are wanted, so that `error` must bound their total variation too."""
 
     def given(self, evidence: Iterable[Finding]) -> Self:
@@ -60,14 +60,14 @@ class Problem:
         return self._split[0]
 
     @cached_property
-    def informed(self) -> set[int]:
+    def evidence_ancestors(self) -> set[int]:
         """The variables with evidence on them or below them."""
         return self.network.ancestors(finding.variable for finding in self.evidence)
 
     @cached_property
     def relevant(self) -> list[int]:
         """The variables that the answer depends on, parents first."""
-        needed = self.network.ancestors(self.query.needed) | self.informed
+        needed = self.network.ancestors(self.query.needed) | self.evidence_ancestors
         return [variable for variable in self.network.order if variable in needed]
 
     @cached_property

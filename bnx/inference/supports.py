@@ -15,7 +15,7 @@ from bnx.model.evidence import single_values
 from bnx.model.expression.atoms import has_atoms
 from bnx.model.expression.enclosure import Bounds, Box
 from bnx.model.expression.nodes import TIE
-from bnx.model.forms.numeric import Distribution, Equation, Leaf
+from bnx.model.forms.numeric import Conditional, Equation, Leaf
 from bnx.model.layout import Given, Layout
 from bnx.model.region import Interval, Region
 from bnx.tensor.factor import Array, FactorGraph, Scaled
@@ -154,7 +154,7 @@ def _is_possible(problem: Problem, variable: int, box: Box, given: Given) -> Any
         leaf = branch.leaf
         if name not in box and box.keys().isdisjoint(leaf.parents):
             reaches = leaf.log_prob(problem.regions[variable], given).log != -np.inf
-        elif isinstance(leaf, Distribution):
+        elif isinstance(leaf, Conditional):
             reaches = leaf.may_reach(own, box, given)
             if leaf.family.is_count:
                 reaches = reaches & (np.ceil(own.low * (1 - TIE)) <= own.high * (1 + TIE))

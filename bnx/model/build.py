@@ -10,7 +10,7 @@ from bnx.model.domain import Domain, default_absent
 from bnx.model.forms import FORMS, leaf_specs, read_form
 from bnx.model.names import Names, listing
 from bnx.model.network import Network, Variable
-from bnx.model.reading import AbandonedError, Context, Path, Problem, Reading, Sheet
+from bnx.model.reading import AbandonedError, Context, DocumentFault, Path, Reading, Sheet
 
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
@@ -19,9 +19,9 @@ def build(
     document: Mapping[str, Any],
     read_sheet: Callable[[str, Sequence[str]], Sheet],
     skip: Collection[object] = (),
-) -> Network | list[Problem]:
+) -> Network | list[DocumentFault]:
     """The network, or its faults. `skip` names variables already known to be malformed."""
-    problems: list[Problem] = []
+    problems: list[DocumentFault] = []
     specs = document["variables"]
     domains = {
         name: None if name in skip else _declare(name, spec, problems)
@@ -54,15 +54,17 @@ def rebuild(document: Mapping[str, Any], sheets: Mapping[tuple[str, ...], Sheet]
     return network
 
 
-def _declare(name: str, spec: dict[str, Any], problems: list[Problem]) -> Domain | None:
+def _declare(name: str, spec: dict[str, Any], problems: list[DocumentFault]) -> Domain | None:
     path: Path = ("variables", name)
     known = len(problems)
 
     def fault(place: Path, message: str) -> None:
-        problems.append(Problem((*path, *place), f"{name}: {message}", on_key=not place))
+        problems.append(DocumentFault((*path, *place), f"{name}: {message}", on_key=not place))
 
     if not name.strip() or _UNPRINTABLE.search(name):
-        problems.append(Problem(path, f"{name!r} is blank or has a control character", on_key=True))
+        problems.append(
+            DocumentFault(path, f"{name!r} is blank or has a control character", on_key=True)
+        )
     states = tuple(spec.get("states", ("no", "yes")))
     if "states" not in spec:
         kinds = [FORMS[key] for leaf in leaf_specs(spec) for key in leaf if key in FORMS]
@@ -88,14 +90,14 @@ def _declare(name: str, spec: dict[str, Any], problems: list[Problem]) -> Domain
     return Domain(name, states, absent) if len(problems) == known else None
 
 
-def _cycles(variables: Sequence[Variable]) -> list[Problem]:
+def _cycles(variables: Sequence[Variable]) -> list[DocumentFault]:
     seen: set[str] = set()
     for variable in variables:  # most files list parents first, which settles it at once
         if not seen.issuperset(variable.parents):
             break
         seen.add(variable.name)
     parents = {v.name: v.parents for v in variables if v.name not in seen}
-    problems: list[Problem] = []
+    problems: list[DocumentFault] = []
     while len(problems) < 10:
         try:
             graphlib.TopologicalSorter(parents).prepare()
@@ -104,6 +106,6 @@ def _cycles(variables: Sequence[Variable]) -> list[Problem]:
             cycle = error.args[1]
             shown = cycle if len(cycle) < 20 else [*cycle[:15], "...", cycle[-1]]
             message = f"{cycle[0]}: there is a cycle, {' -> '.join(shown)}"
-            problems.append(Problem(("variables", cycle[0]), message, on_key=True))
+            problems.append(DocumentFault(("variables", cycle[0]), message, on_key=True))
             del parents[cycle[0]]
     return problems

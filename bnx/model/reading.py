@@ -20,7 +20,7 @@ MAX_BYTES = 10**9
 _MAX_HINTS = 50  # a suggestion compares against every name, so thousands would take minutes
 
 
-class Problem(NamedTuple):
+class DocumentFault(NamedTuple):
     path: Path
     message: str
     on_key: bool = False
@@ -51,7 +51,7 @@ class Context:
     """None for a variable whose own declaration is faulty."""
     read_sheet: Callable[[str, Sequence[str]], Sheet]
     """Takes a path and some column names, by which the header row is known."""
-    problems: list[Problem]
+    problems: list[DocumentFault]
     entries: int = 0
     names: Names = field(init=False)
     ordered: list[Domain | None] = field(init=False)
@@ -83,7 +83,7 @@ class Reading:
 
     def fault(self, path: Path, message: str, on_key: bool = False) -> AbandonedError:
         """List a fault. Raise the result if reading cannot go on."""
-        self.context.problems.append(Problem(path, f"{self.domain.name}: {message}", on_key))
+        self.context.problems.append(DocumentFault(path, f"{self.domain.name}: {message}", on_key))
         return AbandonedError()
 
     def mark(self) -> int:

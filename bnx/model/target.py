@@ -5,16 +5,16 @@ from statistics import NormalDist
 
 import numpy as np
 
+from bnx.model.distributions.base import Distribution
 from bnx.model.forms.mixture import Choice
-from bnx.model.forms.numeric import EVERYWHERE, Distribution, Mixture, Numeric, Range
+from bnx.model.forms.numeric import EVERYWHERE, Conditional, Mixture, Numeric, Range
 from bnx.model.forms.ranges import narrowed
-from bnx.model.laws.base import Law
 from bnx.mte.univariate import Univariate, smaller_tail
 from bnx.tensor.factor import Array
 
 
-class LawMixture(Univariate):
-    def __init__(self, laws: Sequence[tuple[float, Law]]) -> None:
+class MixtureDistribution(Univariate):
+    def __init__(self, laws: Sequence[tuple[float, Distribution]]) -> None:
         self._laws = laws
         marks = np.array(
             [float(mark) for _, law in laws for mark in (law.low, law.high, *law.kinks)]
@@ -38,21 +38,25 @@ class LawMixture(Univariate):
         return each.min(0), each.max(0)
 
 
-def as_target(form: Numeric, bounds: Range = EVERYWHERE) -> LawMixture | None:
+def as_target(form: Numeric, bounds: Range = EVERYWHERE) -> MixtureDistribution | None:
     """None if the form has parents, or is not wholly a density."""
     if form.parents:
         return None
     found = list(_laws(form, 1.0, bounds))
     laws = [(weight, law) for weight, law in found if law and not law.is_count]
     return (
-        LawMixture(laws) if len(laws) == len(found) and all(law.legal for _, law in laws) else None
+        MixtureDistribution(laws)
+        if len(laws) == len(found) and all(law.legal for _, law in laws)
+        else None
     )
 
 
-def _laws(form: Numeric, weight: float, bounds: Range) -> Iterator[tuple[float, Law | None]]:
+def _laws(
+    form: Numeric, weight: float, bounds: Range
+) -> Iterator[tuple[float, Distribution | None]]:
     leaf = narrowed(form.branches[0].leaf, bounds)
     if not isinstance(leaf, Mixture):
-        yield weight, leaf.law({}) if isinstance(leaf, Distribution) else None
+        yield weight, leaf.law({}) if isinstance(leaf, Conditional) else None
         return
     for share, component in zip(
         Choice(form.name, leaf).probabilities({}).tolist(), leaf.components

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bnx.inference.fit import MteFit
-from bnx.model.laws.written import Written
+from bnx.model.distributions.written import Written
 from bnx.model.names import count
 from bnx.render.density import columns_picture
 

@@ -16,7 +16,7 @@ _ADVICE = "lower --max-nodes, or use `draw --format dot`"
 Point = tuple[float, float]
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     width: float
     height: float
     corners: list[Point]
@@ -33,7 +33,7 @@ def check_size(graph: Graph) -> None:
         )
 
 
-def lay_out(graph: Graph, sizes: Sequence[Point]) -> Layout:
+def lay_out(graph: Graph, sizes: Sequence[Point]) -> Placement:
     """Downwards; or rightwards, if the graph is too wide for a page and that makes it narrower."""
     boxes = graphlay.Graph()
     for node, (width, height) in zip(graph.nodes, sizes):
@@ -46,7 +46,7 @@ def lay_out(graph: Graph, sizes: Sequence[Point]) -> Layout:
     return min(down, _layered(boxes, sizes, "leftright"), key=lambda layout: layout.width)
 
 
-def _layered(boxes: graphlay.Graph, sizes: Sequence[Point], direction: str) -> Layout:
+def _layered(boxes: graphlay.Graph, sizes: Sequence[Point], direction: str) -> Placement:
     spacing = {
         "layer_gap": 48,
         "node_gap": 24,
@@ -66,7 +66,7 @@ def _layered(boxes: graphlay.Graph, sizes: Sequence[Point], direction: str) -> L
         return at["x"] - low["x"], at["y"] - low["y"]
 
     centres = (placed(node["center"]) for node in found.nodes)
-    return Layout(
+    return Placement(
         *placed(high),
         [(x - width / 2, y - height / 2) for (x, y), (width, height) in zip(centres, sizes)],
         [list(map(placed, edge["points"])) for edge in found.edges],

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy import integrate, special
 
-from bnx.model.laws import families as laws
-from bnx.model.laws.base import Truncated
+from bnx.model.distributions import families as laws
+from bnx.model.distributions.base import Truncated
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 HALF = Decimal("0.5")

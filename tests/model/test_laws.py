@@ -137,8 +137,8 @@ def test_faults(spec, message):
 
 
 def test_quantiles_of_a_tail_whose_mass_underflows():
-    from bnx.model.laws.base import Truncated
-    from bnx.model.laws.families import Gamma
+    from bnx.model.distributions.base import Truncated
+    from bnx.model.distributions.families import Gamma
 
     with np.errstate(all="ignore"):
         law = Truncated(Gamma(np.array(1.0), np.array(1.0)), 800, np.inf)

@@ -7,9 +7,9 @@ import pytest
 from expressions import drawn, parsed, shown
 from scipy import stats
 
+from bnx.model.distributions import tails as laws
 from bnx.model.expression.precise import signed_log
 from bnx.model.expression.tails import Tails, tails
-from bnx.model.laws import tails as laws
 
 INF = math.inf
 SEEDS = range(100)

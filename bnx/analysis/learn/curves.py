@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from bnx.analysis.learn.climbing import advance, newton, scores, search
-from bnx.analysis.learn.groups import Family
-from bnx.analysis.learn.imagined import Imagined
+from bnx.analysis.learn.likelihood import Likelihood
+from bnx.analysis.learn.optimize import advance, newton, scores, search
+from bnx.analysis.learn.pseudo_data import PseudoData
 from bnx.analysis.learn.rows import DIGITS
 from bnx.analysis.learn.text import ModelText
 from bnx.analysis.learn.unknowns import Unknown
@@ -31,7 +31,7 @@ class CurveFit:
         self._network, self._varier, self.unknowns, self._weight = network, varier, unknowns, weight
         self._first = next(iter(unknowns.values()))
         self._original = self.parameters = np.array([x for each in self._first for x in each.start])
-        self._imagined: Imagined | None = None
+        self._imagined: PseudoData | None = None
         self._steps = 1e-6 * np.where(self.parameters == 0, 1, np.abs(self.parameters))
         self._moves_support = any(each.slots[0].path[-1] in _ENDS for each in self._first)
 
@@ -53,7 +53,7 @@ class CurveFit:
         }
         return {v: form for v, form in read.items() if form} if all(read.values()) else {}
 
-    def cover(self, families: Mapping[int, Family]) -> None:
+    def cover(self, families: Mapping[int, Likelihood]) -> None:
         """Widen a bounded law to hold all its data, so that the likelihood can guide the rest."""
         seen = np.concatenate(
             [
@@ -74,9 +74,11 @@ class CurveFit:
             widened = np.where(keys == "low", np.minimum(self.parameters, low), self.parameters)
             self.parameters = np.where(keys == "high", np.maximum(widened, high), widened)
 
-    def _imagine(self, families: Mapping[int, Family], weights: Mapping[int, Array]) -> Imagined:
+    def _imagine(
+        self, families: Mapping[int, Likelihood], weights: Mapping[int, Array]
+    ) -> PseudoData:
         forms = self.forms()
-        return Imagined({v: (families[v], forms[v], weights[v]) for v in forms if v in weights})
+        return PseudoData({v: (families[v], forms[v], weights[v]) for v in forms if v in weights})
 
     def _log_prior(self, forms: Mapping[int, Form]) -> float:
         divergence = self._imagined.divergence(forms) if self._imagined else 0.0
@@ -87,7 +89,7 @@ class CurveFit:
     def log_prior(self) -> float:
         return self._log_prior(self.forms())
 
-    def update(self, families: Mapping[int, Family], weights: Mapping[int, Array]) -> None:
+    def update(self, families: Mapping[int, Likelihood], weights: Mapping[int, Array]) -> None:
         kept = {v: weights[v] > 0 for v in self.unknowns if v in weights}
         counts = np.concatenate([[], *(weights[v][own] for v, own in kept.items())])
         if not len(counts):
@@ -141,7 +143,7 @@ class CurveFit:
                 best = other
         self.parameters = best[1]
 
-    def _information(self, expected: Imagined) -> Array:
+    def _information(self, expected: PseudoData) -> Array:
         """Fisher's, of one case."""
         if not len(expected.shares):
             return np.zeros((len(self.parameters),) * 2)
@@ -153,7 +155,7 @@ class CurveFit:
         )
         return np.asarray((found * expected.shares) @ found.T)
 
-    def _on_edge(self, families: Mapping[int, Family], forms: Mapping[int, Form]) -> BnxError:
+    def _on_edge(self, families: Mapping[int, Likelihood], forms: Mapping[int, Form]) -> BnxError:
         for v in forms.keys() & families:
             *_, cases = np.nonzero(families[v].logs(forms[v]) == np.inf)
             if len(cases):

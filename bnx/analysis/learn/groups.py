@@ -11,55 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnx.analysis.learn.data import Data
+from bnx.analysis.learn.likelihood import Likelihood
 from bnx.errors import LimitError
 from bnx.inference.exact.whole import add_forms
-from bnx.model.forms.base import DiscreteForm, Form, RowsForm
-from bnx.model.forms.numeric import Numeric
-from bnx.model.layout import Given, Layout, Mask
+from bnx.model.forms.base import Form, RowsForm
+from bnx.model.layout import Layout
 from bnx.model.log_prob import LogProb
 from bnx.model.network import Network
 from bnx.model.partition import Partition
-from bnx.model.region import Interval
 from bnx.mte.roots import Indices
 from bnx.tensor.batch import Batch
 from bnx.tensor.factor import Array, FactorGraph
 from bnx.tensor.plan import Budget
 from bnx.tensor.step import Tensor
 from bnx.tensor.wide import Wide
-
-
-class Family:
-    """One variable's log likelihood, over the states that a case leaves open, then the cases."""
-
-    def __init__(
-        self, network: Network, variable: int, data: Data, certain: Collection[int], cases: Indices
-    ) -> None:
-        self.variable, self.states = variable, network.sizes[variable]
-        members = (*network.parents[variable], variable)
-        self.axes = tuple(v for v in members if v in data.states and v not in certain)
-        self.shape = (*(network.sizes[v] for v in self.axes), len(cases))
-        places = dict(zip(self.axes, np.indices(self.shape, sparse=True)))
-        self.given: Given = {
-            network.names[v]: places[v]
-            if v in places
-            else (data.states[v].state if v in data.states else data.numbers[v].value)[cases]
-            for v in members
-        }
-        self.bounds = [end[cases] for end in data.numbers.get(variable, ())]
-        self.serves: Mask | np.bool = data.serves[variable][cases]
-
-    def log_prob(self, form: Form) -> LogProb:
-        if isinstance(form, Numeric):
-            found = form.log_prob(Interval(*self.bounds), self.given)
-        else:
-            assert isinstance(form, DiscreteForm)
-            found = form.log_prob(self.given[form.name], self.given)
-        logs = np.where(self.serves, np.where(np.isnan(found.log), -np.inf, found.log), 0)
-        densities = found.densities * self.serves if np.ndim(found.densities) else 0
-        return LogProb(np.broadcast_to(logs, self.shape), densities)
-
-    def logs(self, form: Form) -> Array:
-        return self.log_prob(form).log
 
 
 def _factor(found: LogProb) -> tuple[Tensor, Array]:
@@ -98,7 +63,7 @@ class Group:
         around = dict.fromkeys(v for member in members for v in (*network.parents[member], member))
         self._cases, self._repeats = _distinct(data, around, [data.serves[v] for v in members])
         self.families = [
-            Family(network, v, data, certain, self._cases) for v in members if v in by_case
+            Likelihood(network, v, data, certain, self._cases) for v in members if v in by_case
         ]
         if 40 * sum(math.prod(family.shape) for family in self.families) > budget.memory:
             name = network.names[

@@ -35,7 +35,7 @@ def labelled(rows: Rows, heading: str) -> Iterator[tuple[int, str]]:
 def ends_in_sum(
     last: Rows, whole: Callable[[], Iterable[Rows]], holds_numbers: Callable[[str], bool]
 ) -> bool:
-    """Whether every number of the closing row is the sum of its column, with a label that says nothing."""
+    """Whether every number of the closing row is the sum of its column, with no telling label."""
     totals, is_full = {}, True
     for heading, (codes, values) in last.columns.items() if len(last.lines) else ():
         if not values[codes[-1]].strip():

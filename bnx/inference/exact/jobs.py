@@ -68,7 +68,9 @@ def _jobs(
     if isinstance(whole, Job) and whole.work < _WORTH_SPLITTING:
         yield whole
         return
-    informed = problem.informed | network.ancestors(a for f in extras.factors for a in f.axes)
+    informed = problem.evidence_ancestors | network.ancestors(
+        a for f in extras.factors for a in f.axes
+    )
     asked = set(wanted)
     barren = [v for v in network.order if v in asked and v not in informed]
     if sum(len(network.parents[v]) > 1 for v in barren) < 2:

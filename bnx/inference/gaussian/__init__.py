@@ -13,7 +13,7 @@ def solve(problem: Problem) -> Answer:
     result = solve_with(problem, "gaussian", Quadrature)
     if not result.error:
         return Answer(result)
-    if problem.whole and not all(map(_has_density, result.marginals.values())):
+    if problem.needs_density and not all(map(_has_density, result.marginals.values())):
         raise UnsuitedError("it gives no density after a quadrature")
     # States are integrated one by one, to a relative error; an event is a tail of a quadrature.
     events = (chance for chance in chances(problem, result) if chance.state is None)

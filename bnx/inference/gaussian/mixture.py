@@ -7,7 +7,7 @@ import numpy as np
 
 from bnx.inference.gaussian.normals import Mixtures, beyond, normal_mass
 from bnx.inference.marginal import Marginal
-from bnx.model.laws.families import Normal
+from bnx.model.distributions.families import Normal
 from bnx.model.region import Region
 from bnx.mte.panels import RULE, Panels
 from bnx.tensor.factor import Array

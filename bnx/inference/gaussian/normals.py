@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnx.model.laws.families import LOG_ROOT_TWO_PI
-from bnx.model.laws.special import normal_cdf
+from bnx.model.distributions.families import LOG_ROOT_TWO_PI
+from bnx.model.distributions.special import normal_cdf
 from bnx.model.region import Region
 from bnx.mte.roots import find_roots
 from bnx.mte.univariate import PRECISION, smaller_tail

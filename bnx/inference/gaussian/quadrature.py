@@ -14,9 +14,9 @@ from bnx.inference.gaussian.arithmetic import EPSILON
 from bnx.inference.gaussian.filtering import Belief, Conditioned
 from bnx.inference.gaussian.mixture import Components, Profile
 from bnx.inference.gaussian.parts import Part
+from bnx.model.distributions.families import LOG_ROOT_TWO_PI
 from bnx.model.expression.analysis import Linear
 from bnx.model.forms.links import SIGMOID_LEVELS
-from bnx.model.laws.families import LOG_ROOT_TWO_PI
 from bnx.model.layout import Mask
 from bnx.mte.panels import Panels, resolve
 from bnx.mte.roots import Indices

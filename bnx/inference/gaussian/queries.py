@@ -115,7 +115,7 @@ def _sub_queries(problem: Problem) -> Iterator[Problem]:
         inherited = [extra[parent] for parent in network.parents[variable] if parent in extra]
         if (
             network.sizes[variable]
-            and variable not in problem.informed
+            and variable not in problem.evidence_ancestors
             and problem.unknown_parents(variable)
         ):
             inherited.append(frozenset([variable]))

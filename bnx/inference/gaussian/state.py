@@ -7,8 +7,8 @@ import numpy as np
 
 from bnx.inference.gaussian.arithmetic import EPSILON, Doubles
 from bnx.inference.gaussian.parts import Node
+from bnx.model.distributions.families import LOG_ROOT_TWO_PI
 from bnx.model.expression.analysis import Linear
-from bnx.model.laws.families import LOG_ROOT_TWO_PI
 from bnx.model.layout import Given
 from bnx.model.log_prob import LogProb
 from bnx.tensor.factor import Array

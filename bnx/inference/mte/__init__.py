@@ -17,7 +17,7 @@ from bnx.inference.answer import Answer, distance
 from bnx.inference.expectations import MomentPlan
 from bnx.inference.mte.accuracy import Marginals, compared, marginals, moment_gap
 from bnx.inference.mte.audit import contradictions, far_misses
-from bnx.inference.mte.axis import Axes, make_grids
+from bnx.inference.mte.axis import NumericAxes, make_grids
 from bnx.inference.mte.cells import around, first_pieces, refined_cells, widened
 from bnx.inference.mte.importance import bulk, measures
 from bnx.inference.mte.outline import first_axes
@@ -76,7 +76,7 @@ class Refinement:
         self._first_axes = first_axes(self.potentials)
         self._on_cells(self._first_axes)
 
-    def _on_cells(self, axes: Axes) -> None:
+    def _on_cells(self, axes: NumericAxes) -> None:
         self.axes, self._cells, self.order = axes, axes, 1
         self._restarts, self._round, self._retries = self._restarts + 1, 0, 0
         self._best: _Candidate | None = None

@@ -9,7 +9,7 @@ import numpy as np
 from bnx.inference.answer import Answer, chances, distance, report, unit
 from bnx.inference.marginal import Marginal, Point
 from bnx.inference.moments import Moments
-from bnx.inference.mte.axis import Axes
+from bnx.inference.mte.axis import NumericAxes
 from bnx.inference.mte.importance import is_point
 from bnx.inference.mte.marginal import Piecewise
 from bnx.inference.mte.potentials import Solution
@@ -27,7 +27,7 @@ Marginals = Mapping[int, Array | Marginal]
 
 
 def marginals(
-    problem: Problem, axes: Axes, moments: Mapping[int, Moments], solution: Solution
+    problem: Problem, axes: NumericAxes, moments: Mapping[int, Moments], solution: Solution
 ) -> Marginals:
     found: dict[int, Array | Marginal] = {}
     names = problem.network.names
@@ -86,7 +86,7 @@ def _interpolation_errors(
                 x = np.array(list(posterior["quantiles"].values()))
                 shifts = marginal.doubt(x) / np.maximum(marginal.density(x), 1e-300)
                 yield float(shifts.max()) / unit(posterior)
-                yield 3 * marginal.distance(old) if problem.whole else 0.0
+                yield 3 * marginal.distance(old) if problem.needs_density else 0.0
     for event in problem.query.events:
         marginal = after.get(event.variable)
         if isinstance(event, NumericStatement) and isinstance(marginal, Piecewise):

@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from bnx.inference.answer import Answer, unit
-from bnx.inference.mte.axis import Axes
+from bnx.inference.mte.axis import NumericAxes
 from bnx.inference.mte.potentials import Solution
 from bnx.inference.mte.settings import Settings
 from bnx.inference.problem import Problem
@@ -63,7 +63,7 @@ def contradictions(
 
 
 def far_misses(
-    problem: Problem, axes: Axes, solution: Solution, answer: Answer, settings: Settings
+    problem: Problem, axes: NumericAxes, solution: Solution, answer: Answer, settings: Settings
 ) -> FarMiss | None:
     """The same from cases with one score far out, where a loss may be huge enough to count."""
     program, random = Program(problem, steer_all=True), np.random.default_rng([problem.seed, 2])

@@ -49,10 +49,10 @@ class Axis:
         return len(self.edges) + len(self.counts)
 
 
-Axes = dict[int, Axis]
+NumericAxes = dict[int, Axis]
 
 
-def make_grids(problem: Problem, axes: Axes, order: int) -> dict[str, Grid]:
+def make_grids(problem: Problem, axes: NumericAxes, order: int) -> dict[str, Grid]:
     """By name. The atoms of an equation follow from those of its parents."""
     network = problem.network
     atoms = {network.names[v]: np.array([value]) for v, value in problem.values.items()}

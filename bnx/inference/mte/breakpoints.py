@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from bnx.errors import LimitError
-from bnx.inference.mte.axis import NONE, Axes, make_grids
+from bnx.inference.mte.axis import NONE, NumericAxes, make_grids
 from bnx.inference.mte.potentials import Potentials
 from bnx.inference.supports import supports
 from bnx.model.expression.atoms import images
@@ -24,7 +24,7 @@ _MAX_BREAKPOINTS = 48  # more are left to the cuts of the cubature, and to refin
 _MAX_CONTEXTS = 200
 
 
-def with_breakpoints(potentials: Potentials, axes: Axes) -> Axes:
+def with_breakpoints(potentials: Potentials, axes: NumericAxes) -> NumericAxes:
     """Carry them down through the forms, up, and down again."""
     axes, box = dict(axes), supports(potentials.problem)
     atoms = {name: grid.atoms for name, grid in make_grids(potentials.problem, axes, 1).items()}
@@ -36,7 +36,7 @@ def with_breakpoints(potentials: Potentials, axes: Axes) -> Axes:
     return axes
 
 
-def _add(axes: Axes, variable: int, found: Sequence[Array]) -> None:
+def _add(axes: NumericAxes, variable: int, found: Sequence[Array]) -> None:
     points = distinct(np.concatenate([axes[variable].breakpoints, *found]))
     points, axis = points[np.abs(points) < FAR / 10], axes[variable]
     if len(points) > _MAX_BREAKPOINTS and len(axis.edges):
@@ -46,7 +46,7 @@ def _add(axes: Axes, variable: int, found: Sequence[Array]) -> None:
         axes[variable] = replace(axis, breakpoints=points)
 
 
-def _push(potentials: Potentials, axes: Axes, atoms: dict[str, Array]) -> None:
+def _push(potentials: Potentials, axes: NumericAxes, atoms: dict[str, Array]) -> None:
     network = potentials.problem.network
     points = {network.names[v]: np.array([value]) for v, value in potentials.problem.values.items()}
     for variable in axes:
@@ -60,7 +60,7 @@ def _push(potentials: Potentials, axes: Axes, atoms: dict[str, Array]) -> None:
 
 
 def _pull(
-    potentials: Potentials, axes: Axes, variable: int, box: Box, atoms: dict[str, Array]
+    potentials: Potentials, axes: NumericAxes, variable: int, box: Box, atoms: dict[str, Array]
 ) -> None:
     """Give a parent the roots of those switches of the variable's form that depend on it alone."""
     problem, network = potentials.problem, potentials.problem.network

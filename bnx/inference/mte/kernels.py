@@ -12,7 +12,7 @@ from bnx.model.expression.enclosure import Bounds, bounds
 from bnx.model.expression.nodes import Number
 from bnx.model.expression.switches import Arguments
 from bnx.model.forms.base import DiscreteForm
-from bnx.model.forms.numeric import EVERYWHERE, Distribution, Equation, Leaf, Parametric
+from bnx.model.forms.numeric import EVERYWHERE, Conditional, Equation, Leaf, Parametric
 from bnx.model.forms.transformed import Transformed
 from bnx.model.layout import Given
 from bnx.model.region import Region
@@ -28,11 +28,11 @@ _GENTLE_SDS = 4.0
 _FAR_SCORE = 1e100
 _ONE = np.ones(())
 
-Measure = Callable[[Distribution, Given], Array]
+Measure = Callable[[Conditional, Given], Array]
 
 
 def _law_cut(
-    leaf: Distribution,
+    leaf: Conditional,
     measure: Measure,
     levels: Array,
     arguments: Arguments,
@@ -58,10 +58,10 @@ def _law_cut(
     return Cut(function, levels, enclosure, gradients, is_soft=True, gentle=gentle)
 
 
-def _quantile_cuts(leaf: Distribution, levels: Array, arguments: Arguments) -> Iterator[Cut]:
+def _quantile_cuts(leaf: Conditional, levels: Array, arguments: Arguments) -> Iterator[Cut]:
     """Where a law that is narrow beside a parent's piece sweeps past the levels."""
 
-    def quantile(z: float, own: Distribution, given: Given) -> Array:
+    def quantile(z: float, own: Conditional, given: Given) -> Array:
         return own.law(given).near_score(np.asarray(z))
 
     def gentle(z: float, context: Indices, at: Sequence[Array]) -> Array:
@@ -89,11 +89,11 @@ def evidence_kernel(leaf: Leaf, region: Region, takes_peak: bool, arguments: Arg
         logs = leaf.log_prob(region, arguments.given(context, at)).log
         return Values(_ONE, np.where(logs < np.inf, logs, -np.inf)[..., None])
 
-    def score(x: float, own: Distribution, given: Given) -> Array:
+    def score(x: float, own: Conditional, given: Given) -> Array:
         return np.clip(own.score(np.asarray(x), given), -_FAR_SCORE, _FAR_SCORE)
 
     cuts = arguments.cuts(leaf.switches(region.ends, arguments.varying))
-    if isinstance(leaf, Distribution) and _may_be_narrow(leaf, arguments.varying):
+    if isinstance(leaf, Conditional) and _may_be_narrow(leaf, arguments.varying):
         for x in region.ends:
             cuts.append(_law_cut(leaf, partial(score, x), _OBSERVED_SCORES, arguments))
     # The peak of a singular Jacobian says nothing of its mass.
@@ -101,7 +101,7 @@ def evidence_kernel(leaf: Leaf, region: Region, takes_peak: bool, arguments: Arg
     return Kernel(function, 1, cuts, takes_peak=takes_peak and is_bounded)
 
 
-def _may_be_narrow(leaf: Distribution, varying: Collection[str]) -> bool:
+def _may_be_narrow(leaf: Conditional, varying: Collection[str]) -> bool:
     """A law whose shape and scale both vary gives a broad likelihood, which needs no cuts."""
     moving = sum(uses(each, varying) for each in leaf.expressions)
     has_shape = isinstance(leaf, Parametric) and not leaf.family.location

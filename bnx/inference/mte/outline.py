@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bnx.inference.mte.axis import Axes, Axis
+from bnx.inference.mte.axis import Axis, NumericAxes
 from bnx.inference.mte.breakpoints import with_breakpoints
 from bnx.inference.mte.potentials import Potentials
 from bnx.inference.rewriting.definitions import spreads
 from bnx.inference.simulation.survey import survey
 from bnx.model.expression.switches import Arguments
-from bnx.model.forms.numeric import Distribution, Equation
+from bnx.model.forms.numeric import Conditional, Equation
 from bnx.mte.cuts import FAR
 from bnx.mte.grid import ROUNDING, distinct
 from bnx.tensor.factor import Array
@@ -22,10 +22,10 @@ _FIRST_COUNTS = 300
 _OUTER_CELLS = 8  # at most, on each side
 
 
-def first_axes(potentials: Potentials) -> Axes:
+def first_axes(potentials: Potentials) -> NumericAxes:
     problem, cases = potentials.problem, survey(potentials.problem)
     marks: dict[str, Array] = {}  # each number's least value, median and greatest value
-    axes: Axes = {}
+    axes: NumericAxes = {}
     spread: set[str] = set()
     for variable in potentials.gridded:
         form, region = problem.network.numeric_form(variable), problem.regions.get(variable)
@@ -35,7 +35,7 @@ def first_axes(potentials: Potentials) -> Axes:
         axis = Axis(breakpoints=np.array(region.ends if region else []))
         extremes = np.concatenate([typical, *_reach(potentials, variable, marks)]).clip(-FAR, FAR)
         marks[form.name] = np.array([extremes.min(), np.median(typical), extremes.max()])
-        if any(isinstance(leaf, Distribution) and leaf.family.is_count for leaf in form.leaves):
+        if any(isinstance(leaf, Conditional) and leaf.family.is_count for leaf in form.leaves):
             axis = axis.with_counts(np.append(typical, _counts(typical, extremes.max())))
         if any(spreads(leaf, spread) for leaf in form.leaves):
             spread.add(form.name)

@@ -26,7 +26,7 @@ from bnx.inference.result import Estimate
 from bnx.model.evidence import single_values
 from bnx.model.expression.effort import Allowance
 from bnx.model.expression.switches import Arguments
-from bnx.model.forms.numeric import Distribution, Equation, Numeric
+from bnx.model.forms.numeric import Conditional, Equation, Numeric
 from bnx.model.layout import Given, Layout, Mask
 from bnx.mte.cubature import Kernel, project
 from bnx.mte.grid import Grid
@@ -274,7 +274,7 @@ class Potentials:
             is_point = region.point is not None
             if is_point and problem.unknown.keys().isdisjoint(leaf.parents):  # refuses an infinity
                 log_likelihood(Numeric(form.name, [branch], 0), np.asarray(region.point), contexts)
-            is_density = is_point and isinstance(leaf, Distribution) and not leaf.family.is_count
+            is_density = is_point and isinstance(leaf, Conditional) and not leaf.family.is_count
             kernel = partial(evidence_kernel, leaf, region, takes_peak)
             yield _Branch(applies, leaf.parents, kernel, (), is_density)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bnx.model.forms.numeric import Distribution
+from bnx.model.forms.numeric import Conditional
 from bnx.model.layout import Given, Mask
 from bnx.mte.cubature import Values
 from bnx.mte.gauss import rule
@@ -13,7 +13,7 @@ _SCORES = np.array([-8.0, -5.5, -2.8, 0.0, 2.8, 5.5, 8.0])
 _GRADING = np.array([0.15, 0.015, 5e-4])
 
 
-def spread_law(leaf: Distribution, given: Given, grid: Grid) -> Values:
+def spread_law(leaf: Conditional, given: Given, grid: Grid) -> Values:
     shape = np.broadcast_shapes(*(given[name].shape for name in leaf.parents))
     law = leaf.law({name: given[name][..., None] for name in leaf.parents})
     values, logs = np.ones((*shape, len(grid))), np.full((*shape, len(grid)), -np.inf)
@@ -60,7 +60,7 @@ def _rough(logs: Array, breaks: Array, grid: Grid) -> Mask:
 
 
 def _integrate(
-    leaf: Distribution,
+    leaf: Conditional,
     given: Given,
     grid: Grid,
     rough: Mask,

@@ -25,7 +25,7 @@ from bnx.model.expression.normal_form import TooManyPiecesError, normal_form, si
 from bnx.model.expression.solving import solutions
 from bnx.model.expression.switches import Switch, crossings, switches
 from bnx.model.forms.links import Probability
-from bnx.model.forms.numeric import Branch, Distribution, Equation, Numeric
+from bnx.model.forms.numeric import Branch, Conditional, Equation, Numeric
 from bnx.model.forms.table import Table
 from bnx.model.forms.transformed import Transformed
 from bnx.model.layout import Given
@@ -68,7 +68,7 @@ def _with_counts_apart(problem: Problem) -> Problem:
     rewrite = Rewrite(problem.network)
     for name, variable in problem.unknown.items():
         form = problem.network.numeric_form(variable)
-        is_count = [isinstance(leaf, Distribution) and leaf.family.is_count for leaf in form.leaves]
+        is_count = [isinstance(leaf, Conditional) and leaf.family.is_count for leaf in form.leaves]
         if any(is_count) and any(spreads(leaf, problem.unknown) for leaf in form.leaves):
             hidden, pairs = rewrite.new_name(name), list(zip(form.branches, is_count))
             idle, taken = Equation(_ONE), Equation(Number(hidden))
@@ -228,7 +228,7 @@ class _Conditioning:
             ends = [
                 leaf.law({}).at_score(_FAR_SCORES)
                 for leaf in leaves
-                if isinstance(leaf, Distribution)
+                if isinstance(leaf, Conditional)
             ]
             within = Bounds(np.min(ends), np.max(ends))
         roots = crossings([*inner, Switch(value, (self._target,))], name, within, {})
@@ -324,7 +324,7 @@ class _Conditioning:
             Branch(
                 guards,
                 Transformed(leaf, at, _ONE if is_apart else jacobian)
-                if isinstance(leaf, Distribution)
+                if isinstance(leaf, Conditional)
                 else Equation(self._missed),
             )
             for guards, leaf in form.branches

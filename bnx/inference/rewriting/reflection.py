@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from bnx.inference.problem import Problem
 from bnx.inference.rewriting.centring import fixed_parents, folded
+from bnx.model.distributions.families import Beta
 from bnx.model.expression import Expression
 from bnx.model.expression.analysis import difference, substitute
 from bnx.model.expression.nodes import Constant, Number
 from bnx.model.forms.numeric import EVERYWHERE, Equation, Numeric, Parametric
-from bnx.model.laws.families import Beta
 from bnx.model.lowering import Rewrite
 
 _PILED = 0.45  # a b below this puts over 1e-7 within rounding of 1

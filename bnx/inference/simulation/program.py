@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from bnx.inference.likelihood import log_likelihood
 from bnx.inference.problem import Problem
+from bnx.model.distributions.base import Truncated
+from bnx.model.distributions.families import Normal
 from bnx.model.evidence import single_values
-from bnx.model.forms.numeric import Distribution, Equation, Numeric
-from bnx.model.laws.base import Truncated
-from bnx.model.laws.families import Normal
+from bnx.model.forms.numeric import Conditional, Equation, Numeric
 from bnx.model.layout import Given, Mask
 from bnx.model.region import Interval, Region
 from bnx.mte.roots import Indices
@@ -52,8 +52,8 @@ class Program:
             self.weights[variable] = weights * self.weights.get(variable, 1)
         self.fixed = single_values(problem.findings)
         self.order = problem.relevant
-        self._barren_queries = set(problem.query.needed) - problem.informed
-        drawn = [v for v in self.order if steer_all or v in problem.informed]
+        self._barren_queries = set(problem.query.needed) - problem.evidence_ancestors
+        drawn = [v for v in self.order if steer_all or v in problem.evidence_ancestors]
         self.scored = {
             variable: place
             for place, variable in enumerate(
@@ -197,7 +197,7 @@ def draw(form: Numeric, region: Region | None, given: Given, z: Array) -> tuple[
         }
         if not here.any():
             continue
-        if not isinstance(leaf, Distribution):
+        if not isinstance(leaf, Conditional):
             values[where] = value = leaf.expression.value_at(own)
             logs[where] = np.where(np.isfinite(value), 0, -np.inf if leaf.is_partial else np.nan)
         else:

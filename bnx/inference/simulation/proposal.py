@@ -14,7 +14,7 @@ from numpy.random import Generator
 
 from bnx.inference.problem import REAL_MASS, Problem
 from bnx.inference.simulation.program import Cases, Program
-from bnx.model.laws.families import LOG_ROOT_TWO_PI
+from bnx.model.distributions.families import LOG_ROOT_TWO_PI
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 

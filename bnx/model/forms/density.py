@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from bnx.model.distributions.base import Distribution
+from bnx.model.distributions.tabulated import Tabulated
 from bnx.model.expression import Expression, read_expression
 from bnx.model.expression.analysis import substitute
 from bnx.model.expression.enclosure import Bounds, Box, bounds
 from bnx.model.expression.nodes import ARGUMENT, Constant
 from bnx.model.expression.precise import signed_log
 from bnx.model.expression.switches import Switch, crossings, switches
-from bnx.model.forms.numeric import Distribution, Family, Numeric
-from bnx.model.laws.base import Law
-from bnx.model.laws.tabulated import Tabulated
+from bnx.model.forms.numeric import Conditional, Family, Numeric
 from bnx.model.layout import Given
 from bnx.model.reading import Path, Reading
 from bnx.mte.roots import Indices
@@ -30,7 +30,7 @@ _FAMILY = Family(
 
 
 @dataclass(frozen=True)
-class Density(Distribution):
+class Density(Conditional):
     shape: Expression
 
     @property
@@ -65,17 +65,17 @@ class Density(Distribution):
             found += switches(substitute(self.shape, {ARGUMENT: Constant(level)}), varying)
         return found
 
-    def law(self, given: Given) -> Law:
+    def law(self, given: Given) -> Distribution:
         return self.untruncated(given)
 
-    def untruncated(self, given: Given) -> Law:
+    def untruncated(self, given: Given) -> Distribution:
         return self._at(given) if self.parents else self._alone
 
     @cached_property
-    def _alone(self) -> Law:
+    def _alone(self) -> Distribution:
         return self._at({})
 
-    def _at(self, given: Given) -> Law:
+    def _at(self, given: Given) -> Distribution:
         values = np.broadcast_arrays(*(given[name] for name in self.parents)) or [np.zeros(())]
         flat = np.stack([value.ravel() for value in values], 1)
         _, first, rows = np.unique(flat, axis=0, return_index=True, return_inverse=True)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from bnx.errors import BnxError
+from bnx.model.distributions.base import Distribution
+from bnx.model.distributions.written import Written
 from bnx.model.expression import Expression
 from bnx.model.expression.enclosure import Bounds, Box
 from bnx.model.expression.nodes import Constant
 from bnx.model.forms.base import Form
-from bnx.model.forms.numeric import Distribution, Equation, Family, Numeric
-from bnx.model.laws.base import Law
-from bnx.model.laws.written import Written
+from bnx.model.forms.numeric import Conditional, Equation, Family, Numeric
 from bnx.model.layout import Given
 from bnx.model.names import Names
 from bnx.model.numbers import is_missing, to_numbers
@@ -29,7 +29,7 @@ _MAX_KINKS = 40  # a fit with more pieces than this is smooth across them
 
 
 @dataclass(frozen=True)
-class Mte(Distribution):
+class Mte(Conditional):
     written: Written
 
     @property
@@ -40,7 +40,7 @@ class Mte(Distribution):
     def parents(self) -> tuple[str, ...]:
         return ()
 
-    def untruncated(self, given: Given) -> Law:
+    def untruncated(self, given: Given) -> Distribution:
         return self.written
 
     def support(self, box: Box, given: Given) -> Bounds:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from bnx.model.distributions.base import Distribution, Truncated
 from bnx.model.expression import Expression
 from bnx.model.expression.chance import chance_at
 from bnx.model.expression.enclosure import Bounds, Box, bounds
@@ -15,7 +16,6 @@ from bnx.model.expression.nodes import Constant
 from bnx.model.expression.switches import Switch, switches
 from bnx.model.expression.tails import Tails
 from bnx.model.forms.base import Form, Rewriter
-from bnx.model.laws.base import Law, Truncated
 from bnx.model.layout import Given, Mask
 from bnx.model.log_prob import LogProb
 from bnx.model.region import Interval, Region
@@ -97,7 +97,7 @@ def _at_levels(expressions: Iterable[Expression], levels: Sequence[float]) -> li
 
 
 class Family(NamedTuple):
-    law: Callable[..., Law]
+    law: Callable[..., Distribution]
     rule: str
     """What the parameters must satisfy, for messages."""
     low: str | float = -np.inf
@@ -115,7 +115,7 @@ class Family(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Distribution(Observable):
+class Conditional(Observable):
     """A law whose parameters may depend on the parents."""
 
     range: Range = EVERYWHERE
@@ -155,13 +155,13 @@ class Distribution(Observable):
         return self.law(given).score(x)
 
     @abstractmethod
-    def untruncated(self, given: Given) -> Law: ...
+    def untruncated(self, given: Given) -> Distribution: ...
 
     @abstractmethod
     def breaks(self) -> list[Expression]:
         """The ends of the support and the kinks, where they are finite."""
 
-    def law(self, given: Given) -> Law:
+    def law(self, given: Given) -> Distribution:
         whole = self.untruncated(given)
         return whole if self.range == EVERYWHERE else Truncated(whole, *self.range)
 
@@ -183,7 +183,7 @@ class Distribution(Observable):
 
 
 @dataclass(frozen=True)
-class Parametric(Distribution):
+class Parametric(Conditional):
     kind: Family
     parameters: Mapping[str, Expression]
 
@@ -216,7 +216,7 @@ class Parametric(Distribution):
         )
         return Bounds(np.maximum(low.low, self.range[0]), np.minimum(high.high, self.range[1]))
 
-    def untruncated(self, given: Given) -> Law:
+    def untruncated(self, given: Given) -> Distribution:
         values = {
             key: chance_at(each, given) if key == self.kind.chance else each.value_at(given)
             for key, each in self.parameters.items()
@@ -306,7 +306,7 @@ class Mixture(Observable):
         return self._mixed(given, lambda c: c._log_point(x, given)).times(inside)
 
 
-Leaf = Equation | Distribution
+Leaf = Equation | Conditional
 
 
 class Branch(NamedTuple):
@@ -387,11 +387,11 @@ class Numeric(Form, Observable):
 
     @property
     def is_count(self) -> bool:
-        return all(isinstance(leaf, Distribution) and leaf.family.is_count for leaf in self.leaves)
+        return all(isinstance(leaf, Conditional) and leaf.family.is_count for leaf in self.leaves)
 
     @property
     def has_density(self) -> bool:
         """Whether every branch spreads its mass continuously."""
         return all(
-            isinstance(leaf, Distribution) and not leaf.family.is_count for leaf in self.leaves
+            isinstance(leaf, Conditional) and not leaf.family.is_count for leaf in self.leaves
         )

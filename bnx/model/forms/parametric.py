@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnx.model.distributions import families as laws
+from bnx.model.distributions import tails
 from bnx.model.expression import Expression, read_expression
 from bnx.model.expression.analysis import difference
 from bnx.model.expression.nodes import Constant, call
 from bnx.model.forms.numeric import Equation, Family, Numeric, Parametric
-from bnx.model.laws import families as laws
-from bnx.model.laws import tails
 from bnx.model.names import listing
 from bnx.model.reading import AbandonedError, Path, Reading
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bnx.model.forms.numeric import Branch, Distribution, Equation, Numeric, Parametric, Range
+from bnx.model.forms.numeric import Branch, Conditional, Equation, Numeric, Parametric, Range
 from bnx.model.reading import Path, Reading
 
 _INFINITIES = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf}
@@ -41,7 +41,7 @@ def check_legal(reading: Reading, form: Numeric, path: Path) -> None:
     """Find at once what does not depend on any parent. Engines check the rest."""
     for _, leaf in form.branches:
         with np.errstate(all="ignore"):
-            if isinstance(leaf, Distribution) and not leaf.parents and not leaf.law({}).legal:
+            if isinstance(leaf, Conditional) and not leaf.parents and not leaf.law({}).legal:
                 raise reading.fault(path, leaf.complaint({}))
             if isinstance(leaf, Parametric) and leaf.parents and _never_legal(leaf):
                 raise reading.fault(path, leaf.family.rule)

@@ -6,15 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from bnx.model.distributions.base import Distribution
+from bnx.model.distributions.families import Uniform
 from bnx.model.expression import Expression
 from bnx.model.expression.analysis import difference
 from bnx.model.expression.enclosure import Bounds, Box, bounds
 from bnx.model.expression.precise import signed_log
 from bnx.model.expression.switches import Switch, switches
 from bnx.model.forms.base import Rewriter
-from bnx.model.forms.numeric import Distribution, Family, names_in
-from bnx.model.laws.base import Law
-from bnx.model.laws.families import Uniform
+from bnx.model.forms.numeric import Conditional, Family, names_in
 from bnx.model.layout import Given
 from bnx.model.log_prob import LogProb
 from bnx.tensor.factor import Array
@@ -23,10 +23,10 @@ _FAMILY = Family(Uniform, "its equation must be defined")
 
 
 @dataclass(frozen=True)
-class Transformed(Distribution):
+class Transformed(Conditional):
     """p(X = at) · |jacobian|. It is known at the observed value only, and is never drawn from."""
 
-    base: Distribution | None
+    base: Conditional | None
     """X's own distribution; None for the second factor alone."""
     at: Expression
     """The root. Where it is undefined there is none, and the density is 0."""
@@ -53,7 +53,7 @@ class Transformed(Distribution):
         base = self.base and self.base.with_expressions(lambda _: own)
         return replace(self, base=base, at=at, jacobian=jacobian)
 
-    def untruncated(self, given: Given) -> Law:
+    def untruncated(self, given: Given) -> Distribution:
         return self.base.law(given) if self.base else Uniform(np.zeros(()), np.ones(()))
 
     def breaks(self) -> list[Expression]:

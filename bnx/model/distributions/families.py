@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bnx.model.expression.chance import Chance
-from bnx.model.laws.base import Law
-from bnx.model.laws.special import (
+from bnx.model.distributions.base import Distribution
+from bnx.model.distributions.special import (
     LARGE,
     log1mexp,
     log_beta_kernel,
@@ -18,6 +17,7 @@ from bnx.model.laws.special import (
     log_poisson,
     scipy,
 )
+from bnx.model.expression.chance import Chance
 from bnx.tensor.factor import Array
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
@@ -38,7 +38,7 @@ def _by_side(
     return x
 
 
-class Normal(Law):
+class Normal(Distribution):
     def __init__(self, mean: Array, sd: Array) -> None:
         self.mean, self.sd = mean, sd
         self.legal = np.isfinite(mean) & np.isfinite(sd) & (sd >= 0)
@@ -61,7 +61,7 @@ class Normal(Law):
         return self._standard(x)
 
 
-class LogNormal(Law):
+class LogNormal(Distribution):
     low = 0.0
 
     def __init__(self, mu: Array, sigma: Array) -> None:
@@ -78,7 +78,7 @@ class LogNormal(Law):
         return np.exp(self._log.at_score(z))
 
 
-class Gamma(Law):
+class Gamma(Distribution):
     low = 0.0
 
     def __init__(self, shape: Array, scale: Array) -> None:
@@ -102,7 +102,7 @@ class Gamma(Law):
         return self._corrected(x, z, (self.shape > 1e4) & (np.abs(z) > 4.3))
 
 
-class Weibull(Law):
+class Weibull(Distribution):
     low = 0.0
 
     def __init__(self, shape: Array, scale: Array) -> None:
@@ -126,7 +126,7 @@ def _log_failed(log_hazard: Array) -> Array:
     return np.where(log_hazard < -40, log_hazard, log1mexp(-np.exp(log_hazard)))
 
 
-class Gumbel(Law):
+class Gumbel(Distribution):
     def __init__(self, loc: Array, scale: Array) -> None:
         self.loc, self.scale, self.legal = loc, scale, np.isfinite(loc) & _positive(scale)
 
@@ -143,7 +143,7 @@ class Gumbel(Law):
         return self.loc - self.scale * log
 
 
-class Beta(Law):
+class Beta(Distribution):
     def __init__(self, a: Array, b: Array, low: Any = 0.0, high: Any = 1.0) -> None:
         self.a, self.b, self.low, self.high = a, b, low, high
         self.width = high - low
@@ -180,7 +180,7 @@ def pert(low: Array, mode: Array, high: Array) -> Beta:
     return law
 
 
-class Uniform(Law):
+class Uniform(Distribution):
     def __init__(self, low: Array, high: Array) -> None:
         self.low, self.high, self.width = low, high, high - low
         self.legal = _positive(self.width)
@@ -196,7 +196,7 @@ class Uniform(Law):
         return np.asarray(np.where(z <= 0, self.low + reach, self.high - reach))
 
 
-class Triangular(Law):
+class Triangular(Distribution):
     def __init__(self, low: Array, mode: Array, high: Array) -> None:
         self.low, self.mode, self.high, self.kinks = low, mode, high, (mode,)
         self.width, self.rise, self.fall = high - low, mode - low, high - mode
@@ -218,7 +218,7 @@ class Triangular(Law):
         return np.asarray(np.where((below <= self.rise) & (above >= self.fall), left, right))
 
 
-class StudentT(Law):
+class StudentT(Distribution):
     def __init__(self, df: Array, loc: Array, scale: Array) -> None:
         self.df, self.loc, self.scale = df, loc, scale
         self.legal = np.isfinite(loc) & _positive(df, scale)
@@ -254,7 +254,7 @@ class StudentT(Law):
         return np.asarray(self.loc + self.scale * np.copysign(size, z))
 
 
-class _Count(Law):
+class _Count(Distribution):
     is_count = True
     low = 0.0
     mean: Array

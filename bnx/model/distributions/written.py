@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnx.model.laws.base import Law
-from bnx.model.laws.special import scipy
+from bnx.model.distributions.base import Distribution
+from bnx.model.distributions.special import scipy
 from bnx.mte.pieces import Piece, integral
 from bnx.mte.roots import Indices, find_roots
 from bnx.tensor.factor import Array
 
 
-class Written(Law):
+class Written(Distribution):
     def __init__(self, pieces: Sequence[Piece]) -> None:
         """The pieces are in order, perhaps with gaps, and have mass 1."""
         self._lows, self._highs, self._origins = np.array([piece[:3] for piece in pieces]).T

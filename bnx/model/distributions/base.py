@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bnx.model.laws.special import log1mexp, scipy
+from bnx.model.distributions.special import log1mexp, scipy
 from bnx.tensor.factor import Array
 
 _FAR_SCORE = 37.0  # past this, the tail that a quantile function takes underflows
@@ -13,7 +13,7 @@ _NARROW = -12.0  # the log of an interval's share of a tail, below which their d
 _SIGN = np.int64(2**63 - 1)
 
 
-class Law(ABC):
+class Distribution(ABC):
     low: Any = -np.inf
     high: Any = np.inf
     legal: Any = True
@@ -125,10 +125,10 @@ def _between(below_low: Array, above_low: Array, below_high: Array, above_high: 
     return np.where(whole > -np.inf, whole + log1mexp(part - whole), -np.inf)
 
 
-class Truncated(Law):
+class Truncated(Distribution):
     """A law given that it lies between two bounds, both included."""
 
-    def __init__(self, whole: Law, low: float, high: float) -> None:
+    def __init__(self, whole: Distribution, low: float, high: float) -> None:
         self._whole, self.is_count, self.kinks = whole, whole.is_count, whole.kinks
         if whole.is_count:
             low, high = np.ceil(low), np.floor(high)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from bnx.analysis.learn.groups import Family
+from bnx.analysis.learn.likelihood import Likelihood
 from bnx.model.forms.base import Form
 from bnx.model.forms.mixture import Choice
 from bnx.model.forms.numeric import EVERYWHERE, Equation, Mixture, Numeric, Range
@@ -19,8 +19,8 @@ _SCORES = np.linspace(-5, 5, 21)[:, None]
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-class Imagined:
-    def __init__(self, variables: Mapping[int, tuple[Family, Form, Array]]) -> None:
+class PseudoData:
+    def __init__(self, variables: Mapping[int, tuple[Likelihood, Form, Array]]) -> None:
         """For each variable: the real cases, the form to imagine from, and the cases' weights."""
         self._parts, shares = [], [np.zeros(0)]
         for variable, (real, form, weights) in variables.items():
@@ -41,7 +41,7 @@ class Imagined:
         return float(self.shares @ (self._expected - self.logs(forms)))
 
 
-def _imagine(family: Family, form: Form, weights: Array) -> Iterator[tuple[Family, Array]]:
+def _imagine(family: Likelihood, form: Form, weights: Array) -> Iterator[tuple[Likelihood, Array]]:
     """At the data's values of the parents, what the form expects of the child, with weights."""
     kept = (weights > 0) & family.serves
     given = {name: np.broadcast_to(own, kept.shape)[kept] for name, own in family.given.items()}
@@ -54,7 +54,7 @@ def _imagine(family: Family, form: Form, weights: Array) -> Iterator[tuple[Famil
         yield own, weights[kept] * np.exp(own.logs(form))
 
 
-def _cases(family: Family, given: Given, values: Array) -> Family:
+def _cases(family: Likelihood, given: Given, values: Array) -> Likelihood:
     own = copy.copy(family)
     own.given, own.bounds, own.shape, own.serves = given, [values] * 2, values.shape, np.True_
     return own

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bnx.model.laws.base import Law
-from bnx.model.laws.special import scipy
+from bnx.model.distributions.base import Distribution
+from bnx.model.distributions.special import scipy
 from bnx.mte.cuts import FAR, Roots
 from bnx.mte.panels import resolve
 from bnx.mte.roots import Indices
@@ -14,7 +14,7 @@ from bnx.tensor.factor import Array
 _DEPTHS = 1e-200, 1e-2  # the least share that keeps its digits, of one law and of many
 
 
-class Tabulated(Law):
+class Tabulated(Distribution):
     def __init__(
         self,
         log_shape: Callable[[Indices, Array], Array],
