@@ -108,23 +108,15 @@ class Grid:
         """For each piece, whether it is too few doubles wide to be split."""
         return self.high - self.low < 100 * ROUNDING * np.maximum(abs(self.low), abs(self.high))
 
-    def missed_at_poles(self, logs: Array) -> Array:
-        """For each piece, the share of a function's integral that its nodes may miss at an end.
+    def end_powers(self, logs: Array) -> Array:
+        """The largest a for which a function rises as distance^-a, by piece and end: (pieces, 2).
 
-        `logs` is (..., spread). Only thin pieces count, since refinement closes in on other poles.
-        Near a pole the function is u^-a, and u^(1-a)·a / (1-a) of it lies inside the first node.
+        `logs` is (..., spread). The slope is taken well inside, as rounding blurs the end nodes.
         """
-        shares = np.zeros(self.pieces)
-        if self.order > 1 and self.is_thin.any():
-            own = logs.reshape(-1, self.pieces, self.order)[:, self.is_thin]
-            # The slope is taken further in, since rounding blurs the nearest nodes.
-            near, far = self.order // 4, self.order // 2
-            first, inner, outer = (self.rule.nodes[[0, near, far]] + 1) / 2
-            rises = own[..., [near, -1 - near]] - own[..., [far, -1 - far]]
-            steepest = np.where(np.isfinite(rises), rises, 0).max((0, 2))
-            power = np.clip(steepest / math.log(outer / inner), 0, 0.999)
-            shares[self.is_thin] = first ** (1 - power) * power / (1 - power)
-        return shares
+        own, near, far = logs.reshape(-1, self.pieces, self.order), self.order // 4, self.order // 2
+        rises = own[..., [near, -1 - near]] - own[..., [far, -1 - far]]
+        inner, outer = self.rule.nodes[[near, far]] + 1
+        return np.asarray(np.where(np.isfinite(rises), rises, 0).max(0) / math.log(outer / inner))
 
     def continuations(self, masses: Array, side: int, is_far: bool) -> tuple[Array, Array]:
         """The mass past the low or the high end, for each row, if the density keeps falling as it

@@ -333,3 +333,15 @@ def test_a_tail_that_grids_do_not_reach_is_sampled():
     model = bnx.loads(f"variables: {{A: {E}, B: {E}, C: {E}, S: {{equation: A + B + C}}}}")
     result, truth = bnx.infer(model, query="S>100"), stats.gamma.sf(100, 3)
     assert abs(result.events["S>100"] - truth) <= result.errors["S>100"] <= 0.02 * truth
+
+
+@pytest.mark.parametrize("tolerance", [1e-2, 1e-3, 1e-4])
+@pytest.mark.parametrize("shape", [1.1, 1.3, 1.6])
+def test_a_likelihood_with_a_pole_is_not_cut_short(shape, tolerance):
+    """Y = 0 has the likelihood 1 / (X √2π), so X's posterior is gamma(shape - 1)."""
+    model = bnx.loads(
+        f"variables: {{X: {{gamma: {{shape: {shape}, rate: 1}}}}, Y: {{normal: {{mean: 0, sd: X}}}}}}"
+    )
+    result = bnx.infer(model, "Y=0", "X>1", method="mte", tolerance=tolerance)
+    assert abs(result.log_evidence + log((shape - 1) * (2 * pi) ** 0.5)) <= result.error
+    assert abs(result.events["X>1"] - stats.gamma.sf(1, shape - 1)) <= result.error

@@ -168,8 +168,7 @@ class Refinement:
         settings, axes, found = self._settings, self.axes, {}
         for v, axis in axes.items():
             is_asked, name = v in self.problem.query.needed, self.problem.network.names[v]
-            unresolved = self.solution.unresolved[name]
-            found[v] = indicators(axis, grids[v], weighted[v], unresolved, is_asked, settings)
+            found[v] = indicators(axis, self.solution, name, weighted[v], is_asked, settings)
         worst = max((each.roughness.max(initial=0) for each in found.values()), default=0)
         floor, work, limit = 0.0, self.potentials.work, self._threshold
         is_dear = work - self._work > 3 * settings.dear_round

@@ -9,6 +9,7 @@ import numpy as np
 from bnx.inference.mte.axis import NONE, Axis
 from bnx.inference.mte.cells import filled
 from bnx.inference.mte.importance import bulk
+from bnx.inference.mte.potentials import Solution
 from bnx.inference.mte.settings import Settings
 from bnx.mte.cuts import Mask
 from bnx.mte.grid import ROUNDING, Grid
@@ -19,6 +20,7 @@ _LAST_DIGIT = 1e-16
 _POLE = 1e3  # a moment that weighs a piece this much draws on digits that it lacks
 _SINGULAR_FALL, _JUMP_FALL = 0.05, 0.2  # of the coefficients, over three degrees
 _JUMP_SHARE = 4e-3
+_LEAST_POWER = 0.1  # of a pole
 _TAIL_SHARE = 1e-4  # of the threshold, which is all that may lie past an end
 _VERY_ROUGH = 3000.0  # times the threshold, for a split in three
 _STRIDES = 5.0, 60.0  # towards a singularity, as logarithms
@@ -42,9 +44,9 @@ class Indicators(NamedTuple):
 
 
 def indicators(
-    axis: Axis, grid: Grid, measures: Array, unresolved: Array, is_asked: bool, settings: Settings
+    axis: Axis, solution: Solution, name: str, measures: Array, is_asked: bool, settings: Settings
 ) -> Indicators:
-    """`unresolved` is the share of each piece on which the cubature gave up."""
+    grid, unresolved = solution.grids[name], solution.unresolved[name]
     before, is_count, after = (np.isin(abs(grid.points + n), axis.counts) for n in (-1, 0, 1))
     gaps = _COUNTS_BEYOND * np.abs(measures).max(0) * (is_count & ~(before & after))
     if not grid.pieces:
@@ -70,14 +72,17 @@ def indicators(
             measures, side, is_far := grid.edges[-side] in axis.limits
         )
         beyond[side] = np.abs(whole - outer if is_far else whole).max()
+    coefficients = grid.rule.coefficients(heights[own.argmax(0), piece])
+    sides = _singular_sides(is_break, coefficients)
+    is_pole = (sides[:, None] == [-1, 1]) | grid.is_thin[:, None]
+    is_pole &= solution.poles[name] > _LEAST_POWER
+    unresolved = unresolved + _missed_at_poles(grid, heights[0], is_pole) / settings.unseen_weight
     middle, net = bulk(grid, measures[0], with_atoms=False), np.abs(by_piece.sum(2))
     unseen = beyond.sum() + gaps.sum() + masses @ unresolved
     unseen += np.maximum(net.max(0) - _POLE * net[0], 0) @ grid.is_thin
     # A node is placed only to its last digit.
     unseen += _LAST_DIGIT * net[0].sum() * abs(middle.centre) / middle.scale
     # Across a jump that is no edge, two orders err at random, and may agree by chance.
-    coefficients = grid.rule.coefficients(heights[own.argmax(0), piece])
-    sides = _singular_sides(is_break, coefficients)
     is_jump = _falls_slowly(coefficients, _JUMP_FALL) & (sides == 0) & ~grid.is_thin
     unseen += _JUMP_SHARE * roughness @ is_jump
     roughness = np.maximum(roughness, settings.slack * masses * unresolved)
@@ -115,6 +120,13 @@ def refined_pieces(
 def halved(axis: Axis, grid: Grid) -> Axis:
     pieces = np.arange(grid.pieces)
     return axis.with_edges(grid.place(pieces, np.zeros(()))) if grid.pieces else axis
+
+
+def _missed_at_poles(grid: Grid, heights: Array, is_pole: Mask) -> Array:
+    """By piece, the share that Gauss's rule misses at every order alike, where a likelihood has a
+    pole. Of u^-a, that is about u^(1-a)·a / (1-a), with u at the first node."""
+    powers = np.clip(grid.end_powers(np.log(heights)) * is_pole, 0, 0.999).max(1)
+    return np.asarray(((grid.rule.nodes[0] + 1) / 2) ** (1 - powers) * powers / (1 - powers))
 
 
 def _falls_slowly(coefficients: Array, fall: float) -> Array:

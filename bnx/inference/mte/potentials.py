@@ -37,7 +37,6 @@ ENTRY_COST = 25
 """The work of computing one entry of a potential, in table entries moved."""
 _ENTRY_BYTES = 50
 _SEARCH_SHARES = 0.04, 0.2  # of the work budget for one factor, without a tolerance and with one
-_POLE_SHARE = 0.1  # that mass moves an answer by no more than itself, unlike mass off the grid
 
 Grids = Mapping[str, Grid]
 
@@ -50,6 +49,8 @@ class Potential(NamedTuple):
     """Over its discrete parents, 1 where it is a density; or one number for all."""
     unresolved: dict[str, Array]
     """For each piece of a parent, the share on which the cubature gave up."""
+    poles: dict[str, Array]
+    """For a density, its `end_powers` along each parent."""
 
 
 class Solution(NamedTuple):
@@ -63,6 +64,7 @@ class Solution(NamedTuple):
     densities: int = 0
     """How many factors of the evidence are densities."""
     unresolved: Mapping[str, Array] = MappingProxyType({})
+    poles: Mapping[str, Array] = MappingProxyType({})
 
 
 class _Branch(NamedTuple):
@@ -147,7 +149,9 @@ class Potentials:
                 fault = fault or self.problem.undefined(variable, given)
         by_variable = found.marginals | {v: found.joints[v,] for v in self.gridded}
         densities, unresolved = 0.0, {name: np.zeros(grid.pieces) for name, grid in grids.items()}
+        poles = {name: np.zeros((grid.pieces, 2)) for name, grid in grids.items()}
         for v, own in potentials.items():
+            poles |= {name: np.maximum(poles[name], each) for name, each in own.poles.items()}
             densities += (own.densities * (found.joints[mixed[v]] if v in mixed else 1)).sum()
             for name, shares in own.unresolved.items():
                 unresolved[name] += shares
@@ -159,6 +163,7 @@ class Potentials:
             fault,
             round(densities),
             unresolved,
+            poles,
         )
 
     def _layout(self, grids: Grids) -> Layout:
@@ -209,6 +214,7 @@ class Potentials:
         has_logs = grid is None or not all(isinstance(leaf, Equation) for leaf in leaves)
         if (memory := _ENTRY_BYTES * float(entries) / (2 - has_logs)) > problem.budget.memory:
             raise OverBudgetError(ENTRY_COST * float(entries), memory, problem.budget)
+        poles: dict[str, Array] = {}
         values: Array = np.zeros(0)
         logs = values
         densities, unresolved = np.zeros(count, int), {n: np.zeros(grids[n].pieces) for n in names}
@@ -223,9 +229,10 @@ class Potentials:
             part = [each.reshape(len(rows), *sizes, -1) for each in projected]
             densities[rows] = branch.is_density
             for name, parent in used.items() if branch.is_density else ():
-                heights = np.moveaxis(np.log(part[0]) + part[1], 1 + names.index(name), -1)
-                missed = parent.missed_at_poles(heights[..., : parent.spread])
-                unresolved[name] += _POLE_SHARE * missed
+                if parent.pieces and parent.order > 1:
+                    heights = np.moveaxis(np.log(part[0]) + part[1], 1 + names.index(name), -1)
+                    powers = parent.end_powers(heights[..., : parent.spread])
+                    poles[name] = np.maximum(poles.get(name, 0), powers)
             if part[0].size == entries:
                 values, logs = part
                 continue
@@ -251,7 +258,7 @@ class Potentials:
         axes = (*discrete, *unknown, *own)
         has_logs = logs.shape == values.shape
         factor = scaled(axes, values, logs, orders) if has_logs else Scaled(axes, values)
-        return Potential(factor, illegal, densities, unresolved)
+        return Potential(factor, illegal, densities, unresolved, poles)
 
     def _branches(self, variable: int, grids: Grids, contexts: Given) -> Iterator[_Branch]:
         problem, network = self.problem, self.problem.network
