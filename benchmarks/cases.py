@@ -17,8 +17,8 @@ from measure import BNX, header, process, row, seconds
 import numpy as np
 
 import bnx
-from bnx.analysis.cases.together import Together
 from bnx.inference import pose
+from bnx.inference.batch_query import BatchQuery
 
 NETWORKS = ["alarm", "hepar2", "win95pts", "andes", "pathfinder"]
 
@@ -55,18 +55,19 @@ def write_cases(path, model, cases, repeats=1):
 
 
 def engine_rate(model, cases):
-    plan = Together(pose(model), range(len(model.sizes)), ())
+    query = BatchQuery(pose(model), range(len(model.sizes)), ())
     tables = [np.c_[np.eye(size), np.ones(size)] for size in model.sizes]
 
-    def answer(block):
-        weights = {v: table.take(block[:, v], 1) for v, table in enumerate(tables)}
-        return plan.answer(weights, {}, len(block))
+    def answer(codes):
+        block = query.block(codes.shape[1])
+        for variable, table in enumerate(tables):
+            query.observe(block, variable, table, codes[variable])
+        return query.answer(block, {}).states
 
-    blocks = [cases[at : at + plan.width] for at in range(0, len(cases), plan.width)]
-    first = [answer(blocks[0]).discrete[variable][:, 0] for variable in range(len(tables))]
-    return len(cases) / seconds(
-        lambda: [answer(block) and None for block in blocks]
-    ), np.concatenate(first)
+    columns = np.ascontiguousarray(cases.T)
+    blocks = [columns[:, at : at + query.width] for at in range(0, len(cases), query.width)]
+    first = [answer(block)[:, 0] for block in blocks[:3]][0]  # which also loads the native code
+    return len(cases) / seconds(lambda: [answer(block).size for block in blocks]), first
 
 
 def compiled_rates(model, cases, expected, with_llvm):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnx.analysis.terms import Slot, Varier, entry_label, slots
-from bnx.inference.exact.whole import add_forms, gradients, new_layout
+from bnx.inference.exact.compiled import row_gradients
 from bnx.inference.problem import Problem
 from bnx.model.forms.base import DiscreteForm, RowsForm
 from bnx.model.forms.table import Table
@@ -49,8 +49,8 @@ def sensitivities(
             else:
                 varied[variable], forms[variable] = own, _tabulated(problem, variable, form)
     # P(event | evidence) = Z(event, evidence) / Z(evidence), and gradients are of logarithms.
-    slopes = {v: chance * g for v, g in _row_gradients(with_event, forms).items()}
-    for variable, gradient in _row_gradients(problem.given(problem.evidence), forms).items():
+    slopes = {v: chance * g for v, g in row_gradients(with_event, forms).items()}
+    for variable, gradient in row_gradients(problem.given(problem.evidence), forms).items():
         slopes[variable] -= chance * gradient
     found: list[Sensitivity] = []
     varier = Varier(network) if varied else None
@@ -70,14 +70,6 @@ def _tabulated(problem: Problem, variable: int, form: DiscreteForm) -> Table:
     rows = form.probabilities(dict(zip(form.parents, np.indices(shape, sparse=True))))
     rows = np.broadcast_to(rows, [*shape, network.sizes[variable]])
     return Table(form.name, form.parents, np.nan_to_num(rows, nan=1 / rows.shape[-1]), 0)
-
-
-def _row_gradients(problem: Problem, forms: dict[int, DiscreteForm]) -> dict[int, Array]:
-    layout = new_layout(problem, merge=False)
-    added = add_forms(layout, ((variable, forms[variable]) for variable in problem.relevant))
-    with_rows = {v: form for v in added if isinstance(form := forms[v], RowsForm)}
-    found = gradients(layout, {v: added[v] for v in with_rows}) if with_rows else {}
-    return {v: form.pull_back(layout, v, found[v]) for v, form in with_rows.items()}
 
 
 def _of_rows(

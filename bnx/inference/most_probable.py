@@ -9,7 +9,7 @@ import numpy as np
 
 from bnx.errors import BnxError, LimitError
 from bnx.inference import Settings, methods, pose
-from bnx.inference.exact.whole import whole_layout
+from bnx.inference.exact.compiled import CompiledQuery
 from bnx.inference.joint import solve_jointly
 from bnx.inference.problem import Problem
 from bnx.inference.result import Record
@@ -47,7 +47,7 @@ def most_probable(
     if not problem.is_discrete:
         return _from_joint(problem)
     # This also finds impossible evidence, and forms that are undefined where it matters.
-    layout = whole_layout(problem)
+    layout = CompiledQuery(problem).add(problem.relevant).layout
     suspects = [problem.network.number[suspect.variable] for suspect in layout.suspects]
     checked = replace(problem, query=problem.query._replace(variables=suspects))
     log_evidence = methods.solve(checked, "exact").log_evidence

@@ -1,191 +1,223 @@
-"""One plan for many cases, which run side by side along an axis of their own."""
+"""One program for many cases: on a tape, or if its steps are large, along an axis of cases."""
 
+import itertools
 import math
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnx.tensor.chain import arrange
-from bnx.tensor.factor import Array, Axes, FactorGraph, ones, padding
-from bnx.tensor.order import Order
-from bnx.tensor.plan import STEP_COST, Budget, OverBudgetError, make_plan, search
-from bnx.tensor.sparse import SparseStep, sparse_steps
-from bnx.tensor.step import Step, Tensor, make_steps
-from bnx.tensor.sweep import SAFE_TOTAL, Passes
+from bnx.tensor.factor import Array, Axes, Factor, FactorGraph, Scaled, by_case, ones
+from bnx.tensor.instructions import LANES
+from bnx.tensor.interpreter import Interpreter
+from bnx.tensor.plan import STEP_COST, Budget, over_cases, plan
+from bnx.tensor.runner import Runner, Wanted
+from bnx.tensor.tape import make_tape
 from bnx.tensor.tree import entries, grow
-from bnx.tensor.wide import Wide
+from bnx.tensor.underflow import SAFE_TOTAL, UnderflowWatch
 
 _CACHE_ENTRIES = 1 << 20  # in all the tensors of a block
-_NARROWEST, _WIDEST = 16, 1024
-_SPARSE_WORK = 30, 3e6  # for a case: the least a factor that can pay, and the most to prepare
-_SPARSE_GAIN = 0.8
-_SPARSE_FINDINGS = 500  # the totals of more are apt to underflow, which sparse steps cannot bear
+_WIDEST = 1008  # not a power of two, whose rows would share cache lines
 _SEARCH_AS_IF = 200  # cases, in choosing how hard to search for an order
+_TAPE_WORK = 1.5e6, 300  # the most that is worth flattening: in all, and more for each factor
+_TAPE_BYTES = 150  # for each entry of a clique, while a tape is made
+_TERMS_AN_ENTRY = 4  # on a tape, that take the time of one entry moved by a dense step
 
 
-class Sums(NamedTuple):
+class Block:
+    """The varying factors of some cases. `values` has a row for each entry, and starts as ones."""
+
+    def __init__(self, rows: Sequence[slice], cases: int) -> None:
+        self.rows, self.values = rows, np.ones((rows[-1].stop, cases))
+        self.log_scale: Array | float = 0.0
+        self.lossy: dict[int, Scaled] = {}
+
+    def set_logs(self, factor: int, logs: Array, orders: Any = 0) -> None:
+        """A factor `exp(logs) * ε**orders`, with the cases last."""
+        own, log_units = by_case(logs, orders)
+        self.values[self.rows[factor]] = own.values.reshape(-1, logs.shape[-1])
+        self.log_scale = self.log_scale + log_units
+        if own.whole:
+            self.lossy[factor] = own
+
+
+class CaseSums(NamedTuple):
     log_totals: Array
     """For each case; minus infinity if its product is zero everywhere."""
-    joints: dict[int, Array]
-    """By varying factor, each case's marginal over its axes, with the cases last."""
-    gradients: dict[int, Array]
-    """By fixed factor, the gradient of Σ weight · log total."""
+    joints: Array
+    """The posteriors of the first varying factors, laid out as in a `Block`."""
+    gradients: list[Array]
+    """Of Σ weight · log total, by each of the arrangement's factors."""
 
 
 class Batch:
-    """The sum of a graph's factors times some that vary from case to case."""
+    """The sum of a graph's factors times some that vary from case to case, and are at most 1."""
 
     def __init__(
-        self, graph: FactorGraph, varying: Sequence[Axes], budget: Budget, is_final: bool = False
-    ) -> None:
-        """With `is_final` the fixed factors keep their values and get no gradients."""
-        self.arrangement = arrange(graph, list(varying), budget)
-        fixed, sizes, order, _ = self.arrangement
-        if graph.scaled:
-            raise OverBudgetError(math.inf, 0, budget)
-        scopes = [*(axes for axes, _ in fixed), *varying]
-        pads = padding(scopes, sizes)
-        scopes += [axes for axes, _ in pads]
-        order = search(scopes, sizes, order, budget, _SEARCH_AS_IF)
-        self._first, self._count, case = len(fixed), len(varying), len(sizes)
-        self._pads = [values for _, values in pads]
-        self._scopes = [
-            (*axes, case) if 0 <= n - self._first < self._count else axes
-            for n, axes in enumerate(scopes)
-        ]
-        self._scopes.append((case,))  # so that the root has the cases' axis, whatever varies
-        trial = make_plan(
-            self._scopes,
-            [*sizes, 64],
-            Order(order.axes, 64 * order.work),
-            Budget(math.inf, 64 * budget.work),
-            thorough=True,
-        )
-        volume = (
-            sum(entries(scope, trial.sizes) for scope in trial.tree.scopes if case in scope) / 64
-        )
-        self.work = trial.work / 64
-        """For each case."""
-        if 24 * _NARROWEST * volume > budget.memory:
-            raise OverBudgetError(self.work, 24 * _NARROWEST * volume, budget)
-        self._tree, self._fixed = trial.tree, [values for _, values in fixed]
-        self._steps: dict[object, list[Step]] = {}
-        self._sparse: list[SparseStep] = []
-        self.log_scale = graph.log_scale
-        dense_most = budget.memory / 24 / volume
-        is_small = len(varying) <= _SPARSE_FINDINGS
-        if is_final and is_small and _SPARSE_WORK[0] * len(scopes) < self.work < _SPARSE_WORK[1]:
-            inputs = [*self._fixed, *[None] * len(varying), *self._pads, None]
-            # Not the polished tree: what suits matrix products hides which entries are equal.
-            steps = sparse_steps(
-                grow(self._scopes, order.axes, trial.sizes), [*scopes, ()], inputs, sizes
-            )
-            if _SPARSE_GAIN * (cost := sum(step.cost for step in steps)) < self.work:
-                self._sparse, self.work, volume = steps, cost, cost / 5
-        # Wide enough to hide Python's cost for each step, and narrow enough to stay in cache.
-        wanted = max(_CACHE_ENTRIES / volume, 8 * STEP_COST * len(scopes) / self.work)
-        self.width = int(np.clip(min(wanted, dense_most), _NARROWEST, _WIDEST)) // 16 * 16
-        self._sizes = [*sizes, self.width]
-
-    def replace_values(self, graph: FactorGraph) -> None:
-        """Take the values of a graph that differs from the planned one in nothing else."""
-        self._fixed[: len(graph.factors)] = [values for _, values in graph.factors]
-        for chain, places in zip(graph.chains, self.arrangement.places):
-            for place, values in zip(places, (chain.start, *(link.values for link in chain.links))):
-                self._fixed[place] = values
-
-    def run(
         self,
-        varying: Sequence[Tensor],
-        count: int,
-        joints: Collection[int] = (),
-        gradients: Collection[int] = (),
-        weights: Array | None = None,
-    ) -> Sums:
-        """At most `width` cases. Each factor has them as its last dimension, and is at most 1.
+        graph: FactorGraph,
+        varying: Sequence[Axes],
+        budget: Budget,
+        joints: int = 0,
+        has_gradients: bool = False,
+        cases: float = math.inf,
+    ) -> None:
+        """It gives the joints of so many varying factors, for about so many cases.
 
-        A factor whose entries have orders comes as a `Wide`.
+        With `has_gradients` the graph's values may change, and a probability may underflow to 0.
         """
-        # Always a full block, so that a case's last digits do not depend on its neighbours.
-        fill = np.arange(self.width) % count
-        varying = [each if count == self.width else each[..., fill] for each in varying]
-        seeds = np.zeros(self.width)
-        seeds[:count] = 1 if weights is None else weights
-        has_orders = any(isinstance(each, Wide) for each in varying)
-        if self._sparse and not has_orders and (sums := self._run_sparse(varying, count, joints)):
-            return sums
-        inputs = [*self._fixed, *varying, *self._pads, ones((0,), [self.width]).values]
-        wanted = frozenset([*gradients, *(self._first + number for number in joints)])
-        # If the total would underflow with all states alike, plain floats are not worth a try.
-        many = len(varying) > _SPARSE_FINDINGS and not has_orders
-        guess = sum(math.log(each.mean() or 1) for each in varying) if many else 0
-        for wide in (False, True)[has_orders or guess < 2 * math.log(SAFE_TOTAL) :]:
-            if (wanted, wide) not in self._steps:
-                self._steps[wanted, wide] = make_steps(
-                    self._tree, self._scopes, self._sizes, (), wanted, wide, cases_last=True
-                )
-            passes = Passes(
-                self._steps[wanted, wide],
-                (0,),
-                list(map(_as_wide, inputs)) if wide else list(inputs),
-            )
-            total = passes.forward(keep=bool(wanted))
-            if wide or total.min() >= SAFE_TOTAL or self._cannot_underflow(varying):
-                break
-        mantissa = total.mantissa if wide else total
-        with np.errstate(divide="ignore", invalid="ignore"):
-            log_totals = (
-                np.log(mantissa) + (total.exponent * math.log(2) if wide else 0) + self.log_scale
-            )
-            seed: Tensor = np.where(mantissa > 0, seeds / mantissa, 0)
-        if wide:
-            seed = Wide.of(seed, -total.exponent, None if total.order is None else -total.order)
-        found = passes.backward(seed)[0] if wanted else []
-
-        def times_gradient(node: int, values: Tensor) -> Array:
-            product = found[node] * (_as_wide(values) if wide else values)
-            return np.asarray(product.at_order(0).over(0) if wide else product)
-
-        return Sums(
-            log_totals[:count],
-            {n: times_gradient(self._first + n, varying[n])[..., :count] for n in joints},
-            {node: times_gradient(node, np.ones(())) for node in gradients},
+        others = [*varying, *(each.axes for each in graph.scaled)]
+        self.arrangement = fixed, sizes, order, _ = arrange(graph, others, budget)
+        # A factor without axes makes the root vary, whatever else does.
+        self._varying, self._budget = [*varying, ()], budget
+        self._fixed: list[Factor | Scaled] = [*fixed, *graph.scaled]
+        scopes = [*self._varying, *(each.axes for each in self._fixed)]
+        self._single = plan(scopes, sizes, order, budget, int(min(cases, _SEARCH_AS_IF)))
+        live = range(len(self._varying), len(self._varying) + len(fixed) * has_gradients)
+        self._wanted = Wanted((), range(joints), live, proves_zeros=not has_gradients)
+        ends = [0, *itertools.accumulate(entries(axes, sizes) for axes in scopes[: live.stop])]
+        rows = list(itertools.starmap(slice, itertools.pairwise(ends)))
+        self.rows, self._joint_rows, self._live_rows = (
+            rows[: live.start],
+            ends[joints],
+            rows[live.start :],
         )
+        self._log_scale, self.work = graph.log_scale, self._single.work
+        """For each case."""
+        self._interpreter, self._log_unit = (
+            self._flattened() if cases > 1 and not graph.scaled else (None, 0.0)
+        )
+        volume = sum(entries(scope, sizes) for scope in self._single.tree.scopes)
+        # Wide enough to hide Python's cost for each step, and narrow enough to stay in cache.
+        wanted = max(_CACHE_ENTRIES / volume, 8 * STEP_COST * len(scopes) / max(self.work, 1))
+        self._dense_width = self.width = _width(min(wanted, budget.memory / 200 / volume), cases)
+        """The most cases in a block."""
+        if self._interpreter:
+            self.work = self._interpreter.tape.terms / _TERMS_AN_ENTRY
+            self.width = _width(min(budget.memory / 100, 8 * _CACHE_ENTRIES) / ends[-1], cases)
 
-    def _run_sparse(
-        self, varying: Sequence[Array], count: int, joints: Collection[int]
-    ) -> Sums | None:
-        """None if a total is so small that only the dense steps can be trusted with it."""
-        tensors: list[Tensor] = [None] * len(self._tree.scopes)
-        tensors[self._first : self._first + self._count] = [
-            each.reshape(-1, self.width) for each in varying
+    def _flattened(self) -> tuple[Interpreter | None, float]:
+        scopes, sizes, order, *_ = self._single
+        most = _TAPE_WORK[0] + _TAPE_WORK[1] * len(scopes)
+        if order.work < min(most, self._budget.memory / _TAPE_BYTES):
+            _, joints, live, _ = self._wanted
+            given = [
+                *self._fixed,
+                *(ones(a, sizes) for a in scopes[len(self._varying) + len(self._fixed) :]),
+            ]
+            values: list[Array | None] = [None] * (len(self._varying) + len(live))
+            values += [each.values for each in given[len(live) :]]
+            # Not the polished tree: what suits matrix products hides which entries are equal.
+            tree = grow(scopes, order.axes, sizes)
+            with suppress(FloatingPointError):
+                tape, log_unit = make_tape(tree, scopes, sizes, values, list(joints), list(live))
+                if tape.terms < _TERMS_AN_ENTRY * (self.work + STEP_COST * len(scopes) / LANES):
+                    return Interpreter(tape), log_unit
+        return None, 0.0
+
+    @cached_property
+    def _dense(self) -> Runner:
+        single, case = self._single, len(self._single.sizes)
+        scopes = [*((*axes, case) for axes in self._varying), *(each.axes for each in self._fixed)]
+        budget = self._budget._replace(work=self._budget.work * self._dense_width)
+        program = over_cases(single, scopes, [*single.sizes, self._dense_width], budget)
+        return Runner(program, budget, self._wanted)
+
+    def bind(self, graph: FactorGraph) -> None:
+        """Take the values of a graph that differs from the planned one in nothing else."""
+        values = {node: each.values for node, each in enumerate(graph.factors)}
+        for chain, places in zip(graph.chains, self.arrangement.places):
+            values.update(zip(places, (chain.start, *(link.values for link in chain.links))))
+        for node, own in values.items():
+            self._fixed[node] = Factor(self._fixed[node].axes, own)
+
+    def block(self, cases: int) -> Block:
+        return Block(self.rows, cases)
+
+    def run(self, block: Block, weights: Array | None = None) -> CaseSums:
+        """In doubles, and again for the cases in which underflow could have mattered."""
+        sums, is_safe, has_underflowed = self._in_doubles(block, weights)
+        is_doubted = ~is_safe
+        if has_underflowed:
+            is_doubted |= sums.log_totals == -np.inf
+            if self._wanted.proves_zeros:
+                is_doubted |= ((sums.joints == 0) & (block.values[: self._joint_rows] > 0)).any(0)
+        if is_doubted.any():
+            if sums.gradients:
+                weights = np.ones(len(is_safe)) if weights is None else weights
+                sums = sums._replace(
+                    gradients=self._in_doubles(block, weights * ~is_doubted)[0].gradients
+                )
+            doubted = np.flatnonzero(is_doubted)
+            for cases in np.split(
+                doubted, range(self._dense_width, len(doubted), self._dense_width)
+            ):
+                again = self._run_dense(block, weights, cases, is_extended=True)[0]
+                # A case keeps its first digits if they were right, whatever its neighbours did.
+                differs = ~is_safe[cases] | (sums.log_totals[cases] == -np.inf)
+                differs |= ((again.joints > 0) != (sums.joints[:, cases] > 0)).any(0)
+                sums.log_totals[cases[differs]] = again.log_totals[differs]
+                sums.joints[:, cases[differs]] = again.joints[:, differs]
+                sums.gradients[:] = map(np.add, sums.gradients, again.gradients)
+        return CaseSums(sums.log_totals + (self._log_scale + block.log_scale), *sums[1:])
+
+    def _in_doubles(self, block: Block, weights: Array | None) -> tuple[CaseSums, Any, bool]:
+        """Also for each case whether its digits are safe, and whether anything underflowed."""
+        cases = block.values.shape[1]
+        if not self._interpreter:
+            return self._run_dense(block, weights, np.arange(cases), is_extended=False)
+        inputs, live = (
+            np.empty((self._interpreter.tape.inputs, cases)),
+            self._fixed[: len(self._live_rows)],
+        )
+        inputs[: len(block.values)], inputs[-1] = block.values, 1 if weights is None else weights
+        if live:
+            inputs[len(block.values) : -1] = np.concatenate([np.ravel(f.values) for f in live])[
+                :, None
+            ]
+        with UnderflowWatch() as watch:
+            outputs = self._interpreter.run(inputs)
+            watch.poll()
+            stop = self._joint_rows + len(inputs) - 1 - len(block.values)
+            log_totals = np.log(outputs[stop:-1]).sum(0) + self._log_unit
+        gradients = []
+        if live:
+            flat = np.append(block.values[:, 0], outputs[self._joint_rows : stop].sum(1))
+            gradients = [
+                flat[rows].reshape(np.shape(f.values)) for rows, f in zip(self._live_rows, live)
+            ]
+        sums = CaseSums(log_totals, outputs[: self._joint_rows], gradients)
+        return sums, outputs[-1] < 1 / SAFE_TOTAL, watch.has_seen or bool(block.lossy)
+
+    def _run_dense(
+        self, block: Block, weights: Array | None, cases: Any, is_extended: bool
+    ) -> tuple[CaseSums, Any, bool]:
+        # Always a full block, so that a case's last digits do not depend on its neighbours.
+        filled, count = np.resize(cases, self._dense_width), len(cases)
+        seeds: Any = (np.arange(len(filled)) < count) * (
+            1.0 if weights is None else weights[filled]
+        )
+        values, sizes = block.values.take(filled, 1), self._single.sizes
+        inputs: list[Factor | Scaled] = [
+            Factor(axes, values[rows].reshape(*(sizes[axis] for axis in axes), -1))
+            for axes, rows in zip(self._varying, self.rows)
         ]
-        tensors[self._tree.inputs - 1] = np.ones((1, self.width))
-        for step in self._sparse:
-            step.forward(tensors)
-        total = tensors[-1][0]
-        if total.min() < SAFE_TOTAL and not self._cannot_underflow(varying):
-            return None
-        gradients: list[Tensor] = [None] * len(tensors)
-        with np.errstate(divide="ignore"):
-            log_totals, gradients[-1] = (
-                np.log(total) + self.log_scale,
-                np.where(total > 0, 1 / total, 0)[None],
-            )
-        for step in reversed(self._sparse) if joints else ():
-            step.backward(tensors, gradients, None)
-            tensors[step.node] = gradients[step.node] = None
-        found = {
-            n: (gradients[self._first + n].reshape(varying[n].shape) * varying[n])[..., :count]
-            for n in joints
-        }
-        return Sums(log_totals[:count], found, {})
-
-    def _cannot_underflow(self, varying: Sequence[Array]) -> bool:
-        least = (float(each.min(initial=1, where=each > 0)) for each in (*self._fixed, *varying))
-        return sum(map(math.log, least)) > -650
+        for node, each in block.lossy.items():
+            assert each.whole
+            whole = each.whole[0][..., filled], each.whole[1][..., filled]
+            orders = None if each.orders is None else each.orders[..., filled]
+            inputs[node] = Scaled(*inputs[node][:2], 0.0, whole, orders)
+        sums = self._dense.run([*inputs, *self._fixed], is_extended, seeds)
+        joints = np.empty((self._joint_rows, count))
+        for rows, joint in zip(self.rows, sums.joints.values()):
+            own = joint.reshape(-1, len(filled))[:, :count]
+            joints[rows] = own / np.maximum(own.sum(0), 1e-300)
+        found = CaseSums(sums.log_total[:count], joints, list(sums.gradients.values()))
+        return found, sums.total[:count] >= SAFE_TOTAL, sums.has_underflowed
 
 
-def _as_wide(tensor: Tensor) -> Wide:
-    return tensor if isinstance(tensor, Wide) else Wide.of(tensor)
+def _width(wanted: float, cases: float) -> int:
+    return int(min(np.clip(wanted, LANES, _WIDEST) // LANES * LANES, cases))

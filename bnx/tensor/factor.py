@@ -1,7 +1,5 @@
 """Factors, chains of factors, and the graph that collects them."""
 
-import itertools
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -30,13 +28,6 @@ def ones(axes: Axes, sizes: Sequence[int]) -> Factor:
     # A view, so that a joint too large to plan costs nothing before it is refused.
     shape = [sizes[axis] for axis in axes]
     return Factor(axes, np.ndarray(shape, buffer=_ONE, strides=[0] * len(axes)))
-
-
-def padding(scopes: Sequence[Axes], sizes: Sequence[int]) -> list[Factor]:
-    """Factors of ones to add, since a step takes two operands and sums only what both have."""
-    holders = Counter(itertools.chain.from_iterable(scopes))
-    added = [ones((axis,), sizes) for axis, count in holders.items() if count == 1]
-    return added + [ones((), sizes)] * (2 - len(scopes) - len(added))
 
 
 class Scaled(NamedTuple):
@@ -87,6 +78,22 @@ def _with_orders(axes: Axes, values: Array, logs: Array, orders: Any) -> Scaled:
     return Scaled(axes, plain, top, (values, logs - top), orders)
 
 
+def by_case(logs: Array, orders: Any) -> tuple[Scaled, Array]:
+    """`exp(logs) * ε**orders` with the cases last, each in its own unit; and the units' logarithms."""
+    states, present = tuple(range(logs.ndim - 1)), logs > -np.inf
+    orders = (
+        np.where(present, orders - lowest_order(orders, present, states), 0)
+        if np.ndim(orders)
+        else 0
+    )
+    units = np.maximum(np.where(orders == 0, logs, -np.inf).max(states), -1e300)
+    logs = np.nan_to_num(logs - units, nan=-np.inf, neginf=-np.inf)
+    kept = (logs >= _LEAST_PLAIN) & (orders == 0)
+    plain = np.exp(logs, where=kept, out=np.zeros(logs.shape))
+    whole = (np.ones(logs.shape), logs) if (present & ~kept).any() else None
+    return Scaled((), plain, 0.0, whole, orders if np.ndim(orders) else None), units
+
+
 class Chain(NamedTuple):
     """A running state that passes through every link, in whatever order is cheapest.
 
@@ -103,7 +110,7 @@ class FactorGraph:
     """A product of factors under construction.
 
     The factors must behave as conditional probabilities and likelihoods do: no partial sum of
-    their product is much above 1. That bound lets a sweep tell when underflow could matter.
+    their product is much above 1. That bound lets the runner tell when underflow could matter.
     """
 
     def __init__(self, sizes: Iterable[int], fixed: dict[int, int], merge: bool = True) -> None:

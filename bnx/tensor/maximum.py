@@ -1,17 +1,28 @@
-"""The largest entry of a sum-product over some axes, and where it is."""
+"""The largest entry of a sum-product over some axes, and where it is.
+
+Every sum must come before every maximum, which for a gate with many causes takes their whole table.
+In any other order the result is an upper bound, so that order serves a branch and bound search
+(Park and Darwiche 2003).
+"""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnx.tensor.chain import arrange
-from bnx.tensor.factor import Array, Axes, FactorGraph
-from bnx.tensor.order import Order, constrained, interaction_graph
-from bnx.tensor.plan import Budget, OverBudgetError, search
+from bnx.tensor.factor import Array, Axes, FactorGraph, ones
+from bnx.tensor.order import constrained, interaction_graph
+from bnx.tensor.plan import STEP_COST, Budget, OverBudgetError, Program, Window, plan
+from bnx.tensor.runner import Passes, sliced
+from bnx.tensor.step import Tensor
 
 _TIE = 1e-11  # in logarithms: what is this close to the best is as good
+_SEARCH_SHARE = 0.05  # of the budget, or of the work that a search may spare
+_PASSES = 8  # forward passes that one branch costs
+_ALL = slice(None)
 
 
 class Maximum(NamedTuple):
@@ -19,51 +30,151 @@ class Maximum(NamedTuple):
     states: dict[int, int]
 
 
+@np.errstate(divide="ignore")
 def maximise(graph: FactorGraph, chosen: Sequence[int], budget: Budget) -> Maximum:
     """Sum out all other axes, then take the maximum. A tie goes to the earlier state."""
     factors, sizes, order, _ = arrange(graph, [each.axes for each in graph.scaled], budget)
-    with np.errstate(divide="ignore"):
-        tables = [(axes, np.log(values)) for axes, values in factors]
-        tables += [(f.axes, np.log(f.whole[0]) + f.whole[1]) for f in graph.scaled if f.whole]
-    scopes, last = [axes for axes, _ in tables], set(chosen)
-    if all(last.issuperset(axes) for axes in scopes):
-        order = search(scopes, sizes, order, budget)
-    else:
-        order = constrained(interaction_graph(scopes), order.axes, last, sizes)
-    _afford(order, budget)
-    place = {axis: at for at, axis in enumerate(order.axes)}
-    buckets: list[list[tuple[Axes, Array]]] = [[] for _ in range(len(place) + 1)]
+    tables = [(axes, np.log(values)) for axes, values in factors]
+    tables += [(f.axes, np.log(f.whole[0]) + f.whole[1]) for f in graph.scaled if f.whole]
+    last = set(chosen)
+    has_sums = not all(last.issuperset(axes) for axes, _ in tables)
+    # With a factor of its own, an axis is not eliminated before its turn.
+    tables += [((axis,), np.zeros(sizes[axis])) for axis in chosen if has_sums]
+    scopes = [tuple(sorted(axes)) for axes, _ in tables]
+    logs = [np.transpose(values, np.argsort(axes)) for axes, values in tables]
+    best, runs = None, int(not has_sums)
+    if has_sums:
+        loose, order = order, constrained(interaction_graph(scopes), order.axes, last, sizes)
+        allowance = _SEARCH_SHARE * min(order.work, budget.work)
+        if allowance > _PASSES * STEP_COST * len(scopes):
+            with suppress(OverBudgetError):
+                program = plan(scopes, sizes, loose, budget, 1, last)
+                best = _Search(program, logs, last).branch_and_bound(allowance)
+    if best is None:
+        program = plan(scopes, sizes, order, budget, runs, last)
+        search = _Search(program, logs, last)
+        best = max(map(search.decoded, program.windows()), key=lambda each: each.log_value)
+    return Maximum(best.log_value + graph.log_scale, best.states)
 
-    def file(axes: Axes, logs: Array) -> None:
-        ranks = sorted(range(len(axes)), key=lambda at: place[axes[at]])
-        buckets[place[axes[ranks[0]]] if axes else -1].append(
-            (tuple(axes[at] for at in ranks), logs.transpose(ranks))
+
+class _Search:
+    def __init__(self, program: Program, logs: list[Array], chosen: Collection[int]) -> None:
+        self._program = program
+        self._logs = logs + [0 * ones(a, program.sizes).values for a in program.scopes[len(logs) :]]
+        scopes, self._steps = program.tree.scopes, list[_LogStep]()
+        self._has_maximum: set[int] = set()
+        for node, pair in enumerate(program.tree.pairs, len(self._logs)):
+            axes = [tuple(sorted(scopes[each])) for each in (*pair, node)]
+            self._steps.append(step := _LogStep(node, pair, axes, chosen, self._has_maximum))
+            if step.maximised or not self._has_maximum.isdisjoint(pair):
+                self._has_maximum.add(node)
+
+    def _run(self, window: Window, decodes: bool | None) -> tuple[float, dict[int, Any]]:
+        """The root, and unless `decodes` is None what the backward pass finds."""
+        inputs = sliced(self._logs, self._program.scopes, window)
+        passes = Passes(self._steps, self._program.breaks, inputs)
+        value = float(passes.forward(keep=decodes is not None))
+        for step in self._steps:
+            step.decodes = bool(decodes)
+        return value, {} if decodes is None else passes.backward(np.zeros(()))[1]
+
+    def decoded(self, window: Window) -> Maximum:
+        """Both are exact if every sum comes first; otherwise a bound and a guess."""
+        value, found = self._run(window, decodes=True)
+        starts = {axis: own.start for axis, own in window.items()}
+        return Maximum(
+            value, {axis: own.start + starts.get(axis, 0) for axis, own in found.items()}
         )
 
-    for table in tables:
-        file(*table)
-    for axis, bucket in zip(order.axes, buckets):
-        clique = sorted({other for axes, _ in bucket for other in axes}, key=place.__getitem__)
-        total = np.zeros(())
-        for axes, logs in sorted(bucket, key=lambda table: table[1].size):
-            total = total + logs.reshape([sizes[other] if other in axes else 1 for other in clique])
-        file(
-            tuple(clique[1:]),
-            np.asarray((np.maximum if axis in last else np.logaddexp).reduce(total, 0)),
-        )
-        if axis not in last:
-            bucket.clear()
-    states: dict[int, int] = {}
-    for axis, bucket in zip(reversed(order.axes), reversed(buckets[:-1])):
-        if axis in last:
-            scores = np.sum(
-                [logs.T[tuple(states[a] for a in axes[:0:-1])] for axes, logs in bucket], 0
-            )
-            states[axis] = int((scores >= scores.max() - _TIE).argmax())
-    return Maximum(graph.log_scale + math.fsum(float(logs) for _, logs in buckets[-1]), states)
+    def branch_and_bound(self, allowance: float) -> Maximum | None:
+        """None if it takes more work than that."""
+        best, cost = Maximum(-math.inf, {}), self._program.work + STEP_COST * len(self._steps)
+        pending = [(math.inf, window) for window in self._program.windows()]
+        while pending:
+            bound, window = pending.pop()
+            if bound <= best.log_value + _TIE:
+                continue
+            if (allowance := allowance - _PASSES * cost) < 0:
+                return None
+            bound, states = self.decoded(window)
+            value, _ = self._run({axis: _only(state) for axis, state in states.items()}, None)
+            best = Maximum(value, states) if value > best.log_value + _TIE else best
+            if bound > best.log_value + _TIE:
+                pending += _branches(window, self._run(window, False)[1], best.log_value + _TIE)
+        return best
 
 
-def _afford(order: Order, budget: Budget) -> None:
-    # A maximum cannot be a matrix product, so every clique is built, and cannot be sliced cheaply.
-    if 5 * order.work > budget.work or 8 * order.work > budget.memory:
-        raise OverBudgetError(5 * order.work, 8 * order.work, budget)
+def _only(state: int) -> slice:
+    return slice(state, state + 1)
+
+
+def _branches(window: Window, bounds: dict[int, Array], least: float) -> list[tuple[float, Window]]:
+    """Parts of the window that hold all that may pass `least`, with bounds; the best last."""
+    window, open_states = dict(window), {}
+    for axis, own in bounds.items():
+        start = window[axis].start if axis in window else 0
+        kept = sorted((bound, start + at) for at, bound in enumerate(own.tolist()) if bound > least)
+        if not kept:
+            return []
+        if len(kept) == 1:
+            window[axis] = _only(kept[0][1])
+        else:
+            open_states[axis] = kept
+    if not open_states:
+        return [(math.inf, window)]
+    axis = min(open_states, key=lambda axis: open_states[axis][-1][0] - open_states[axis][-2][0])
+    return [(bound, window | {axis: _only(state)}) for bound, state in open_states[axis]]
+
+
+class _LogStep:
+    """A step on logarithms with sorted axes, which sums what it can and then takes maxima.
+
+    Its backward pass gives, for each axis that it maximises, a bound for each state; or if it
+    `decodes`, the best state given those chosen above, as a slice.
+    """
+
+    decodes = False
+
+    def __init__(
+        self,
+        node: int,
+        pair: tuple[int, int],
+        axes: Sequence[Axes],
+        chosen: Collection[int],
+        wanted: Collection[int],
+    ) -> None:
+        self.node, (self.left, self.right), self._chosen, self._wanted = node, pair, chosen, wanted
+        self._axes, self._clique = axes, tuple(sorted({*axes[0], *axes[1]}))
+        self.maximised = tuple([a for a in self._clique if a in chosen and a not in axes[2]])
+        self._spreads = [tuple([_ALL if a in own else None for a in self._clique]) for own in axes]
+
+    def _eliminate(self, logs: Array, kept: Axes) -> Array:
+        gone = [at for at, axis in enumerate(self._clique) if axis not in kept]
+        for at in gone:
+            if self._clique[at] not in self._chosen:
+                logs = np.logaddexp.reduce(logs, at, keepdims=True)
+        return np.asarray(logs.max(tuple(gone)) if gone else logs)
+
+    def forward(self, tensors: list[Tensor]) -> None:
+        x, y = tensors[self.left][self._spreads[0]], tensors[self.right][self._spreads[1]]
+        tensors[self.node] = self._eliminate(x + y, self._axes[2])
+
+    def backward(
+        self, tensors: list[Tensor], gradients: list[Tensor], marginals: dict[int, Tensor]
+    ) -> None:
+        def operands() -> list[Array]:
+            both = [tensors[self.left], tensors[self.right]]
+            both = sliced(both, self._axes, marginals) if self.decodes else both
+            return [each[spread] for each, spread in zip(both, self._spreads)]
+
+        gradient, (x, y) = gradients[self.node][self._spreads[2]], operands()
+        if self.maximised and self.decodes:
+            scores = self._eliminate(gradient + x + y, self.maximised)
+            states = np.unravel_index((scores >= scores.max() - _TIE).argmax(), scores.shape)
+            marginals.update(zip(self.maximised, map(_only, map(int, states))))
+            x, y = operands()
+        elif self.maximised:
+            marginals.update({a: self._eliminate(gradient + x + y, (a,)) for a in self.maximised})
+        for node, axes, other in zip((self.left, self.right), self._axes, (y, x)):
+            if node in self._wanted:
+                gradients[node] = self._eliminate(gradient + other, axes)

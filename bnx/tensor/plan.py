@@ -1,8 +1,9 @@
-"""A plan is data made from shapes alone: a tree, and how to run it within a memory budget."""
+"""A program is data made from shapes alone: a tree, and how to run it within a budget."""
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from bnx.errors import LimitError
@@ -18,6 +19,7 @@ _MAX_ATTEMPTS = 200
 _MAX_EFFORT = 60_000  # axes over all attempts: a few seconds, so that a refusal is quick
 _MAX_CORE = 20_000  # min-fill's bit sets grow with the square of this
 _ENTRY_BYTES = 8
+_MAXIMUM_COST = 5  # of an entry of a clique, in logarithms
 
 
 class Budget(NamedTuple):
@@ -28,34 +30,51 @@ class Budget(NamedTuple):
 
 
 class OverBudgetError(LimitError):
-    """No plan was found that fits the budget."""
+    """No program was found that fits the budget."""
 
     def __init__(self, work: float, memory: float, budget: Budget) -> None:
         super().__init__(work, memory, budget)
         self.work, self.memory, self.budget = work, memory, budget
 
 
-class Plan(NamedTuple):
-    tree: Tree
+Window = dict[int, slice]
+"""For some axes, the states that one run takes."""
+
+
+class Program(NamedTuple):
+    scopes: Sequence[Axes]
+    """Of the inputs: those that were asked for, and then factors of ones."""
     sizes: Sequence[int]
+    order: Order
+    tree: Tree
+    work: float
+    memory: float
     widths: dict[int, int]
     """The sliced axes, each with the number of its states that one run takes."""
     breaks: Sequence[int]
     """The steps that start a segment. All segments but the last are computed twice."""
-    work: float
-    memory: float
-    runs: int = 1
+
+    @property
+    def runs(self) -> int:
+        return math.prod(math.ceil(self.sizes[axis] / width) for axis, width in self.widths.items())
+
+    def windows(self) -> Iterator[Window]:
+        slices = (
+            [slice(at, at + width) for at in range(0, self.sizes[axis], width)]
+            for axis, width in self.widths.items()
+        )
+        return (dict(zip(self.widths, each)) for each in itertools.product(*slices))
 
 
 def quick_order(scopes: Sequence[Axes], sizes: Sequence[int], ceiling: float = math.inf) -> Order:
     return min_degree(interaction_graph(scopes), sizes, ceiling)
 
 
-def search(
+def _search(
     scopes: Sequence[Axes], sizes: Sequence[int], best: Order, budget: Budget, runs: int = 1
 ) -> Order:
     """Improve on `best`, with effort in proportion to its work. Counts tries, never seconds."""
-    if runs * best.work < 8 * STEP_COST * len(scopes):
+    if not runs or runs * best.work < 8 * STEP_COST * len(scopes):
         return best
     core = interaction_graph(scopes)
     start = strip_simplicial(core, sizes)
@@ -74,56 +93,75 @@ def search(
     return best
 
 
-def make_plan(
+def plan(
     scopes: Sequence[Axes],
     sizes: Sequence[int],
     order: Order,
     budget: Budget,
-    thorough: bool = False,
-) -> Plan:
-    """Plan the sum over the axes in `order`, or raise `OverBudgetError`."""
-    if order.work > 1e18:
-        raise OverBudgetError(order.work, order.work * _ENTRY_BYTES, budget)
-    tree = grow(scopes, order.axes, sizes)
-    if order.work < 3 * STEP_COST * len(scopes) and not thorough:
-        # No tensor is larger than a clique, so a plan this small needs no closer look.
-        memory = 4 * _ENTRY_BYTES * order.work
-        if memory <= budget.memory and order.work <= budget.work:
-            return Plan(tree, sizes, {}, (0,), order.work, memory)
-    return fit(polish(tree, sizes, 0 if thorough else 2 * STEP_COST), sizes, budget)
+    runs: int = 1,
+    maximised: Collection[int] = (),
+) -> Program:
+    """Eliminate the axes in `order`, or raise `OverBudgetError`. Any other axis stays in the root.
+
+    A better order is sought with the effort that so many `runs` repay; 0 keeps the order as it is.
+    """
+    # A step takes two operands, and eliminates only what both have.
+    holders = Counter(itertools.chain.from_iterable(scopes))
+    scopes = [*scopes, *((axis,) for axis, count in holders.items() if count == 1)]
+    scopes += [()] * (2 - len(scopes))
+    order = _search(scopes, sizes, order, budget, runs)
+    work, memory = order.work * (_MAXIMUM_COST if maximised else 1), 4 * _ENTRY_BYTES * order.work
+    if work > (budget.work if maximised else 1e18):
+        raise OverBudgetError(work, memory, budget)
+    program = Program(scopes, sizes, order, grow(scopes, order.axes, sizes), work, memory, {}, (0,))
+    # No tensor is larger than a clique, so a program this small needs no closer look.
+    if work < min(3 * STEP_COST * len(scopes), budget.work) and memory <= budget.memory:
+        return program
+    if not maximised:  # a rotation could move a maximum inside a sum
+        program = program._replace(tree=polish(program.tree, sizes, 2 * STEP_COST))
+    return fit(program, budget, maximised)
 
 
-def fit(tree: Tree, sizes: Sequence[int], budget: Budget) -> Plan:
-    """Recompute segments, then halve axes, until the tree runs within the budget."""
-    widths: dict[int, int] = {}
-    shape = list(sizes)
-    whole_memory = 0.0
+def over_cases(
+    single: Program, scopes: Sequence[Axes], sizes: Sequence[int], budget: Budget
+) -> Program:
+    """In the same order, for inputs of which some have one more axis: the last, of cases."""
+    order = Order(single.order.axes, single.order.work * sizes[-1])
+    return plan(scopes, sizes, order, budget, runs=0)
+
+
+def fit(program: Program, budget: Budget, maximised: Collection[int] = ()) -> Program:
+    """Recompute segments, then halve axes, until the program runs within the budget."""
+    tree, shape, whole_memory = program.tree, list(program.sizes), 0.0
+    program = program._replace(widths={})
+    # A maximum is no matrix product, so it builds each clique. Only its own axes can be sliced.
+    cliques = [tree.scopes[a] | tree.scopes[b] for a, b in tree.pairs] if maximised else []
+    sliceable = set(maximised or program.order.axes)
     while True:
         volume = [entries(scope, shape) for scope in tree.scopes]
-        breaks, memory = _segments(tree, volume, budget.memory)
-        whole_memory = whole_memory or memory
-        runs = math.prod(math.ceil(sizes[axis] / width) for axis, width in widths.items())
-        work = runs * cost(tree, shape) + (runs - 1) * STEP_COST * len(tree.pairs)
-        if work > budget.work:
-            raise OverBudgetError(work, whole_memory, budget)
-        if memory <= budget.memory:
-            return Plan(tree, sizes, widths, breaks, work, memory, runs)
+        built = [entries(clique, shape) for clique in cliques]
+        breaks, memory = _segments(tree, volume, max(built, default=0), budget.memory)
+        whole_memory, runs = whole_memory or memory, program.runs
+        once = _MAXIMUM_COST * sum(built) or cost(tree, shape)
+        work = runs * once + (runs - 1) * STEP_COST * len(tree.pairs)
+        if work <= budget.work and memory <= budget.memory:
+            return program._replace(breaks=breaks, work=work, memory=memory)
         load: Counter[int] = Counter()
         for node in range(tree.inputs, len(volume)):
-            for axis in tree.scopes[node]:
+            for axis in tree.scopes[node] & sliceable:
                 if shape[axis] > 1:
                     load[axis] += volume[node] ** 2
-        if not load:
+        if work > budget.work or not load:
             raise OverBudgetError(work, whole_memory, budget)
         axis = max(load, key=load.__getitem__)
-        widths[axis] = shape[axis] = math.ceil(shape[axis] / 2)
+        program.widths[axis] = shape[axis] = math.ceil(shape[axis] / 2)
 
 
-def _segments(tree: Tree, volume: list[int], limit: float) -> tuple[list[int], float]:
+def _segments(tree: Tree, volume: list[int], clique: int, limit: float) -> tuple[list[int], float]:
     """Where to break the steps, and the peak bytes. The backward pass needs a segment whole."""
     made = volume[tree.inputs :]
     total, largest = sum(made), max(made, default=0)
-    working = 4 * largest  # a rearranged operand, a gradient and its two successors
+    working = 4 * max(largest, clique)  # a rearranged operand, a gradient and its two successors
     if _ENTRY_BYTES * (total + working) <= limit:
         return [0], _ENTRY_BYTES * (total + working)
     capacity = math.sqrt(total * largest)

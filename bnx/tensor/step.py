@@ -6,18 +6,30 @@ result into the gradients of its operands, and gives the marginal of each axis t
 
 import math
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from bnx.tensor.factor import Axes
-from bnx.tensor.tree import Tree, entries
+from bnx.tensor.plan import Program
+from bnx.tensor.tree import entries
 
-Tensor = Any  # an ndarray or a Wide
+Tensor = Any  # an ndarray or an ExtendedTensor
 
 _EINSUM_LIMIT = 600  # operations below which einsum's loop beats rearranging for BLAS
 _EINSUM_CASE_LIMIT = 64  # the same, for each case
 _MATRIX_FLOOR = 48  # operations for one matrix below which a BLAS call is mostly overhead
+
+
+class Step(Protocol):
+    node: int
+    left: int
+    right: int
+
+    def forward(self, tensors: list[Tensor]) -> None: ...
+    def backward(
+        self, tensors: list[Tensor], gradients: list[Tensor], marginals: dict[int, Tensor]
+    ) -> None: ...
 
 
 class EinsumStep:
@@ -140,35 +152,25 @@ class MatmulStep:
             gradients[self.right] = self.right_view.restore(self._times(x.mT, gradient), y_shape)
 
 
-Step = EinsumStep | MatmulStep
-
-
 def make_steps(
-    tree: Tree,
-    inputs: Sequence[Axes],
-    sizes: Sequence[int],
-    marginals: Collection[int],
-    gradients: Collection[int],
-    wide: bool,
-    cases_last: bool = False,
+    program: Program, marginals: Collection[int], gradients: Collection[int], is_extended: bool
 ) -> list[Step]:
-    """The tree's steps, set to yield those axes' marginals and those inputs' gradients.
-
-    With `cases_last`, the last axis is long and stays last in memory, which suits einsum's loops.
-    """
-    axes = list(inputs)
-    wanted = [node in gradients for node in range(len(inputs))]
+    """The program's steps, set to yield those axes' marginals and those inputs' gradients."""
+    tree, axes, sizes = program.tree, list(program.scopes), program.sizes
+    if program.widths:
+        sizes = [program.widths.get(*item) for item in enumerate(sizes)]
+    wanted = [node in gradients for node in range(len(axes))]
     steps: list[Step] = []
     size_of = sizes.__getitem__
-    limit = _EINSUM_CASE_LIMIT * sizes[-1] if cases_last else _EINSUM_LIMIT
-    for node, (left, right) in enumerate(tree.pairs, len(inputs)):
+    # An axis of cases is the last, and stays last in memory, which suits einsum's loops.
+    has_cases = bool(tree.scopes[-1])
+    limit = max(_EINSUM_LIMIT, _EINSUM_CASE_LIMIT * entries(tree.scopes[-1], sizes))
+    for node, (left, right) in enumerate(tree.pairs, len(axes)):
         scope = tree.scopes[node]
         summed = tree.scopes[left] - scope
-        out = tuple(scope)
-        step: Step
-        if cases_last:
-            out = tuple(sorted(scope))
-        if wide or len(out) > 12 or math.prod(map(size_of, (*out, *summed))) > limit:
+        out = tuple(sorted(scope) if has_cases else scope)
+        step: EinsumStep | MatmulStep
+        if is_extended or len(out) > 12 or math.prod(map(size_of, (*out, *summed))) > limit:
             if entries(axes[left], sizes) > entries(axes[right], sizes):
                 left, right = right, left
             step = MatmulStep(node, left, right, axes[left], axes[right], out, sizes)

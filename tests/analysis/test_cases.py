@@ -43,11 +43,10 @@ def same_as_single(network, cases, query=None, common=None, tolerance=1e-11):
             assert flat(answer) == pytest.approx(flat(single), abs=tolerance)
 
 
-@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("on_tape", [False, True])
 @pytest.mark.parametrize("seed", range(25))
-def test_many_discrete_cases_equal_single_answers(seed, sparse, monkeypatch):
-    monkeypatch.setattr("bnx.tensor.batch._SPARSE_WORK", (0, 1e9 * sparse))
-    monkeypatch.setattr("bnx.tensor.batch._SPARSE_GAIN", 0)
+def test_many_discrete_cases_equal_single_answers(seed, on_tape, monkeypatch):
+    monkeypatch.setattr("bnx.tensor.batch._TAPE_WORK", (1e9 * on_tape, 0))
     bnx.analysis.cases._prepared.cache_clear()
     forms = ("table", "noisy_or", "noisy_max", "when", "logistic", "cases")[: 1 + seed % 6]
     network = RandomNetwork(np.random.default_rng(seed), 10, forms, 4)

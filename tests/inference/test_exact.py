@@ -23,17 +23,22 @@ def agree_with_enumeration(network, **settings):
                     bnx.infer(network.model, evidence, query, **settings)
 
 
-@pytest.fixture(params=["as planned", "every optimisation", "wide arithmetic"])
+@pytest.fixture(params=["as planned", "every optimisation", "extended arithmetic"])
 def engine(request, monkeypatch):
     """Small networks would otherwise never reach the code that serves large ones."""
     if request.param == "every optimisation":
-        for name in ("plan.STEP_COST", "solve.STEP_COST", "chain._CHEAP", "step._EINSUM_LIMIT"):
+        for name in (
+            "plan.STEP_COST",
+            "contraction.STEP_COST",
+            "chain._CHEAP",
+            "step._EINSUM_LIMIT",
+        ):
             monkeypatch.setattr(f"bnx.tensor.{name}", 0)
         monkeypatch.setattr("bnx.tensor.plan._ATTEMPT_COST", 5)
         monkeypatch.setattr("bnx.model.expression.tensors._SMALL", 3)
         monkeypatch.setattr("bnx.model.forms.cases.SMALL_TABLE", 1)
-    elif request.param == "wide arithmetic":
-        monkeypatch.setattr("bnx.tensor.sweep.SAFE_TOTAL", math.inf)
+    elif request.param == "extended arithmetic":
+        monkeypatch.setattr("bnx.tensor.runner.SAFE_TOTAL", math.inf)
 
 
 @pytest.mark.usefixtures("engine")

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
+from bnx.tensor.contraction import Contraction
 from bnx.tensor.factor import FactorGraph, scaled
 from bnx.tensor.plan import Budget
-from bnx.tensor.solve import Contraction
 
 
 def spread(axes, array, count):

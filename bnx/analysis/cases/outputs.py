@@ -2,13 +2,13 @@
 
 import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnx.analysis.cases.together import Answers
 from bnx.inference.answer import LEVELS, level_key, statistic_key
+from bnx.inference.batch_query import Answers
 from bnx.inference.gaussian.normals import Mixtures
 from bnx.inference.problem import Problem
 from bnx.inference.rare import LARGEST, SMALLEST
@@ -72,18 +72,18 @@ class Outputs:
             *map(result.errors.__getitem__, self._error_keys),
         ]
 
-    def of_answers(self, answers: Answers) -> Array:
+    def of_answers(self, answers: Answers, places: Mapping[int, slice]) -> Array:
         """A row for each case. These answers are exact, so every error is 0."""
         rows: list[Array] = []
         for group in self.groups:
             if group.levels is None:
-                rows.append(answers.discrete[group.variable])
+                rows.append(answers.states[places[group.variable]])
             else:
                 own = answers.numeric[group.variable]
                 rows += [own.mean, own.sd, *own.quantiles(group.levels)]
         for event in self._events:
             if isinstance(event, Statement):
-                rows.append(np.minimum(event.weights @ answers.discrete[event.variable], 1))
+                rows.append(np.minimum(event.weights @ answers.states[places[event.variable]], 1))
             else:
                 rows.append(_probability(answers.numeric[event.variable], event.region))
         for name, measure, _ in self._statistics:

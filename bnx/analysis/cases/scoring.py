@@ -11,11 +11,11 @@ import numpy as np
 
 from bnx.analysis.cases.cells import Cells, Column
 from bnx.analysis.cases.outputs import Outputs
-from bnx.analysis.cases.together import Together
 from bnx.errors import BnxError, ImpossibleEvidenceError, LimitError
 from bnx.formats.table import Chunk
 from bnx.formats.table.rows import Rows
 from bnx.inference import Settings, methods, pose
+from bnx.inference.batch_query import BatchQuery
 from bnx.inference.problem import UnsuitedError
 from bnx.inference.statistics import left_out
 from bnx.model.evidence import settled
@@ -73,7 +73,7 @@ class Scorer:
         columns = range(len(task.model.sizes)) if task.columns is None else task.columns
         self._discrete = [variable for variable in columns if task.model.sizes[variable]]
         self._numeric = tuple(sorted(v for v in task.columns or () if not task.model.sizes[v]))
-        self._plans: dict[tuple[int, ...], Together | None] = {}
+        self._plans: dict[tuple[int, ...], BatchQuery | None] = {}
         self._answered: dict[tuple[str, ...], Alone | BnxError] = {}
         self.outputs = Outputs(self._problem, task.as_objects, self._is_sampled())
 
@@ -93,13 +93,13 @@ class Scorer:
         blocks = _CHUNK_NUMBERS // (len(self.outputs.headings) + len(self._discrete)) // plan.width
         return plan.width * int(np.clip(blocks, 1, 8192 // plan.width))
 
-    def _plan(self, numeric: tuple[int, ...]) -> Together | None:
+    def _plan(self, numeric: tuple[int, ...]) -> BatchQuery | None:
         if numeric not in self._plans:
             if len(self._plans) > 64:
                 self._plans.clear()
             try:
                 with np.errstate(all="ignore"):
-                    plan: Together | None = Together(self._problem, self._discrete, numeric)
+                    plan: BatchQuery | None = BatchQuery(self._problem, self._discrete, numeric)
             except (UnsuitedError, LimitError):
                 plan = None
             self._plans[numeric] = (
@@ -119,7 +119,7 @@ class Scorer:
         with np.errstate(all="ignore"):
             for numeric, members in _patterns(columns, sound):
                 if plan := self._plan(numeric):
-                    self._score_together(plan, columns, numeric, members, scores)
+                    self._score_batch(plan, columns, numeric, members, scores)
         log_evidence = numbers[:, self.outputs.log_evidence]
         impossible = log_evidence == -math.inf
         for row in np.flatnonzero(impossible)[_CONFLICTS_NAMED:].tolist():
@@ -147,9 +147,9 @@ class Scorer:
                 skipped[:, place[column.variable]] |= one_value[column.codes] | numbers
         return skipped
 
-    def _score_together(
+    def _score_batch(
         self,
-        plan: Together,
+        plan: BatchQuery,
         columns: Sequence[Column],
         numeric: Sequence[int],
         members: Indices,
@@ -161,20 +161,19 @@ class Scorer:
             for c in columns
             if sizes[c.variable]
         ]
+        values = {
+            c.variable: c.numbers
+            for c in columns
+            if c.numbers is not None and c.variable in numeric
+        }
         for start in range(0, len(members), plan.width):
-            block = members[start : start + plan.width]
-            weights: dict[int, Array] = {}
+            own = members[start : start + plan.width]
+            rows = slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own
+            block = plan.block(len(own))
             for variable, table, codes in tables:
-                own = table.take(codes[block], 1)
-                weights[variable] = own * weights[variable] if variable in weights else own
-            values = {
-                c.variable: c.numbers[block]
-                for c in columns
-                if c.numbers is not None and c.variable in numeric
-            }
-            scores.numbers[block] = self.outputs.of_answers(
-                plan.answer(weights, values, len(block))
-            )
+                plan.observe(block, variable, table, codes[rows])
+            answers = plan.answer(block, {v: numbers[rows] for v, numbers in values.items()})
+            scores.numbers[rows] = self.outputs.of_answers(answers, plan.rows)
         for row in members.tolist():
             scores.methods[row] = plan.method
 

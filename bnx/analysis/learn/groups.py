@@ -6,35 +6,23 @@ Variables that every case observes cut the network into groups that are summed a
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from bnx.analysis.learn.data import Data
 from bnx.analysis.learn.likelihood import Likelihood
 from bnx.errors import LimitError
-from bnx.inference.exact.whole import add_forms
+from bnx.inference.exact.compiled import CompiledQuery
+from bnx.inference.problem import Problem
 from bnx.model.forms.base import Form, RowsForm
-from bnx.model.layout import Layout
-from bnx.model.log_prob import LogProb
 from bnx.model.network import Network
 from bnx.model.partition import Partition
+from bnx.model.query import Query
 from bnx.mte.roots import Indices
 from bnx.tensor.batch import Batch
-from bnx.tensor.factor import Array, FactorGraph
+from bnx.tensor.factor import Array
 from bnx.tensor.plan import Budget
-from bnx.tensor.step import Tensor
-from bnx.tensor.wide import Wide
-
-
-def _factor(found: LogProb) -> tuple[Tensor, Array]:
-    """A family's likelihood, with the cases last, and the logarithm of each case's unit."""
-    leading = found.leading(tuple(range(found.log.ndim - 1)))
-    top = np.maximum(leading.reshape(-1, leading.shape[-1]).max(0), -1e300)
-    if leading is not found.log and (leading != found.log).any():
-        return Wide.from_logs(np.ones(()), found.log - top, found.densities), top
-    # Never quite 0 unless impossible, so that a poor start still shows the way.
-    return np.exp(np.maximum(leading - top, -300)) * (leading > -np.inf), top
 
 
 class Expected(NamedTuple):
@@ -58,71 +46,62 @@ class Group:
         budget: Budget,
     ) -> None:
         """The forms of the variables in `by_case` are evaluated case by case, not decomposed."""
-        self._network, self._budget = network, budget
+        self._problem = Problem(network, [], Query([], []), budget)
         self._plain = [v for v in members if v not in by_case]
-        around = dict.fromkeys(v for member in members for v in (*network.parents[member], member))
-        self._cases, self._repeats = _distinct(data, around, [data.serves[v] for v in members])
+        self._around = list(
+            dict.fromkeys(v for own in members for v in (*network.parents[own], own))
+        )
+        self._cases, self._repeats = _distinct(
+            data, self._around, [data.serves[v] for v in members]
+        )
         self.families = [
             Likelihood(network, v, data, certain, self._cases) for v in members if v in by_case
         ]
         if 40 * sum(math.prod(family.shape) for family in self.families) > budget.memory:
-            name = network.names[
-                max(self.families, key=lambda family: math.prod(family.shape)).variable
-            ]
+            largest = max(self.families, key=lambda family: math.prod(family.shape))
+            name = network.names[largest.variable]
             raise LimitError(f"{name} has too many parents with missing cells; raise --max-memory")
-        axes = {v for member in self._plain for v in (*network.parents[member], member)}
-        axes = axes.union(*(family.axes for family in self.families))
-        self._evidence = {v: data.states[v] for v in sorted(axes) if data.states[v].codes.any()}
-        self._codes = [own.codes[self._cases] for own in self._evidence.values()]
-        layout, _ = self._layout({v: network.variables[v].form for v in self._plain})
+        seen = {v for member in self._plain for v in (*network.parents[member], member)}
+        seen = seen.union(*(family.axes for family in self.families))
+        self._evidence = {v: data.states[v] for v in sorted(seen) if data.states[v].codes.any()}
+        query = self._query()
+        scopes = [*(family.axes for family in self.families), *zip(self._evidence)]
+        varying = [query.layout.free(network.names[v] for v in own) for own in scopes]
         self._batch = Batch(
-            layout.graph, [*zip(self._evidence), *(f.axes for f in self.families)], budget
+            query.graph, varying, budget, len(self.families), True, len(self._cases)
         )
 
-    def _layout(self, forms: Mapping[int, Any]) -> tuple[Layout, Any]:
-        layout = Layout(
-            FactorGraph(self._network.sizes, {}, merge=False), self._network.number, self._budget
-        )
-        return layout, add_forms(layout, ((variable, forms[variable]) for variable in self._plain))
+    def _query(self, forms: Mapping[int, Form] | None = None) -> CompiledQuery:
+        query = CompiledQuery(self._problem, has_gradients=True, among=self._around)
+        return query.add(self._plain, forms)
 
     def expect(self, forms: Mapping[int, Form]) -> Expected:
-        batch, (layout, added) = self._batch, self._layout(forms)
-        batch.replace_values(layout.graph)
-        with_rows = {v: form for v in self._plain if isinstance(form := forms[v], RowsForm)}
-        gradients = {
-            node: np.zeros(()) for v in with_rows for node in added[v].nodes(batch.arrangement)
-        }
-        factors = [_factor(family.log_prob(forms[family.variable])) for family in self.families]
+        batch, query = self._batch, self._query(forms)
+        batch.bind(query.graph)
+        found = [family.log_prob(forms[family.variable]) for family in self.families]
         weights = [np.empty(family.shape) for family in self.families]
-        totals = sum((top for _, top in factors), np.zeros(len(self._cases)))
-        first = len(self._evidence)
-        for start in range(0, len(self._cases), batch.width):
-            block = slice(start, start + batch.width)
-            varying = [
-                own.weights.take(codes[block], 1)
-                for own, codes in zip(self._evidence.values(), self._codes)
-            ]
-            varying += [factor[..., block] for factor, _ in factors]
-            repeats = self._repeats[block]
-            sums = batch.run(varying, len(repeats), range(first, len(varying)), gradients, repeats)
-            totals[block] += sums.log_totals
-            gradients = {node: total + sums.gradients[node] for node, total in gradients.items()}
-            for place, own in enumerate(weights, first):
-                own[..., block] = sums.joints[place]
-        counts = {
-            v: form.rows
-            * form.pull_back(layout, v, added[v].gradients(batch.arrangement, gradients))
-            for v, form in with_rows.items()
-        }
+        totals, gradients = np.empty(len(self._cases)), list[Array]()
+        for start in range(0, len(totals), batch.width):
+            some = slice(start, start + batch.width)
+            block, repeats = batch.block(len(cases := self._cases[some])), self._repeats[some]
+            for factor, (logs, densities) in enumerate(found):
+                orders = (
+                    np.broadcast_to(densities, logs.shape)[..., some] if np.ndim(densities) else 0
+                )
+                block.set_logs(factor, logs[..., some], orders)
+            for rows, own in zip(batch.rows[len(found) :], self._evidence.values()):
+                block.values[rows] = own.weights.take(own.codes[cases], 1)
+            totals[some], joints, more = batch.run(block, repeats)
+            gradients = list(map(np.add, gradients, more)) if gradients else more
+            for rows, whole in zip(batch.rows, weights):
+                whole[..., some] = (joints[rows] * repeats).reshape(*whole.shape[:-1], -1)
+        by_row = query.row_gradients(batch, gradients)
         impossible = self._cases[totals == -np.inf]
-        by_family = {
-            family.variable: own * family.serves for family, own in zip(self.families, weights)
-        }
         return Expected(
             float(totals @ self._repeats),
             int(impossible.min()) if len(impossible) else None,
-            counts,
-            by_family,
+            {v: cast(RowsForm, forms[v]).rows * gradient for v, gradient in by_row.items()},
+            {family.variable: own * family.serves for family, own in zip(self.families, weights)},
         )
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from bnx.model.forms.base import Draws
 from bnx.model.forms.noisy import worst_of
+from bnx.tensor.contraction import Contraction
 from bnx.tensor.factor import Array, Axes
-from bnx.tensor.solve import Contraction
 
 # Differences of means are good to about 1e-15, so probabilities above this keep nine digits.
 _SMALLEST_DIFFERENCE = 1e-6

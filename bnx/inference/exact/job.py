@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnx.inference.exact.compiled import CompiledQuery
 from bnx.inference.exact.gates import OutsideGates
-from bnx.inference.exact.whole import new_layout
 from bnx.inference.problem import Problem, undefined
 from bnx.model.layout import Suspect
+from bnx.tensor.contraction import Contraction
 from bnx.tensor.factor import Array, Axes, Factor, Scaled
 from bnx.tensor.plan import OverBudgetError
-from bnx.tensor.solve import Contraction
+from bnx.tensor.underflow import UnderflowWatch, never_zero
 
 
 class Extras(NamedTuple):
@@ -25,6 +26,8 @@ class Extras(NamedTuple):
     """The discrete variables whose forms `factors` stand for, as they do for all numeric ones."""
     factors: Sequence[Scaled] = ()
     targets: Sequence[Axes] = ()
+    proves_zeros: bool = False
+    """Whether a probability may be 0 only if it is impossible."""
 
 
 class Posteriors(NamedTuple):
@@ -47,7 +50,9 @@ class Job:
     ) -> None:
         network, findings = problem.network, problem.findings
         self._network, self._wanted = network, wanted
-        self._layout = layout = new_layout(problem, points=extras.points)
+        query = CompiledQuery(problem, extras.points)
+        self._layout = layout = query.layout
+        self._proves_zeros = extras.proves_zeros
         graph, budget = layout.graph, problem.budget
         self._fixed = fixed = graph.fixed
 
@@ -97,26 +102,35 @@ class Job:
                 planned.update(causes)
                 continue
             planned.update(network.parents[variable])
-            form.decompose(layout, variable)
+            query.add([variable])
         targets.update(suspect.axes for suspect in layout.suspects if suspect.axes)
         self.contraction = Contraction(graph, sorted(targets), budget)
         self._gates = OutsideGates(gates, fixed, self.contraction)
-        self.work = self.contraction.plan.work * (1 + self._gates.passes)
+        self.work = self.contraction.program.work * (1 + self._gates.passes)
         if self.work > budget.work:
             raise OverBudgetError(self.work, 0, budget)
 
     def run(self) -> Posteriors:
-        log_total, joints = self.contraction.solve()
+        log_total, joints = self.contraction.solve(self._proves_zeros)
         if log_total == -math.inf:
             return Posteriors(log_total, {}, {})
         for suspect in self._layout.suspects:
             self._check(suspect, joints)
-        joints.update(self._gates.marginals(joints))
-        for variable, (axes, table) in reversed(self._leaves):
-            if not axes:
-                joints[variable,] = table
-            elif axes in joints:
-                joints[variable,] = joints[axes].ravel().dot(table.reshape(-1, table.shape[-1]))
+        with UnderflowWatch() as watch:
+            gates = self._gates.marginals(joints)
+            watch.poll()
+            joints.update(
+                {key: own for key, own in gates.items() if not watch.has_seen or own.all()}
+            )
+            for variable, (axes, table) in reversed(self._leaves):
+                if not axes:
+                    joints[variable,] = table
+                elif axes in joints:
+                    above, rows = joints[axes].ravel(), table.reshape(-1, table.shape[-1])
+                    joints[variable,] = own = above.dot(rows)
+                    watch.poll()
+                    if watch.has_seen and self._proves_zeros:
+                        joints[variable,] = never_zero(own, (above > 0) @ (rows > 0))
         marginals = {}
         for variable in self._wanted:
             if variable in self._fixed:

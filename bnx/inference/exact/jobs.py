@@ -31,13 +31,13 @@ def posteriors(problem: Problem, wanted: Sequence[int], extras: Extras) -> Poste
 
 def cost(method: str, problem: Problem, wanted: Sequence[int], extras: Extras) -> Estimate:
     jobs = list(_jobs(problem, wanted, True, extras))
-    plans = [job.contraction.plan for job in jobs]
+    programs = [job.contraction.program for job in jobs]
     return Estimate(
         method,
-        steps=sum(len(plan.tree.pairs) for plan in plans),
+        steps=sum(len(each.tree.pairs) for each in programs),
         work=float(sum(job.work for job in jobs)),
-        memory=float(max(plan.memory for plan in plans)),
-        slices=max(plan.runs for plan in plans),
+        memory=float(max(each.memory for each in programs)),
+        slices=max(each.runs for each in programs),
     )
 
 
@@ -68,9 +68,8 @@ def _jobs(
     if isinstance(whole, Job) and whole.work < _WORTH_SPLITTING:
         yield whole
         return
-    informed = problem.evidence_ancestors | network.ancestors(
-        a for f in extras.factors for a in f.axes
-    )
+    informed = network.ancestors(axis for factor in extras.factors for axis in factor.axes)
+    informed |= problem.evidence_ancestors
     asked = set(wanted)
     barren = [v for v in network.order if v in asked and v not in informed]
     if sum(len(network.parents[v]) > 1 for v in barren) < 2:

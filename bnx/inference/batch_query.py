@@ -1,13 +1,14 @@
-"""Exact answers for many cases from one plan."""
+"""Exact answers for many cases from one program."""
 
+import itertools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from bnx.inference.exact.whole import add_forms, new_layout
-from bnx.inference.gaussian.filtering import Belief, Conditioned, condition
+from bnx.inference.exact.compiled import CompiledQuery
+from bnx.inference.gaussian.filtering import Belief, condition
 from bnx.inference.gaussian.normals import Mixtures
 from bnx.inference.gaussian.parts import Part, parts
 from bnx.inference.problem import Problem, UnsuitedError
@@ -15,7 +16,8 @@ from bnx.model.layout import Layout
 from bnx.model.log_prob import LogProb
 from bnx.model.region import Region
 from bnx.model.statement import Finding, NumericStatement, Statement
-from bnx.tensor.batch import Batch
+from bnx.mte.roots import Indices
+from bnx.tensor.batch import Batch, Block
 from bnx.tensor.factor import Array, Axes, FactorGraph
 from bnx.tensor.plan import STEP_COST, OverBudgetError
 
@@ -25,11 +27,12 @@ _WORTH_IT = 10 * STEP_COST  # work a variable for each case, above which single 
 class Answers(NamedTuple):
     log_evidence: Array
     """NaN for a case that must be answered alone."""
-    discrete: dict[int, Array]
+    states: Array
+    """The posteriors of discrete variables, each at its `BatchQuery.rows`: (entries, cases)."""
     numeric: dict[int, Mixtures]
 
 
-class Together:
+class BatchQuery:
     """For cases that give any evidence on some discrete variables, and a value to some numbers.
 
     The other numbers must be linear Gaussians that no threshold or logistic sees. Construction
@@ -49,8 +52,8 @@ class Together:
             network.numeric_form(v).equation for v in problem.regions
         ):
             raise UnsuitedError("an equation is observed")
-        layout = new_layout(problem)
-        self._fixed = layout.graph.fixed
+        query = CompiledQuery(problem)
+        layout, self._fixed = query.layout, query.graph.fixed
         self._children = [
             v
             for v in problem.relevant
@@ -62,17 +65,32 @@ class Together:
         ):
             raise UnsuitedError("an unobserved number needs a quadrature")
         plain = (v for v in problem.relevant if network.sizes[v] and v not in self._children)
-        add_forms(layout, ((v, network.discrete_form(v)) for v in plain))
-        if layout.suspects:
+        if query.add(plain).layout.suspects:
             raise UnsuitedError("a form is undefined at some states")
         wanted = [v for v in problem.query.needed if network.sizes[v]]
-        self._vectors = list(dict.fromkeys([*wanted, *discrete]))
-        self._wanted = len(wanted)
+        # The factors whose joints are wanted come first, which a number's may be too.
         trial = self._numeric_factors({v: np.ones(2) for v in numeric}, 2)
-        scopes = [layout.free([network.names[v]]) for v in self._vectors] + [
-            axes for axes, *_ in trial
-        ]
-        self._batch = Batch(layout.graph, scopes, problem.budget, is_final=True)
+        scopes = [layout.free([network.names[v]]) for v in wanted] + [axes for axes, *_ in trial]
+        self._wanted, joints = len(wanted), len(scopes)
+        others = sorted(set(discrete).difference(wanted))
+        scopes += [layout.free([network.names[v]]) for v in others]
+        self._batch = Batch(layout.graph, scopes, problem.budget, joints)
+        self.inputs = dict(
+            zip([*wanted, *others], self._batch.rows[: len(wanted)] + self._batch.rows[joints:])
+        )
+        """By discrete variable, its rows in a block."""
+        ends = [0, *itertools.accumulate(network.sizes[variable] for variable in wanted)]
+        self.rows = dict(zip(wanted, itertools.starmap(slice, itertools.pairwise(ends))))
+        self._spread = None
+        """If a wanted variable is fixed, the row of `Answers.states` that each joint goes to."""
+        if not self._fixed.keys().isdisjoint(wanted):
+            own = (range(ends[-1])[rows] for rows in self.rows.values())
+            self._spread = [
+                row
+                for v, rows in zip(wanted, own)
+                for row in ([rows[self._fixed[v]]] if v in self._fixed else rows)
+            ]
+        self._entries = ends[-1]
         if self._batch.work > _WORTH_IT * len(problem.relevant):
             raise OverBudgetError(self._batch.work, 0, problem.budget)
         self.width = self._batch.width
@@ -80,7 +98,7 @@ class Together:
 
     def _numeric_factors(
         self, numbers: Mapping[int, Array], count: int
-    ) -> Iterator[tuple[Axes, Array, dict[str, Belief]]]:
+    ) -> Iterator[tuple[Axes, LogProb, dict[str, Belief]]]:
         """Logarithms over discrete axes, then the cases, with what they say of unknown numbers."""
         problem, network = self._problem, self._problem.network
         if problem.is_discrete:
@@ -108,22 +126,25 @@ class Together:
         for child in self._children:
             axes, given = layout.grid([*network.variables[child].parents, network.names[child]])
             logs = network.discrete_form(child).log_prob(given[network.names[child]], given).log
-            yield tuple(a for a in axes if a != case), cases_last(axes, logs), {}
+            yield tuple(a for a in axes if a != case), LogProb(cases_last(axes, logs)), {}
         wanted = {network.names[v] for v in problem.query.needed}
         for part in parts(problem, layout):
             conditioned = condition(part, wanted, in_doubles=True)
-            logs = _leading(part, conditioned, case)
+            logs, densities = conditioned.evidence
+            # A case with an illegal parameter or too much rounding is answered alone.
+            logs = np.where(
+                np.any([*part.illegal.values(), conditioned.errors > 0], 0), np.nan, logs
+            )
+
+            def by_case(flat: Array, part: Part = part) -> Array:
+                return cases_last(part.axes, np.broadcast_to(flat, part.count).reshape(part.shape))
+
             beliefs = {
-                name: Belief(
-                    *(cases_last(part.axes, each.reshape(part.shape)) for each in (mean, mean, sd))
-                )
+                name: Belief(by_case(mean), by_case(mean), by_case(sd))
                 for name, (mean, _, sd) in conditioned.beliefs.items()
             }
-            yield (
-                tuple(a for a in part.axes if a != case),
-                cases_last(part.axes, logs),
-                beliefs,
-            )
+            found = LogProb(by_case(logs), by_case(densities) if np.ndim(densities) else 0)
+            yield tuple(axis for axis in part.axes if axis != case), found, beliefs
 
     def values(self, numbers: Mapping[int, Array], count: int) -> dict[str, Array]:
         """Every known number by name, for each case."""
@@ -137,61 +158,39 @@ class Together:
             values[network.names[variable]] = np.broadcast_to(own, count)
         return values
 
-    def answer(
-        self, weights: Mapping[int, Array], numbers: Mapping[int, Array], count: int
-    ) -> Answers:
-        """`weights` has a row for each state and a column for each case; at most `width` cases."""
-        network, fixed = self._problem.network, self._fixed
-        factors: list[Array] = []
-        log_scale = np.zeros(count)
-        for variable in self._vectors:
-            own = weights.get(variable, np.ones((network.sizes[variable], 1)).repeat(count, 1))
-            if own.max() > 1:
-                top = np.maximum(own.max(0), 1)
-                own, log_scale = own / top, log_scale + np.log(top)
-            factors.append(own[fixed[variable]] if variable in fixed else own)
-        numeric = list(self._numeric_factors(numbers, count))
-        for _, logs, _ in numeric:
-            flat = logs.reshape(-1, count)
-            top = np.maximum(flat.max(0), -1e300)
-            log_scale += top  # NaN, if anything in the case is illegal
-            factors.append(np.nan_to_num(np.exp(logs - top)))
-        beliefs = {len(self._vectors) + n: own for n, (*_, own) in enumerate(numeric) if own}
-        sums = self._batch.run(factors, count, [*range(self._wanted), *beliefs])
-        log_evidence = sums.log_totals + log_scale
-        log_evidence[abs(log_evidence) < 1e-15] = 0  # the rounding of a case with nothing observed
-        if numeric:  # a factor in plain doubles may have lost what such a case hangs on
-            finite = np.isfinite(list(self.values(numbers, count).values()) or [log_scale]).all(0)
-            log_evidence[(sums.log_totals < -400) | ~finite] = np.nan
-        discrete = {}
-        for number, variable in enumerate(self._vectors[: self._wanted]):
-            discrete[variable] = np.minimum(sums.joints[number], 1)
-            if variable in fixed:
-                discrete[variable] = np.eye(network.sizes[variable])[:, [fixed[variable]] * count]
-        mixtures = {
-            network.number[name]: Mixtures(
-                *(each.reshape(-1, count) for each in (sums.joints[n], mean, sd))
-            )
-            for n, own in beliefs.items()
-            for name, (mean, _, sd) in own.items()
-        }
+    def block(self, cases: int) -> Block:
+        """With nothing observed yet; at most `width` cases."""
+        return self._batch.block(cases)
+
+    def observe(self, block: Block, variable: int, table: Array, codes: Indices) -> None:
+        """`table` has a column of weights for each distinct finding, and `codes` picks a case's."""
+        if (top := table.max(0)).max() > 1:
+            top = np.maximum(top, 1)
+            table, block.log_scale = table / top, block.log_scale + np.log(top)[codes]
+        own = table[[self._fixed[variable]]] if variable in self._fixed else table
+        block.values[self.inputs[variable]] *= own.take(codes, 1)
+
+    def answer(self, block: Block, numbers: Mapping[int, Array]) -> Answers:
+        network, count = self._problem.network, block.values.shape[1]
+        numeric = list(enumerate(self._numeric_factors(numbers, count), self._wanted))
+        for factor, (_, found, _) in numeric:
+            block.set_logs(factor, *found)
+        log_evidence, joints, _ = self._batch.run(block)
+        log_evidence[abs(log_evidence) < 1e-14] = 0  # the rounding of a case with nothing observed
+        states, mixtures = joints, {}
+        if self._spread:
+            states = np.zeros((self._entries, count))
+            states[self._spread] = joints[: len(self._spread)]
+        for factor, (*_, beliefs) in numeric:
+            for name, (mean, _, sd) in beliefs.items():
+                own = (
+                    joints[self._batch.rows[factor]],
+                    mean.reshape(-1, count),
+                    sd.reshape(-1, count),
+                )
+                mixtures[network.number[name]] = Mixtures(*own)
         for name, value in self.values(numbers, count).items():
-            mixtures[network.number[name]] = Mixtures(
-                np.ones((1, count)), value[None], np.zeros((1, count))
-            )
-        return Answers(log_evidence, discrete, mixtures)
-
-
-def _leading(part: Part, conditioned: Conditioned, case: int) -> Array:
-    """The logarithms of each case's configurations that have the fewest densities.
-
-    If other factors rule those out, the case's total is 0 and it is answered alone. So is a case
-    with an illegal parameter or too much rounding, which gets NaN.
-    """
-    evidence = conditioned.evidence
-    logs = np.where(
-        np.any([*part.illegal.values(), conditioned.errors > 0], 0), np.nan, evidence.log
-    )
-    densities = np.broadcast_to(evidence.densities, part.count).reshape(part.shape)
-    states = tuple(place for place, axis in enumerate(part.axes) if axis != case)
-    return LogProb(logs.reshape(part.shape), densities).leading(states)
+            log_evidence[~np.isfinite(value)] = np.nan
+            own = np.ones((1, count)), value[None], np.zeros((1, count))
+            mixtures[network.number[name]] = Mixtures(*own)
+        return Answers(log_evidence, states, mixtures)

@@ -1,4 +1,4 @@
-"""From a factor graph to its total and marginals: prune, plan, then sweep."""
+"""From a factor graph to its total and marginals: prune, plan, then run."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from bnx.tensor.chain import arrange
-from bnx.tensor.factor import Array, Axes, Factor, FactorGraph, Scaled, ones, padding
+from bnx.tensor.factor import Array, Axes, Factor, FactorGraph, Scaled, ones
 from bnx.tensor.order import Order, follow, interaction_graph
-from bnx.tensor.plan import STEP_COST, Budget, OverBudgetError, Plan, make_plan, quick_order, search
+from bnx.tensor.plan import STEP_COST, Budget, OverBudgetError, over_cases, plan, quick_order
 from bnx.tensor.prune import States, prune
-from bnx.tensor.sweep import sweep
+from bnx.tensor.runner import Runner, Wanted
 from bnx.tensor.tree import entries
 
 _BLOCK_ENTRIES = 1 << 24  # in all the tensors of one block of expectations
 
 
-class Solution(NamedTuple):
+class Marginals(NamedTuple):
     log_total: float
     """Minus infinity if the product is zero everywhere, and then there are no marginals."""
     marginals: dict[Axes, Array]
@@ -30,7 +30,7 @@ class Contraction:
     def __init__(self, graph: FactorGraph, targets: Collection[Axes], budget: Budget) -> None:
         self._targets, self._budget, self._full_sizes = targets, budget, graph.sizes
         self._left: dict[int, States] = {}
-        # A joint marginal is the gradient of a factor of ones over its axes.
+        # A joint marginal is read at a factor of ones over its axes.
         joints = [axes for axes in targets if len(axes) > 1]
         factors, sizes, order, _ = arrange(graph, joints + [f.axes for f in graph.scaled], budget)
         # Pruning copies every factor that it cuts, even the links of a chain that share one array.
@@ -56,13 +56,11 @@ class Contraction:
             if len(axes) > 1 and axes not in self._probe_nodes:
                 self._probe_nodes[axes] = len(self._factors)
                 self._factors.append(ones(axes, sizes))
-        self._factors += padding([factor.axes for factor in self._factors], sizes)
         scopes = [factor.axes for factor in self._factors]
         if self._left:
             kept = follow(interaction_graph(scopes), order.axes, sizes)
             order = min(kept, quick_order(scopes, sizes), key=lambda order: order.work)
-        self._order = search(scopes, sizes, order, budget)
-        self.plan: Plan = make_plan(scopes, sizes, self._order, budget)
+        self.program = plan(scopes, sizes, order, budget)
 
     @property
     def _possible(self) -> bool:
@@ -83,27 +81,25 @@ class Contraction:
         orders = None if factor.orders is None else factor.orders[index].reshape(shape)
         return Scaled(axes, plain, 0.0, (whole[0], whole[1]), orders)
 
-    def solve(self) -> Solution:
+    def solve(self, proves_zeros: bool = False) -> Marginals:
         if not self._possible:
-            return Solution(-math.inf, {})
+            return Marginals(-math.inf, {})
         free = {axes: self._free(axes) for axes in self._targets}
         singles = {axes[0] for axes in free.values() if len(axes) == 1}
-        sums = sweep(
-            self.plan, self._factors, self._budget, singles, set(self._probe_nodes.values())
-        )
-        total = float(sums.total)
-        if total <= 0:
-            return Solution(-math.inf, {})
+        wanted = Wanted(singles, set(self._probe_nodes.values()), proves_zeros=proves_zeros)
+        sums = Runner(self.program, self._budget, wanted).solve(self._factors)
+        if not sums.total > 0:
+            return Marginals(-math.inf, {})
         marginals = {}
         for axes, own in free.items():
             if len(own) == 1:
-                marginal = sums.marginals[own[0]] / total
+                marginal = sums.marginals[own[0]]
             else:
-                marginal = sums.gradients[self._probe_nodes[own]] / total if own else np.ones(())
+                marginal = sums.joints[self._probe_nodes[own]] if own else np.ones(())
             if self._left and not self._left.keys().isdisjoint(axes):
                 marginal = self._restore(axes, marginal)
             marginals[axes] = marginal
-        return Solution(math.log(total) + sums.log_unit + self._log_scale, marginals)
+        return Marginals(float(sums.log_total) + self._log_scale, marginals)
 
     def _restore(self, axes: Axes, marginal: Array) -> Array:
         """Put zeros at the states that pruning took out."""
@@ -120,7 +116,7 @@ class Contraction:
 
     def parts(self) -> dict[int, int]:
         """A label for each axis. Axes with different labels are independent."""
-        tree = self.plan.tree
+        tree = self.program.tree
         label = list(range(len(tree.scopes)))
         for node in reversed(range(tree.inputs, len(tree.scopes))):
             for child in tree.pairs[node - tree.inputs]:
@@ -137,12 +133,12 @@ class Contraction:
         The items share a batch axis, and the order of the steps stays as planned.
         """
         room = min(_BLOCK_ENTRIES, self._budget.memory / 32)
-        volume = sum(entries(scope, self._sizes) for scope in self.plan.tree.scopes)
+        volume = sum(entries(scope, self._sizes) for scope in self.program.tree.scopes)
         width = max(16, int(room / volume))
         batch = len(self._sizes)
-        work = len(weights) * self.plan.work
+        work = len(weights) * self.program.work
         if work > self._budget.work:
-            raise OverBudgetError(work, self.plan.memory, self._budget)
+            raise OverBudgetError(work, self.program.memory, self._budget)
         means = []
         for start in range(0, len(weights), width):
             block = weights[start : start + width]
@@ -158,11 +154,10 @@ class Contraction:
                 for axis, matrix in columns.items()
             ]
             scopes, sizes = [factor.axes for factor in factors], [*self._sizes, len(block) + 1]
-            order = Order(self._order.axes, self._order.work * sizes[batch])
-            total = sweep(
-                make_plan(scopes, sizes, order, self._budget), factors, self._budget
-            ).total
-            means.append(total[:-1] / total[-1])
+            program = over_cases(self.program, scopes, sizes, self._budget)
+            total, exponent, order, *_ = Runner(program, self._budget, Wanted()).solve(factors)
+            ratios = np.ldexp(total / total[-1], np.maximum(exponent - exponent[-1], -2000))
+            means.append((ratios * (order == order[-1]))[:-1])
         return np.concatenate(means)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from bnx.tensor.wide import Wide
+from bnx.tensor.underflow import ExtendedTensor
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -11,7 +11,7 @@ def test_a_product_is_exact_whatever_the_range(seed):
     shapes = (2, 5, 4), (2, 4, 3)
     values = [random.normal(size=shape) * (random.random(shape) < 0.7) for shape in shapes]
     powers = [random.integers(-5000, 5000, shape) for shape in shapes]
-    product = Wide.of(values[0], powers[0]) @ Wide.of(values[1], powers[1])
+    product = ExtendedTensor.of(values[0], powers[0]) @ ExtendedTensor.of(values[1], powers[1])
 
     logs, signs = logsumexp(
         (powers[0][..., None] + powers[1][:, None]) * np.log(2),

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from bnx.tensor.factor import Factor
-from bnx.tensor.plan import Budget, make_plan, quick_order
-from bnx.tensor.sweep import sweep
+from bnx.tensor.plan import Budget, plan, quick_order
+from bnx.tensor.runner import Runner, Wanted
 
 
 def ladder(random, rungs, size):
@@ -21,14 +21,16 @@ def test_any_budget_gives_the_sums_that_einsum_gives(memory, recomputes, slices,
         factors = ladder(np.random.default_rng(0), 3, 16)
     scopes = [factor.axes for factor in factors]
     sizes = [factors[0].values.shape[0]] * len(factors)
-    plan = make_plan(scopes, sizes, quick_order(scopes, sizes), Budget(memory))
-    assert plan.memory <= memory
-    assert plan.runs > 1 if slices else (len(plan.breaks) > 1, plan.runs) == (recomputes, 1)
+    program = plan(scopes, sizes, quick_order(scopes, sizes), Budget(memory))
+    assert program.memory <= memory
+    assert (
+        program.runs > 1 if slices else (len(program.breaks) > 1, program.runs) == (recomputes, 1)
+    )
 
     scaled = [Factor(axes, values * scale) for axes, values in factors]
-    sums = sweep(plan, scaled, Budget(memory * (1 if scale == 1 else 6)), marginals=[2])
+    sums = Runner(program, Budget(memory * (1 if scale == 1 else 6)), Wanted([2])).solve(scaled)
     operands = [part for axes, values in factors for part in (values, list(axes))]
     expected = np.einsum(*operands, [2], optimize="greedy")
-    np.testing.assert_allclose(sums.marginals[2] / sums.total, expected / expected.sum(), 1e-12)
+    np.testing.assert_allclose(sums.marginals[2], expected / expected.sum(), 1e-12)
     log_total = np.log(expected.sum()) + len(factors) * np.log(scale)
-    assert np.log(sums.total) + sums.log_unit == pytest.approx(log_total, 1e-12)
+    assert sums.log_total == pytest.approx(log_total, 1e-12)

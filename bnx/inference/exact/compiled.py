@@ -1,0 +1,80 @@
+"""A network as a factor graph, from which every exact question is planned."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Self
+
+from bnx.inference.problem import Problem
+from bnx.model.evidence import single_values
+from bnx.model.forms.base import DiscreteForm, Gradients, RowsForm
+from bnx.model.layout import Layout
+from bnx.tensor.batch import Batch
+from bnx.tensor.factor import Array, FactorGraph
+
+
+class CompiledQuery:
+    """The evidence that all cases share, and the forms that have been added."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        points: Mapping[int, Array] | None = None,
+        has_gradients: bool = False,
+        among: Sequence[int] | None = None,
+    ) -> None:
+        """`points` gives the numbers along numeric axes.
+
+        A variable's axis is its number; or, for a small part of a network, its place in `among`.
+        """
+        self._network = network = problem.network
+        fixed, axis = single_values(problem.findings), network.number
+        sizes = [network.sizes[variable] for variable in among] if among else list(network.sizes)
+        if among:
+            assert not problem.evidence
+            axis = {network.names[variable]: place for place, variable in enumerate(among)}
+        for variable, own in (points or {}).items():
+            sizes[variable] = len(own)
+        if 1 in sizes:
+            fixed.update({v: 0 for v, size in enumerate(sizes) if size == 1})
+        self.graph = FactorGraph(sizes, fixed, merge=not has_gradients)
+        for variable, weights, _ in problem.findings:
+            top = max(listed := weights.tolist()) or 1.0
+            self.graph.log_scale += math.log(top)
+            if min(listed) < top:
+                self.graph.add((variable,), weights if top == 1 else weights / top)
+        self.layout = Layout(self.graph, axis, problem.budget)
+        self.layout.points.update({network.names[v]: own for v, own in (points or {}).items()})
+        self._added: dict[int, tuple[DiscreteForm, slice, slice]] = {}
+
+    def add(self, variables: Iterable[int], forms: Mapping[int, object] | None = None) -> Self:
+        """Their forms in the network, or these others."""
+        graph, network = self.graph, self._network
+        for variable in variables:
+            form = forms[variable] if forms else network.variables[variable].form
+            assert isinstance(form, DiscreteForm)
+            factors, chains = len(graph.factors), len(graph.chains)
+            form.decompose(self.layout, self.layout.axis[network.names[variable]])
+            self._added[variable] = (
+                form,
+                slice(factors, len(graph.factors)),
+                slice(chains, len(graph.chains)),
+            )
+        return self
+
+    def row_gradients(self, batch: Batch, by_node: Sequence[Array]) -> dict[int, Array]:
+        """By the `rows` of each form that has them, from a batch's gradients by its factors."""
+        found = {}
+        for variable, (form, factors, chains) in self._added.items():
+            if isinstance(form, RowsForm):
+                links = [[by_node[n] for n in own] for own in batch.arrangement.places[chains]]
+                axis = self.layout.axis[self._network.names[variable]]
+                own = Gradients(list(by_node[factors]), links)
+                found[variable] = form.pull_back(self.layout, axis, own)
+        return found
+
+
+def row_gradients(problem: Problem, forms: Mapping[int, DiscreteForm]) -> dict[int, Array]:
+    """Of log P(evidence), which must be finite, with these forms in place of the network's."""
+    query = CompiledQuery(problem, has_gradients=True).add(problem.relevant, forms)
+    batch = Batch(query.graph, [], problem.budget, has_gradients=True, cases=1)
+    return query.row_gradients(batch, batch.run(batch.block(1)).gradients)

@@ -1,0 +1,48 @@
+"""Running a tape: by NumPy until that has cost as much as loading the native code, then natively.
+
+Both do the same operations in the same order, so the bytes do not depend on which one ran.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bnx.tensor.factor import Array
+from bnx.tensor.instructions import Operation, Tape
+from bnx.tensor.plan import STEP_COST
+
+_TERM_COST = 3  # for NumPy, of a term in one case
+_LOADING_COST = 1e7  # about 0.1 s
+
+
+class Interpreter:
+    _spent = 0.0  # by NumPy, on all tapes
+
+    def __init__(self, tape: Tape) -> None:
+        self.tape = tape
+        self._native: Callable[[Array], Array] | None = None
+
+    def run(self, inputs: Array) -> Array:
+        """Both have a column for each case."""
+        if self._native is None:
+            Interpreter._spent += STEP_COST * len(self.tape.instructions)
+            Interpreter._spent += _TERM_COST * self.tape.terms * inputs.shape[1]
+            if Interpreter._spent < _LOADING_COST:
+                return interpreted(self.tape, inputs)
+            from bnx.tensor.native import NativeTape
+
+            self._native = NativeTape(self.tape).run
+        return self._native(inputs)
+
+
+def interpreted(tape: Tape, inputs: Array) -> Array:
+    rows = np.zeros((tape.rows, inputs.shape[1]))
+    rows[: tape.inputs] = inputs
+    for operation, start, size, out, a, b, weights in tape.instructions:
+        target, terms = rows[start : start + size], weights[:, None] * rows[a]
+        if operation == Operation.QUOTIENT:
+            np.divide(terms, rows[b], out=target, where=rows[b] > 0)
+            continue
+        target[:] = 0
+        np.add.at(target, out, terms * rows[b] if operation == Operation.PRODUCTS else terms)
+    return rows[tape.outputs :]

@@ -1,0 +1,178 @@
+"""The tape's interpreter in machine code, which LLVM compiles in memory, once for all tapes."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+
+from bnx.tensor.factor import Array
+from bnx.tensor.instructions import LANES, Operation, Tape
+
+_INT, _DOUBLE, _SMALL = ir.IntType(64), ir.DoubleType(), ir.IntType(32)
+_TERM = np.dtype([("a", np.int32), ("b", np.int32), ("weight", np.float64)])
+_CACHE_LINE = 64
+_compiling = threading.Lock()
+
+
+class NativeTape:
+    def __init__(self, tape: Tape) -> None:
+        operations, starts, sizes, out, a, b, weights = zip(*tape.instructions)
+        firsts = np.cumsum([0, *sizes])
+        # For each term, the place of its row among those of all instructions.
+        row = np.concatenate(out) + firsts[:-1].repeat(list(map(len, out)))
+        lengths = np.bincount(row, minlength=firsts[-1])
+        # Within an instruction, rows of one length run together, so that branches are predicted.
+        order = np.lexsort((lengths, np.arange(len(sizes)).repeat(sizes)))
+        by_row = np.argsort(np.argsort(order)[row], kind="stable")
+        terms = np.empty(len(row), _TERM)
+        for field, parts in zip(("a", "b", "weight"), (a, b, weights)):
+            terms[field] = np.concatenate(parts)[by_row]
+        targets = (np.arange(firsts[-1]) + (starts - firsts[:-1]).repeat(sizes))[order]
+        # Pairs of what to do and where its parts start; one more pair marks the end.
+        self._arrays = [
+            np.column_stack([np.append(what, 0), where]).astype(np.int32)
+            for what, where in (
+                (operations, firsts),
+                (targets, np.append(0, lengths[order].cumsum())),
+            )
+        ] + [terms]
+        addresses = [each.ctypes.data for each in self._arrays]
+        self._header = np.array([*addresses, len(sizes), tape.inputs, tape.outputs, tape.rows])
+        self._address, self._rows, self._results = (
+            self._header.ctypes.data,
+            tape.rows,
+            tape.rows - tape.outputs,
+        )
+        with _compiling:
+            self._kernels = _compiled()[0]
+
+    def run(self, inputs: Array) -> Array:
+        inputs, cases = np.ascontiguousarray(inputs, float), inputs.shape[1]
+        outputs, whole = np.empty((self._results, cases)), cases - cases % LANES
+        rows = np.empty(self._rows * (LANES if whole else 1) + _CACHE_LINE)
+        aligned = -(-rows.ctypes.data // _CACHE_LINE) * _CACHE_LINE
+        arguments = self._address, aligned, inputs.ctypes.data, outputs.ctypes.data, cases
+        for kernel, first, stop in zip(self._kernels, (0, whole), (whole, cases)):
+            if first < stop:
+                kernel(*arguments, first, stop)
+        return outputs
+
+
+@cache
+def _compiled() -> tuple[list[Any], Any]:
+    """The kernels for `LANES` cases and for one, and the engine that owns their memory."""
+    module = ir.Module()
+    names = [_Kernel(module, lanes).name for lanes in (LANES, 1)]
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    machine = binding.Target.from_default_triple().create_target_machine(
+        binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
+    )
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
+    engine.finalize_object()
+    signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 7)
+    return [signature(engine.get_function_address(name)) for name in names], engine
+
+
+class _Kernel:
+    """Writes the interpreter for vectors of so many cases. It never fuses a product with a sum."""
+
+    def __init__(self, module: Any, lanes: int) -> None:
+        self.name, self._lanes, self._vector = f"run{lanes}", lanes, ir.VectorType(_DOUBLE, lanes)
+        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [_INT] * 7), self.name)
+        self._code = code = ir.IRBuilder(function.append_basic_block())
+        header, self._values, inputs, outputs, cases, first, stop = function.args
+        fields = [code.load(self._at(header, _INT(place), _INT)) for place in range(7)]
+        self._instructions, self._rows, self._terms, count, given, results, rows = fields
+
+        def in_matrix(matrix: Any, row: Any, case: Any) -> Any:
+            entry = self._at(matrix, code.add(code.mul(row, cases), case), _DOUBLE)
+            return code.bitcast(entry, self._vector.as_pointer())
+
+        def one_block(case: Any) -> None:
+            def load(row: Any) -> None:
+                code.store(code.load(in_matrix(inputs, row, case), align=8), self._row(row), 8)
+
+            def store(row: Any) -> None:
+                code.store(self._value(row), in_matrix(outputs, code.sub(row, results), case), 8)
+
+            self._loop(_INT(0), given, load)
+            self._loop(_INT(0), count, self._instruction)
+            self._loop(results, rows, store)
+
+        self._loop(first, stop, one_block, step=lanes)
+        code.ret_void()
+
+    def _instruction(self, place: Any) -> None:
+        code = self._code
+        operation, first, stop = self._entry(self._instructions, place)
+        for own in Operation:
+            with code.if_then(code.icmp_signed("==", operation, _INT(int(own)))):
+                self._loop(first, stop, partial(self._fill_row, own))
+
+    def _fill_row(self, operation: Operation, place: Any) -> None:
+        code, zero = self._code, self._vector([0.0] * self._lanes)
+        target, first, stop = self._entry(self._rows, place)
+
+        def add_term(term: Any, total: Any) -> Any:
+            a, b = (self._value(self._small(self._terms, term, 4, field)) for field in (0, 1))
+            if operation == Operation.QUOTIENT:
+                return code.select(code.fcmp_ordered(">", b, zero), code.fdiv(a, b), zero)
+            weight = code.load(
+                self._at(self._terms, code.add(code.add(term, term), _INT(1)), _DOUBLE)
+            )
+            spread = code.shuffle_vector(
+                code.insert_element(zero, weight, _SMALL(0)),
+                zero,
+                ir.VectorType(_SMALL, self._lanes)([0] * self._lanes),
+            )
+            product = code.fmul(spread, a)
+            return code.fadd(
+                total, code.fmul(product, b) if operation == Operation.PRODUCTS else product
+            )
+
+        code.store(self._loop(first, stop, add_term, zero), self._row(target), 8)
+
+    def _entry(self, table: Any, place: Any) -> list[Any]:
+        """What to do, where its parts start, and where those of the next entry do."""
+        return [self._small(table, place, 2, field) for field in (0, 1, 3)]
+
+    def _small(self, table: Any, place: Any, width: int, field: int) -> Any:
+        code = self._code
+        index = code.add(code.mul(place, _INT(width)), _INT(field))
+        return code.zext(code.load(self._at(table, index, _SMALL)), _INT)
+
+    def _at(self, address: Any, index: Any, kind: Any) -> Any:
+        return self._code.gep(self._code.inttoptr(address, kind.as_pointer()), [index])
+
+    def _row(self, row: Any) -> Any:
+        return self._at(self._values, row, self._vector)
+
+    def _value(self, row: Any) -> Any:
+        return self._code.load(self._row(row), align=8)
+
+    def _loop(
+        self, start: Any, stop: Any, body: Callable[..., Any], state: Any = None, step: int = 1
+    ) -> Any:
+        """`for index in range(start, stop, step): state = body(index, state)`, or without state."""
+        code, before = self._code, self._code.block
+        head, inside, after = (code.append_basic_block() for _ in range(3))
+        code.branch(head)
+        code.position_at_end(head)
+        firsts = [start] if state is None else [start, state]
+        variables = [code.phi(each.type) for each in firsts]
+        code.cbranch(code.icmp_signed("<", variables[0], stop), inside, after)
+        code.position_at_end(inside)
+        state = body(*variables)
+        for variable, first, later in zip(
+            variables, firsts, (code.add(variables[0], _INT(step)), state)
+        ):
+            variable.add_incoming(first, before)
+            variable.add_incoming(later, code.block)
+        code.branch(head)
+        code.position_at_end(after)
+        return variables[-1]
