@@ -66,7 +66,9 @@ def engine_rate(model, cases):
 
     columns = np.ascontiguousarray(cases.T)
     blocks = [columns[:, at : at + query.width] for at in range(0, len(cases), query.width)]
-    first = [answer(block)[:, 0] for block in blocks[:3]][0]  # which also loads the native code
+    first = np.hstack([answer(block) for block in blocks[:3]])[
+        :, 0
+    ]  # which also loads the native code
     return len(cases) / seconds(lambda: [answer(block).size for block in blocks]), first
 
 

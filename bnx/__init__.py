@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from bnx.inference import Result, infer, plan
     from bnx.inference.fit import fit_mte
     from bnx.inference.most_probable import most_probable
+    from bnx.inference.repeated import compile
     from bnx.model.network import Network
     from bnx.model.tables import expand_cpt
     from bnx.render.pictures import draw, report
@@ -29,6 +30,7 @@ __all__ = [
     "ModelError",
     "Network",
     "Result",
+    "compile",
     "convert",
     "diff",
     "draw",
@@ -52,6 +54,7 @@ _HOMES = {
     "Network": "bnx.model.network",
     "Result": "bnx.inference",
     "draw": "bnx.render.pictures",
+    "compile": "bnx.inference.repeated",
     "convert": "bnx.formats.convert",
     "expand_cpt": "bnx.model.tables",
     "fit_mte": "bnx.inference.fit",

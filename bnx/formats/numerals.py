@@ -6,10 +6,16 @@ import orjson
 from bnx.tensor.factor import Array
 
 
+def row_bytes(rows: Array, separator: str = ",") -> list[bytes]:
+    """Each row as the shortest numerals that read back exactly, and NaN as nothing."""
+    text = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY)
+    text = text if np.isfinite(rows).all() else text.replace(b"null", b"")
+    text = text if separator == "," else text.replace(b",", separator.encode())
+    return [row[:-2] for row in text.split(b"[")[2:]]
+
+
 def row_texts(rows: Array, separator: str = ",") -> list[str]:
-    """Each row as the shortest numerals that read back exactly. Ten times faster than `repr`."""
-    text = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY).decode()
-    return text[2:-2].replace("],[", "\n").replace(",", separator).split("\n")
+    return list(map(bytes.decode, row_bytes(rows, separator)))
 
 
 def typed_rows(rows: Array) -> list[str]:

@@ -1,12 +1,15 @@
 """Exact answers for many cases from one program."""
 
 import itertools
+import math
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from bnx.errors import LimitError
 from bnx.inference.exact.compiled import CompiledQuery
 from bnx.inference.gaussian.filtering import Belief, condition
 from bnx.inference.gaussian.normals import Mixtures
@@ -21,6 +24,7 @@ from bnx.tensor.batch import Batch, Block
 from bnx.tensor.factor import Array, Axes, FactorGraph
 from bnx.tensor.plan import STEP_COST, OverBudgetError
 
+_MAX_PLANS = 64
 _WORTH_IT = 10 * STEP_COST  # work a variable for each case, above which single queries are quicker
 
 
@@ -40,7 +44,11 @@ class BatchQuery:
     """
 
     def __init__(
-        self, problem: Problem, discrete: Collection[int], numeric: Collection[int]
+        self,
+        problem: Problem,
+        discrete: Collection[int],
+        numeric: Collection[int],
+        width: float = math.inf,
     ) -> None:
         network = problem.network
         stand_ins: list[Finding] = [Statement(v, np.ones(network.sizes[v]), "") for v in discrete]
@@ -74,7 +82,7 @@ class BatchQuery:
         self._wanted, joints = len(wanted), len(scopes)
         others = sorted(set(discrete).difference(wanted))
         scopes += [layout.free([network.names[v]]) for v in others]
-        self._batch = Batch(layout.graph, scopes, problem.budget, joints)
+        self._batch = Batch(layout.graph, scopes, problem.budget, joints, width=width)
         self.inputs = dict(
             zip([*wanted, *others], self._batch.rows[: len(wanted)] + self._batch.rows[joints:])
         )
@@ -170,6 +178,7 @@ class BatchQuery:
         own = table[[self._fixed[variable]]] if variable in self._fixed else table
         block.values[self.inputs[variable]] *= own.take(codes, 1)
 
+    @np.errstate(all="ignore")
     def answer(self, block: Block, numbers: Mapping[int, Array]) -> Answers:
         network, count = self._problem.network, block.values.shape[1]
         numeric = list(enumerate(self._numeric_factors(numbers, count), self._wanted))
@@ -194,3 +203,26 @@ class BatchQuery:
             own = np.ones((1, count)), value[None], np.zeros((1, count))
             mixtures[network.number[name]] = Mixtures(*own)
         return Answers(log_evidence, states, mixtures)
+
+
+class BatchQueries:
+    """A query for each set of observed numbers, planned when it is first needed."""
+
+    def __init__(
+        self, problem: Problem, discrete: Collection[int], method: str, width: float = math.inf
+    ) -> None:
+        self._problem, self._discrete, self._method, self._width = problem, discrete, method, width
+        self._planned: dict[tuple[int, ...], BatchQuery | None] = {}
+
+    def get(self, numeric: tuple[int, ...]) -> BatchQuery | None:
+        """None if such cases are to be answered one by one."""
+        if numeric in (planned := self._planned):
+            return planned[numeric]
+        found = None
+        if self._method in ("auto", "exact", "gaussian"):
+            with suppress(UnsuitedError, LimitError), np.errstate(all="ignore"):
+                query = BatchQuery(self._problem, self._discrete, numeric, self._width)
+                found = query if self._method in ("auto", query.method) else None
+        # A new mapping, as another thread may be reading the old one.
+        self._planned = (planned if len(planned) < _MAX_PLANS else {}) | {numeric: found}
+        return found

@@ -13,7 +13,7 @@ from bnx.analysis.cases.scoring import Scorer, Scores
 from bnx.analysis.sampling import Columns
 from bnx.errors import BnxError
 from bnx.formats.formulas import as_text
-from bnx.formats.numerals import row_texts
+from bnx.formats.numerals import row_bytes, row_texts
 from bnx.model.network import Network
 
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
@@ -73,19 +73,12 @@ class Flat:
             ]
         if self.form == "parquet":
             return self._arrow(scores, kept, numbers, [*self.kept, *places])
-        if not len(numbers):
-            return b""
         separator = _SEPARATORS[self.form]
-        if not kept:
-            text = orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
-            text = text[2:-2].replace(b"],[", b"\n") + b"\n"
-            text = text.replace(b"null", b"") if np.isnan(numbers).any() else text
-            return text if separator == "," else text.replace(b",", b"\t")
-        starts = (_line([*map(_inert, cells), ""], separator)[:-1] for cells in zip(*kept))
-        rows = (row.replace("null", "") for row in row_texts(numbers, separator))
-        return "".join([f"{start}{row}\n" for start, row in zip(starts, rows)]).encode(
-            errors="replace"
-        )
+        rows = row_bytes(numbers, separator)
+        if kept:
+            starts = (_line([*map(_inert, cells), ""], separator)[:-1] for cells in zip(*kept))
+            rows = [start.encode(errors="replace") + row for start, row in zip(starts, rows)]
+        return b"\n".join([*rows, b""])
 
     def _arrow(
         self, scores: Scores, kept: list[Sequence[Any]], numbers: Any, names: list[str]

@@ -16,7 +16,7 @@ from bnx.tensor.interpreter import Interpreter
 from bnx.tensor.plan import STEP_COST, Budget, over_cases, plan
 from bnx.tensor.runner import Runner, Wanted
 from bnx.tensor.tape import make_tape
-from bnx.tensor.tree import entries, grow
+from bnx.tensor.tree import entries, grow, polish
 from bnx.tensor.underflow import SAFE_TOTAL, UnderflowWatch
 
 _CACHE_ENTRIES = 1 << 20  # in all the tensors of a block
@@ -30,8 +30,11 @@ _TERMS_AN_ENTRY = 4  # on a tape, that take the time of one entry moved by a den
 class Block:
     """The varying factors of some cases. `values` has a row for each entry, and starts as ones."""
 
-    def __init__(self, rows: Sequence[slice], cases: int) -> None:
-        self.rows, self.values = rows, np.ones((rows[-1].stop, cases))
+    def __init__(self, rows: Sequence[slice], cases: int, spare: int) -> None:
+        self.matrix = np.empty((rows[-1].stop + spare, cases))
+        """With spare rows for the rest of a tape's inputs."""
+        self.rows, self.values = rows, self.matrix[: rows[-1].stop]
+        self.values.fill(1)
         self.log_scale: Array | float = 0.0
         self.lossy: dict[int, Scaled] = {}
 
@@ -64,11 +67,13 @@ class Batch:
         joints: int = 0,
         has_gradients: bool = False,
         cases: float = math.inf,
+        width: float = math.inf,
     ) -> None:
-        """It gives the joints of so many varying factors, for about so many cases.
+        """It gives the joints of so many varying factors, for so many cases, `width` at a time.
 
         With `has_gradients` the graph's values may change, and a probability may underflow to 0.
         """
+        self._most = min(cases, width)
         others = [*varying, *(each.axes for each in graph.scaled)]
         self.arrangement = fixed, sizes, order, _ = arrange(graph, others, budget)
         # A factor without axes makes the root vary, whatever else does.
@@ -85,6 +90,7 @@ class Batch:
             ends[joints],
             rows[live.start :],
         )
+        self._spare = ends[-1] - ends[live.start] + 1
         self._log_scale, self.work = graph.log_scale, self._single.work
         """For each case."""
         self._interpreter, self._log_unit = (
@@ -93,11 +99,13 @@ class Batch:
         volume = sum(entries(scope, sizes) for scope in self._single.tree.scopes)
         # Wide enough to hide Python's cost for each step, and narrow enough to stay in cache.
         wanted = max(_CACHE_ENTRIES / volume, 8 * STEP_COST * len(scopes) / max(self.work, 1))
-        self._dense_width = self.width = _width(min(wanted, budget.memory / 200 / volume), cases)
+        self._dense_width = self.width = _width(
+            min(wanted, budget.memory / 200 / volume), self._most
+        )
         """The most cases in a block."""
         if self._interpreter:
             self.work = self._interpreter.tape.terms / _TERMS_AN_ENTRY
-            self.width = _width(min(budget.memory / 100, 8 * _CACHE_ENTRIES) / ends[-1], cases)
+            self.width = _width(min(budget.memory / 100, 8 * _CACHE_ENTRIES) / ends[-1], self._most)
 
     def _flattened(self) -> tuple[Interpreter | None, float]:
         scopes, sizes, order, *_ = self._single
@@ -110,11 +118,12 @@ class Batch:
             ]
             values: list[Array | None] = [None] * (len(self._varying) + len(live))
             values += [each.values for each in given[len(live) :]]
-            # Not the polished tree: what suits matrix products hides which entries are equal.
-            tree = grow(scopes, order.axes, sizes)
+            tree = polish(grow(scopes, order.axes, sizes), sizes, 0)
             with suppress(FloatingPointError):
                 tape, log_unit = make_tape(tree, scopes, sizes, values, list(joints), list(live))
-                if tape.terms < _TERMS_AN_ENTRY * (self.work + STEP_COST * len(scopes) / LANES):
+                if tape.terms < _TERMS_AN_ENTRY * (
+                    self.work + STEP_COST * len(scopes) / min(LANES, self._most)
+                ):
                     return Interpreter(tape), log_unit
         return None, 0.0
 
@@ -135,60 +144,53 @@ class Batch:
             self._fixed[node] = Factor(self._fixed[node].axes, own)
 
     def block(self, cases: int) -> Block:
-        return Block(self.rows, cases)
+        return Block(self.rows, cases, self._spare)
 
     def run(self, block: Block, weights: Array | None = None) -> CaseSums:
         """In doubles, and again for the cases in which underflow could have mattered."""
         sums, is_safe, has_underflowed = self._in_doubles(block, weights)
-        is_doubted = ~is_safe
-        if has_underflowed:
-            is_doubted |= sums.log_totals == -np.inf
-            if self._wanted.proves_zeros:
-                is_doubted |= ((sums.joints == 0) & (block.values[: self._joint_rows] > 0)).any(0)
-        if is_doubted.any():
-            if sums.gradients:
-                weights = np.ones(len(is_safe)) if weights is None else weights
-                sums = sums._replace(
-                    gradients=self._in_doubles(block, weights * ~is_doubted)[0].gradients
-                )
-            doubted = np.flatnonzero(is_doubted)
-            for cases in np.split(
-                doubted, range(self._dense_width, len(doubted), self._dense_width)
-            ):
-                again = self._run_dense(block, weights, cases, is_extended=True)[0]
-                # A case keeps its first digits if they were right, whatever its neighbours did.
-                differs = ~is_safe[cases] | (sums.log_totals[cases] == -np.inf)
-                differs |= ((again.joints > 0) != (sums.joints[:, cases] > 0)).any(0)
-                sums.log_totals[cases[differs]] = again.log_totals[differs]
-                sums.joints[:, cases[differs]] = again.joints[:, differs]
-                sums.gradients[:] = map(np.add, sums.gradients, again.gradients)
+        if has_underflowed or not is_safe.all():
+            sums = self._repaired(block, weights, sums, is_safe, has_underflowed)
         return CaseSums(sums.log_totals + (self._log_scale + block.log_scale), *sums[1:])
+
+    def _repaired(
+        self, block: Block, weights: Array | None, sums: CaseSums, is_safe: Any, has_lost: bool
+    ) -> CaseSums:
+        is_wrong = ~is_safe | (has_lost & (sums.log_totals == -np.inf))
+        is_doubted = is_wrong.copy()
+        if has_lost and self._wanted.proves_zeros:
+            is_doubted |= ((sums.joints == 0) & (block.values[: self._joint_rows] > 0)).any(0)
+        if sums.gradients and is_wrong.any():
+            others = ~is_wrong * (1.0 if weights is None else weights)
+            sums.gradients[:] = self._in_doubles(block, others)[0].gradients
+        doubted = np.flatnonzero(is_doubted)
+        for start in range(0, len(doubted), self._dense_width):
+            cases = doubted[start : start + self._dense_width]
+            again = self._run_dense(block, weights, cases, is_extended=True)[0]
+            # A case keeps its first digits if they were right, whatever its neighbours did.
+            differs = is_wrong[cases] | ((again.joints > 0) != (sums.joints[:, cases] > 0)).any(0)
+            sums.log_totals[cases[differs]] = again.log_totals[differs]
+            sums.joints[:, cases[differs]] = again.joints[:, differs]
+            sums.gradients[:] = map(np.add, sums.gradients, again.gradients)
+        return sums
 
     def _in_doubles(self, block: Block, weights: Array | None) -> tuple[CaseSums, Any, bool]:
         """Also for each case whether its digits are safe, and whether anything underflowed."""
-        cases = block.values.shape[1]
+        inputs, first = block.matrix, len(block.values)
         if not self._interpreter:
-            return self._run_dense(block, weights, np.arange(cases), is_extended=False)
-        inputs, live = (
-            np.empty((self._interpreter.tape.inputs, cases)),
-            self._fixed[: len(self._live_rows)],
-        )
-        inputs[: len(block.values)], inputs[-1] = block.values, 1 if weights is None else weights
+            return self._run_dense(block, weights, np.arange(inputs.shape[1]), is_extended=False)
+        live, gradients = [each.values for each in self._fixed[: len(self._live_rows)]], []
+        inputs[-1] = 1 if weights is None else weights
         if live:
-            inputs[len(block.values) : -1] = np.concatenate([np.ravel(f.values) for f in live])[
-                :, None
-            ]
+            inputs[first:-1] = np.concatenate(live, None)[:, None]
+        stop = self._joint_rows + self._spare - 1
         with UnderflowWatch() as watch:
             outputs = self._interpreter.run(inputs)
             watch.poll()
-            stop = self._joint_rows + len(inputs) - 1 - len(block.values)
             log_totals = np.log(outputs[stop:-1]).sum(0) + self._log_unit
-        gradients = []
         if live:
-            flat = np.append(block.values[:, 0], outputs[self._joint_rows : stop].sum(1))
-            gradients = [
-                flat[rows].reshape(np.shape(f.values)) for rows, f in zip(self._live_rows, live)
-            ]
+            flat = np.append(np.zeros(first), outputs[self._joint_rows : stop].sum(1))
+            gradients = [flat[rows].reshape(np.shape(v)) for rows, v in zip(self._live_rows, live)]
         sums = CaseSums(log_totals, outputs[: self._joint_rows], gradients)
         return sums, outputs[-1] < 1 / SAFE_TOTAL, watch.has_seen or bool(block.lossy)
 

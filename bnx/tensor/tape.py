@@ -16,7 +16,8 @@ from bnx.tensor.factor import Array, Axes
 from bnx.tensor.instructions import Indices, Instruction, Operation, Tape
 from bnx.tensor.tree import Tree
 
-_RESCALE_AFTER = 140.0  # nats of evidence, at the most that a typical case holds
+_SMALL = 256  # entries
+_RESCALE_AFTER = 120.0  # nats of evidence, at the most that a typical case holds
 
 
 class _Block(NamedTuple):
@@ -119,9 +120,9 @@ class _Builder:
                 products = self._sums(len(pairs), np.arange(len(pairs)), np.ones(len(pairs)), own)
                 operands = [(products, np.searchsorted(pairs, terms))]
         block = self._sums(int(row.max()) + 1, o, w, operands)
-        return _Pattern(
-            out, scale, row, self._rescaled(block) if block.nats > _RESCALE_AFTER else block
-        )
+        # Rescaling a large block is dear, and a smaller one may follow.
+        is_due = block.nats > _RESCALE_AFTER * (1 if block.size <= _SMALL else 1.5)
+        return _Pattern(out, scale, row, self._rescaled(block) if is_due else block)
 
     def _sums(
         self, size: int, o: Indices, w: Array, operands: Sequence[tuple[_Block, Indices]]
@@ -204,7 +205,7 @@ def _rows(blocks: Collection[_Block]) -> Indices:
 
 def _entries(shape: tuple[int, ...], dimensions: tuple[int, ...]) -> Indices:
     """For each entry of a clique, the entry of an operand that has these of its dimensions."""
-    return (_small_entries if math.prod(shape) <= 256 else _small_entries.__wrapped__)(
+    return (_small_entries if math.prod(shape) <= _SMALL else _small_entries.__wrapped__)(
         shape, dimensions
     )
 

@@ -11,12 +11,11 @@ import numpy as np
 
 from bnx.analysis.cases.cells import Cells, Column
 from bnx.analysis.cases.outputs import Outputs
-from bnx.errors import BnxError, ImpossibleEvidenceError, LimitError
+from bnx.errors import BnxError, ImpossibleEvidenceError
 from bnx.formats.table import Chunk
 from bnx.formats.table.rows import Rows
 from bnx.inference import Settings, methods, pose
-from bnx.inference.batch_query import BatchQuery
-from bnx.inference.problem import UnsuitedError
+from bnx.inference.batch_query import BatchQueries, BatchQuery
 from bnx.inference.statistics import left_out
 from bnx.model.evidence import settled
 from bnx.model.layout import Mask
@@ -73,7 +72,7 @@ class Scorer:
         columns = range(len(task.model.sizes)) if task.columns is None else task.columns
         self._discrete = [variable for variable in columns if task.model.sizes[variable]]
         self._numeric = tuple(sorted(v for v in task.columns or () if not task.model.sizes[v]))
-        self._plans: dict[tuple[int, ...], BatchQuery | None] = {}
+        self._plans = BatchQueries(self._problem, self._discrete, task.method)
         self._answered: dict[tuple[str, ...], Alone | BnxError] = {}
         self.outputs = Outputs(self._problem, task.as_objects, self._is_sampled())
 
@@ -81,31 +80,17 @@ class Scorer:
         """As far as can be told before any case is read, since the header comes first."""
         task, query = self.task, self._problem.query
         has_errors = not task.as_objects and (query.events or query.statistics)
-        if task.method == "auto" and has_errors and not self._plan(self._numeric):
+        if task.method == "auto" and has_errors and not self._plans.get(self._numeric):
             with suppress(BnxError):
                 return methods.estimate(self._problem, "auto").method == "sample"
         return task.method == "sample"
 
     def chunk_size(self) -> int:
-        plan = self._plan(self._numeric)
+        plan = self._plans.get(self._numeric)
         if plan is None:
             return 256 if self.task.columns is None else 32
         blocks = _CHUNK_NUMBERS // (len(self.outputs.headings) + len(self._discrete)) // plan.width
         return plan.width * int(np.clip(blocks, 1, 8192 // plan.width))
-
-    def _plan(self, numeric: tuple[int, ...]) -> BatchQuery | None:
-        if numeric not in self._plans:
-            if len(self._plans) > 64:
-                self._plans.clear()
-            try:
-                with np.errstate(all="ignore"):
-                    plan: BatchQuery | None = BatchQuery(self._problem, self._discrete, numeric)
-            except (UnsuitedError, LimitError):
-                plan = None
-            self._plans[numeric] = (
-                plan if plan and self.task.method in ("auto", plan.method) else None
-            )
-        return self._plans[numeric]
 
     def score(self, chunk: Chunk) -> Scores:
         rows = chunk.rows()
@@ -118,7 +103,7 @@ class Scorer:
         sound[list(faults)] = False
         with np.errstate(all="ignore"):
             for numeric, members in _patterns(columns, sound):
-                if plan := self._plan(numeric):
+                if plan := self._plans.get(numeric):
                     self._score_batch(plan, columns, numeric, members, scores)
         log_evidence = numbers[:, self.outputs.log_evidence]
         impossible = log_evidence == -math.inf

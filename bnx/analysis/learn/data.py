@@ -16,6 +16,7 @@ from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 _MAX_FAULTS = 20
+_CHUNK_CELLS = 1 << 21
 
 
 class States(NamedTuple):
@@ -59,11 +60,14 @@ def read_data(network: Network, path: str | os.PathLike[str], ignored: Sequence[
     parts: dict[int, list[tuple[int, Column]]] = {}
     with closing(cells.headings.open(path)) as file:
         cells.headings.check(file)
-        for chunk in file.chunks(1 << 13):
+        for chunk in file.chunks(min(1 << 13, 1 + _CHUNK_CELLS // len(network.names))):
             rows = chunk.rows()
             faults = dict(rows.faults)
             for column in cells.columns(rows, faults):
-                parts.setdefault(column.variable, []).append((len(lines), column))
+                small = column.codes.astype(np.min_scalar_type(len(column.findings)))
+                parts.setdefault(column.variable, []).append(
+                    (len(lines), column._replace(codes=small))
+                )
             if faults:
                 raise ModelError(
                     [
@@ -88,7 +92,7 @@ def _states(parts: list[tuple[int, Column]], count: int, size: int) -> States:
         scaled = (tuple((own / (own.max() or 1)).tolist()) for own in column.weights(size).T)
         places = np.array([known.setdefault(own, len(known)) for own in scaled], np.intp)
         codes[start : start + len(column.codes)] = places[column.codes]
-    return States(codes, np.array(list(known)).T)
+    return States(codes.astype(np.min_scalar_type(len(known))), np.array(list(known)).T)
 
 
 def _numbers(parts: list[tuple[int, Column]], count: int) -> Numbers:

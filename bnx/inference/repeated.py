@@ -1,0 +1,123 @@
+"""`bnx.compile`: one query, planned once and asked with any evidence."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, Unpack
+
+import numpy as np
+
+from bnx.inference import Settings, infer, pose
+from bnx.inference.batch_query import BatchQueries
+from bnx.inference.result import Result
+from bnx.model.evidence import Evidence, finding, findings, settled
+from bnx.model.network import Network
+from bnx.model.query import parse_query
+from bnx.model.statement import Finding, Statement
+
+_MAX_REMEMBERED = 100_000
+
+
+class _Entry(NamedTuple):
+    finding: Finding
+    value: float | None
+    """If it leaves one number or one state."""
+
+
+class RepeatedQuery:
+    """Call it with evidence for what `infer` would give. Threads may share it."""
+
+    def __init__(
+        self,
+        model: Network,
+        query: list[str],
+        observed: Iterable[int],
+        method: str,
+        settings: Settings,
+    ) -> None:
+        self._model, self._query, self._method, self._settings = model, query, method, settings
+        problem = pose(model, None, query, **settings)
+        discrete = [variable for variable in observed if model.sizes[variable]]
+        self._plans = BatchQueries(problem, discrete, method, width=1)
+        self._asked, self._entries = problem.query, dict[tuple[str, str], _Entry]()
+        self._numeric = {v for v in self._asked.needed if not problem.network.sizes[v]}
+        self._states = [
+            (v, model.names[v], model.variables[v].states)
+            for v in self._asked.variables
+            if model.sizes[v]
+        ]
+        if not self._numeric:
+            self._plans.get(())
+
+    def __call__(self, evidence: Evidence = None) -> Result:
+        entries = self._read(evidence)
+        if (result := self._planned(entries)) is not None:
+            return result
+        found = [entry.finding for entry in entries]
+        return infer(self._model, found, self._query, method=self._method, **self._settings)
+
+    def _read(self, evidence: Evidence) -> list[_Entry]:
+        if not isinstance(evidence, Mapping):
+            return list(map(_entry, findings(self._model, evidence)))
+        entries, known = [], self._entries
+        for item in evidence.items():
+            is_text = type(item[1]) is str
+            if is_text and (entry := known.get(item)):
+                entries.append(entry)
+            elif found := finding(self._model, *item):
+                entries.append(entry := _entry(found))
+                if is_text and len(known) < _MAX_REMEMBERED:
+                    known[item] = entry
+        return entries
+
+    def _planned(self, entries: list[_Entry]) -> Result | None:
+        """None for a case that the plan does not cover, or in which something is wrong."""
+        values = {each.variable: value for each, value in entries if value is not None}
+        seen = {each.variable for each, _ in entries}
+        numeric = sorted(seen.intersection(self._model.numeric)) if self._model.numeric else ()
+        # Only `infer` gives a number's whole posterior.
+        is_open = self._numeric and (self._query or not self._numeric <= values.keys())
+        if len(seen) < len(entries) or is_open or not all(v in values for v in numeric):
+            return None
+        if not (plan := self._plans.get(tuple(numeric))):
+            return None
+        block = plan.block(1)
+        column, inputs = block.values[:, 0], plan.inputs
+        for (variable, weights, _), _ in entries:
+            if variable in inputs:
+                column[inputs[variable]] = weights
+            elif variable not in numeric:
+                return None
+        if column.max() > 1:
+            return None
+        log_evidence, states, _ = plan.answer(block, {v: np.array([values[v]]) for v in numeric})
+        if not math.isfinite(log := log_evidence.item()):
+            return None
+        chances, rows, skipped = states.ravel().tolist(), plan.rows, () if self._query else values
+        posteriors = {
+            name: dict(zip(own, chances[rows[v]]))
+            for v, name, own in self._states
+            if v not in skipped
+        }
+        events = {
+            event.text: min(1.0, float(event.weights @ chances[rows[event.variable]]))
+            for event in self._asked.events
+            if isinstance(event, Statement)
+        }
+        return Result(plan.method, 0.0, log, posteriors, events, errors=dict.fromkeys(events, 0.0))
+
+
+def _entry(found: Finding) -> _Entry:
+    return _Entry(found, settled([found]).get(found.variable))
+
+
+def compile(
+    model: Network,
+    query: Iterable[str] | str | None = None,
+    *,
+    observed: Iterable[str] | str | None = None,
+    method: str = "auto",
+    **settings: Unpack[Settings],
+) -> RepeatedQuery:
+    """`observed` names the variables that evidence will be on, which can make the plan smaller."""
+    asked = [query] if isinstance(query, str) else list(query or ())
+    return RepeatedQuery(model, asked, parse_query(model, observed, ()).variables, method, settings)
