@@ -1,6 +1,5 @@
 """Exact answers for many cases from one program."""
 
-import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -15,12 +14,12 @@ from bnx.inference.gaussian.filtering import Belief, condition
 from bnx.inference.gaussian.normals import Mixtures
 from bnx.inference.gaussian.parts import Part, parts
 from bnx.inference.problem import Problem, UnsuitedError
-from bnx.model.layout import Layout
+from bnx.model.layout import Layout, Mask
 from bnx.model.log_prob import LogProb
 from bnx.model.region import Region
 from bnx.model.statement import Finding, NumericStatement, Statement
 from bnx.mte.roots import Indices
-from bnx.tensor.batch import Batch, Block
+from bnx.tensor.batch import Batch, Block, consecutive
 from bnx.tensor.factor import Array, Axes, FactorGraph
 from bnx.tensor.plan import STEP_COST, OverBudgetError
 
@@ -83,22 +82,15 @@ class BatchQuery:
         others = sorted(set(discrete).difference(wanted))
         scopes += [layout.free([network.names[v]]) for v in others]
         self._batch = Batch(layout.graph, scopes, problem.budget, joints, width=width)
-        self.inputs = dict(
-            zip([*wanted, *others], self._batch.rows[: len(wanted)] + self._batch.rows[joints:])
-        )
+        rows = self._batch.rows[: len(wanted)] + self._batch.rows[joints:]
+        self.inputs = dict(zip([*wanted, *others], rows))
         """By discrete variable, its rows in a block."""
-        ends = [0, *itertools.accumulate(network.sizes[variable] for variable in wanted)]
-        self.rows = dict(zip(wanted, itertools.starmap(slice, itertools.pairwise(ends))))
-        self._spread = None
-        """If a wanted variable is fixed, the row of `Answers.states` that each joint goes to."""
+        self.rows = dict(zip(wanted, consecutive(network.sizes[variable] for variable in wanted)))
+        self._is_free: Mask | None = None
+        """If a wanted variable is fixed, which rows of `Answers.states` have a joint."""
         if not self._fixed.keys().isdisjoint(wanted):
-            own = (range(ends[-1])[rows] for rows in self.rows.values())
-            self._spread = [
-                row
-                for v, rows in zip(wanted, own)
-                for row in ([rows[self._fixed[v]]] if v in self._fixed else rows)
-            ]
-        self._entries = ends[-1]
+            states = ((v, state) for v in wanted for state in range(network.sizes[v]))
+            self._is_free = np.array([self._fixed.get(v, state) == state for v, state in states])
         if self._batch.work > _WORTH_IT * len(problem.relevant):
             raise OverBudgetError(self._batch.work, 0, problem.budget)
         self.width = self._batch.width
@@ -187,9 +179,9 @@ class BatchQuery:
         log_evidence, joints, _ = self._batch.run(block)
         log_evidence[abs(log_evidence) < 1e-14] = 0  # the rounding of a case with nothing observed
         states, mixtures = joints, {}
-        if self._spread:
-            states = np.zeros((self._entries, count))
-            states[self._spread] = joints[: len(self._spread)]
+        if self._is_free is not None:
+            states = np.zeros((len(self._is_free), count))
+            states[self._is_free] = joints[: self._is_free.sum()]
         for factor, (*_, beliefs) in numeric:
             for name, (mean, _, sd) in beliefs.items():
                 own = (

@@ -12,7 +12,7 @@ Axes = tuple[int, ...]
 MAX_LOG = 1e14
 """The logarithm of the greatest ratio between two entries of a factor that is kept."""
 
-_LEAST_PLAIN = -600
+LEAST_PLAIN = -600
 _ALL = slice(None)
 _ONE = np.ones(1).tobytes()
 
@@ -61,7 +61,7 @@ def scaled(axes: Axes, values: Array | float, logs: Array, orders: Any = 0) -> S
             return _with_orders(axes, np.broadcast_to(values, logs.shape), logs, orders)
     top = float(np.max(logs))
     logs = np.asarray(logs - top if top > -np.inf else logs)
-    kept = logs >= _LEAST_PLAIN
+    kept = logs >= LEAST_PLAIN
     plain = np.exp(logs, where=kept, out=np.zeros(logs.shape))
     plain *= values
     if kept.all() or not (logs > -np.inf).any(where=~kept):
@@ -74,24 +74,8 @@ def _with_orders(axes: Axes, values: Array, logs: Array, orders: Any) -> Scaled:
     leading = np.where((orders == 0) & (values != 0), logs, -np.inf)
     # A unit far below the other entries would cost them digits, so take it only if it must be.
     top = float(logs.max() if logs.max() - leading.max() < MAX_LOG / 2 else leading.max())
-    plain = values * np.exp(np.where(leading - top >= _LEAST_PLAIN, leading - top, -np.inf))
+    plain = values * np.exp(np.where(leading - top >= LEAST_PLAIN, leading - top, -np.inf))
     return Scaled(axes, plain, top, (values, logs - top), orders)
-
-
-def by_case(logs: Array, orders: Any) -> tuple[Scaled, Array]:
-    """`exp(logs) * ε**orders` with the cases last, each in its own unit; and the units' logarithms."""
-    states, present = tuple(range(logs.ndim - 1)), logs > -np.inf
-    orders = (
-        np.where(present, orders - lowest_order(orders, present, states), 0)
-        if np.ndim(orders)
-        else 0
-    )
-    units = np.maximum(np.where(orders == 0, logs, -np.inf).max(states), -1e300)
-    logs = np.nan_to_num(logs - units, nan=-np.inf, neginf=-np.inf)
-    kept = (logs >= _LEAST_PLAIN) & (orders == 0)
-    plain = np.exp(logs, where=kept, out=np.zeros(logs.shape))
-    whole = (np.ones(logs.shape), logs) if (present & ~kept).any() else None
-    return Scaled((), plain, 0.0, whole, orders if np.ndim(orders) else None), units
 
 
 class Chain(NamedTuple):

@@ -3,13 +3,16 @@
 Both do the same operations in the same order, so the bytes do not depend on which one ran.
 """
 
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bnx.tensor.factor import Array
 from bnx.tensor.instructions import Operation, Tape
 from bnx.tensor.plan import STEP_COST
+
+if TYPE_CHECKING:
+    from bnx.tensor.native import NativeTape
 
 _TERM_COST = 3  # for NumPy, of a term in one case
 _LOADING_COST = 1e7  # about 0.1 s
@@ -19,20 +22,19 @@ class Interpreter:
     _spent = 0.0  # by NumPy, on all tapes
 
     def __init__(self, tape: Tape) -> None:
-        self.tape = tape
-        self._native: Callable[[Array], Array] | None = None
+        self._tape: Tape | NativeTape = tape
 
     def run(self, inputs: Array) -> Array:
         """Both have a column for each case."""
-        if self._native is None:
-            Interpreter._spent += STEP_COST * len(self.tape.instructions)
-            Interpreter._spent += _TERM_COST * self.tape.terms * inputs.shape[1]
+        if isinstance(tape := self._tape, Tape):
+            Interpreter._spent += STEP_COST * len(tape.instructions)
+            Interpreter._spent += _TERM_COST * tape.terms * inputs.shape[1]
             if Interpreter._spent < _LOADING_COST:
-                return interpreted(self.tape, inputs)
-            from bnx.tensor.native import NativeTape
+                return interpreted(tape, inputs)
+            from bnx.tensor import native
 
-            self._native = NativeTape(self.tape).run
-        return self._native(inputs)
+            self._tape = tape = native.NativeTape(tape)
+        return tape.run(inputs)
 
 
 def interpreted(tape: Tape, inputs: Array) -> Array:

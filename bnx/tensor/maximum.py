@@ -20,7 +20,7 @@ from bnx.tensor.runner import Passes, sliced
 from bnx.tensor.step import Tensor
 
 _TIE = 1e-11  # in logarithms: what is this close to the best is as good
-_SEARCH_SHARE = 0.05  # of the budget, or of the work that a search may spare
+_SEARCH_SHARE = 0.05  # of the budget, so that a refusal comes in seconds
 _PASSES = 8  # forward passes that one branch costs
 _ALL = slice(None)
 
@@ -45,7 +45,7 @@ def maximise(graph: FactorGraph, chosen: Sequence[int], budget: Budget) -> Maxim
     best, runs = None, int(not has_sums)
     if has_sums:
         loose, order = order, constrained(interaction_graph(scopes), order.axes, last, sizes)
-        allowance = _SEARCH_SHARE * min(order.work, budget.work)
+        allowance = min(order.work, _SEARCH_SHARE * budget.work)
         if allowance > _PASSES * STEP_COST * len(scopes):
             with suppress(OverBudgetError):
                 program = plan(scopes, sizes, loose, budget, 1, last)

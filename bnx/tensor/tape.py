@@ -59,8 +59,8 @@ def make_tape(
     scopes: Sequence[Axes],
     sizes: Sequence[int],
     fixed: Sequence[Array | None],
-    joints: Sequence[int],
-    gradients: Sequence[int],
+    joints: Collection[int],
+    gradients: Collection[int],
 ) -> tuple[Tape, float]:
     """The tape, and the logarithm of a constant factor of its totals.
 
@@ -69,21 +69,21 @@ def make_tape(
     the largest factor by which a loss to underflow could have grown.
     Raises `FloatingPointError` if a product of the fixed factors underflows.
     """
-    builder, patterns, wanted = _Builder(sizes, not gradients), [], {*joints, *gradients}
+    builder, patterns, wanted = _Builder(sizes, not gradients), {}, {*joints, *gradients}
     for node, (axes, values) in enumerate(zip(scopes, fixed)):
         if values is not None:
-            patterns.append(_Pattern(axes, np.ravel(values)))
+            patterns[node] = _Pattern(axes, np.ravel(values))
             continue
         count = math.prod(sizes[axis] for axis in axes)
-        is_evidence = not gradients or node < gradients[0] or node > gradients[-1]
-        block = builder.new(count, node in wanted, math.log(count) * is_evidence)
-        patterns.append(_Pattern(axes, np.ones(count), np.arange(count), block))
+        block = builder.new(count, node in wanted, math.log(count) * (node not in gradients))
+        patterns[node] = _Pattern(axes, np.ones(count), np.arange(count), block)
     weights = builder.new(1).start
+    blocks = [[patterns[node].block for node in own] for own in (joints, gradients)]
     with np.errstate(under="raise"):
         for node, (left, right) in enumerate(tree.pairs, tree.inputs):
-            patterns.append(builder.step(patterns[left], patterns[right], tuple(tree.scopes[node])))
-    blocks = [[patterns[node].block for node in own] for own in (joints, gradients)]
-    root = patterns[-1]
+            out = tuple(tree.scopes[node])
+            patterns[node] = builder.step(patterns.pop(left), patterns.pop(right), out)
+    [root] = patterns.values()
     return builder.finish(root, weights, *blocks), math.log(root.scale[0] or 1)
 
 
@@ -110,7 +110,10 @@ class _Builder:
         if len(operands) == 1 and len(w) == count:  # with nothing to sum, the weights wait
             return _Pattern(out, w, operands[0][1], operands[0][0])
         o, scale, row = np.arange(len(w)) // (len(w) // count), np.ones(count), np.arange(count)
-        if self._finds_equals:
+        if self._finds_equals and _has_no_repeats(a, b, w):
+            scale = w.reshape(count, -1).sum(1)
+            w = w / scale[o]
+        elif self._finds_equals:
             spans = [block.size for block, _ in operands]
             terms = np.ravel_multi_index([places for _, places in operands], spans)
             scale, row, o, terms, w = _distinct_sums(count, o, terms, w)
@@ -197,6 +200,12 @@ class _Builder:
         self._emit(self.new(last + 1), np.arange(len(copied)).clip(max=last), None, [copied])
         terms = sum(len(each.out) for each in self._instructions)
         return Tape(self._instructions, weights + 1, first.start, self._rows, terms)
+
+
+def _has_no_repeats(a: _Pattern, b: _Pattern, w: Array) -> bool:
+    """Whether a step has no zeros, and no sign of equal sums, so that a search would be wasted."""
+    distinct = (len(np.unique(p.scale)) if p.row is None else p.block.size for p in (a, b))
+    return bool(w.all()) and all(own == len(p.scale) for own, p in zip(distinct, (a, b)))
 
 
 def _rows(blocks: Collection[_Block]) -> Indices:

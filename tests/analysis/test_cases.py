@@ -47,7 +47,6 @@ def same_as_single(network, cases, query=None, common=None, tolerance=1e-11):
 @pytest.mark.parametrize("seed", range(25))
 def test_many_discrete_cases_equal_single_answers(seed, on_tape, monkeypatch):
     monkeypatch.setattr("bnx.tensor.batch._TAPE_WORK", (1e9 * on_tape, 0))
-    bnx.analysis.cases._prepared.cache_clear()
     forms = ("table", "noisy_or", "noisy_max", "when", "logistic", "cases")[: 1 + seed % 6]
     network = RandomNetwork(np.random.default_rng(seed), 10, forms, 4)
     cases = [network.random_evidence()[0] for _ in range(25)]

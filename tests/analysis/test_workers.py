@@ -22,7 +22,7 @@ def test_a_cluster_that_loses_every_worker(caplog):
                 time.sleep(0.01)
             yield Chunk(2, [])
 
-        answers = in_order(lambda *_: 0, b"", chunks(), 1, cluster.scheduler_address, 0.2)
+        answers = in_order(lambda _: 0, chunks(), 1, cluster.scheduler_address, 0.2)
         with pytest.raises(bnx.LimitError, match="has had no worker"):
             list(answers)
     assert "waiting 0.2 seconds" in caplog.text

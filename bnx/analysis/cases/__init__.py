@@ -5,7 +5,7 @@ import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -43,12 +43,14 @@ def answer_chunks(
 ) -> tuple[Scorer, Iterator[Done]]:
     if jobs < 1 or (jobs > 1 and scheduler):
         raise BnxError("give --jobs a number from 1 up, or --scheduler, but not both")
-    job = pickle.dumps((task, encode))
-    scorer, _ = _prepared(job)
+    scorer = Scorer(task)
+    function: Callable[[Chunk], Done] = partial(_answer, scorer, encode)
+    if jobs > 1 or scheduler:
+        function = partial(_answer_in_worker, pickle.dumps((task, encode)))
 
     def answers() -> Iterator[Done]:
         seen: set[str] = set()
-        with closing(in_order(_answer, job, chunks(scorer.chunk_size()), jobs, scheduler)) as each:  # type: ignore[type-var]
+        with closing(in_order(function, chunks(scorer.chunk_size()), jobs, scheduler)) as each:  # type: ignore[type-var]
             for done in each:
                 seen.update(done.headings)
                 yield done
@@ -65,8 +67,11 @@ def _prepared(job: bytes) -> tuple[Scorer, Encoder]:
     return Scorer(task), encode
 
 
-def _answer(job: bytes, chunk: Chunk) -> Done:
-    scorer, encode = _prepared(job)
+def _answer_in_worker(job: bytes, chunk: Chunk) -> Done:
+    return _answer(*_prepared(job), chunk)
+
+
+def _answer(scorer: Scorer, encode: Encoder, chunk: Chunk) -> Done:
     with scorer.lock:  # a Dask worker may have several threads
         scores = scorer.score(chunk)
     failures = [

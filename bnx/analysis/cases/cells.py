@@ -122,7 +122,7 @@ class Cells:
 
     def columns(self, rows: Rows, faults: dict[int, str]) -> list[Column]:
         """Adds to `faults` the first thing wrong with each row."""
-        if len(self._meanings) > _MAX_REMEMBERED:
+        if len(self._meanings) > _MAX_REMEMBERED + 8 * len(rows.columns):
             self._meanings.clear()
         columns = []
         for heading, cells in rows.columns.items():

@@ -24,8 +24,7 @@ _Pool = tuple[Any, int, Callable[[Future[Any]], Any]]
 
 
 def in_order(
-    function: Callable[[bytes, Chunk], Output],
-    job: bytes,
+    function: Callable[[Chunk], Output],
     chunks: Iterable[Chunk],
     jobs: int,
     scheduler: str | None,
@@ -36,13 +35,13 @@ def in_order(
     A cluster may be without any worker for `worker_timeout` seconds.
     """
     if jobs == 1 and not scheduler:
-        yield from (function(job, chunk) for chunk in chunks)
+        yield from map(function, chunks)
         return
     pool = _cluster(scheduler, worker_timeout) if scheduler else _cores(jobs)
     with pool as (executor, workers, result):
         pending: deque[Any] = deque()
         for chunk in chunks:
-            pending.append(executor.submit(function, job, chunk))
+            pending.append(executor.submit(function, chunk))
             while pending and (chunk.awaited or len(pending) > _AHEAD * workers):
                 yield result(pending.popleft())
         while pending:

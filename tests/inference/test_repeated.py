@@ -1,0 +1,107 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from oracle import RandomNetwork, model
+
+import bnx
+from bnx.bundled import examples
+
+FORMS = "table", "noisy_or", "noisy_max", "when", "logistic", "cases"
+
+
+def outcome(function, *arguments, **options):
+    try:
+        return function(*arguments, **options).to_dict()
+    except bnx.BnxError as error:
+        return {"refusal": str(error)}
+
+
+def flat(value, path=()):
+    if not isinstance(value, dict):
+        return {path: value}
+    return {k: v for key, own in value.items() for k, v in flat(own, (*path, key)).items()}
+
+
+def same_as_infer(network, cases, query=None, observed=None, **options):
+    compiled = bnx.compile(network, query, observed=observed, **options)
+    for case in cases:
+        found, expected = (
+            outcome(compiled, case),
+            outcome(bnx.infer, network, case, query, **options),
+        )
+        assert list(flat(found)) == list(flat(expected))
+        assert flat(found) == pytest.approx(flat(expected), abs=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_a_compiled_query_gives_what_infer_gives(seed):
+    network = RandomNetwork(np.random.default_rng(seed), 9, FORMS[: 1 + seed % 6])
+    cases = [None, *(network.random_evidence()[0] for _ in range(8))]
+    cases += [f"V1={network.states['V1'][0]}", ["V1!=no", "V1!=yes"], {"V1": "?!"}, {"W": "no"}]
+    same_as_infer(network.model, cases)
+    same_as_infer(network.model, cases, ["V2", "V5!=no", 'V1 == "no" or V7 == "no"'], "V[0-6]")
+    same_as_infer(network.model, cases, do={"V3": network.states["V3"][0]})
+
+
+@pytest.mark.parametrize("query", [None, "Subsidy", ["Buy=yes", "mean(Crop)"]])
+def test_numbers(query):
+    cases = [{"Price": 9, "Crop": 4.5}, {"Price": 12}, {"Price": ">9", "Crop": 4}, {"Buy": "no"}]
+    same_as_infer(bnx.load(examples()["crop"]), cases, query)
+
+
+def test_it_plans_once_and_threads_share_it(monkeypatch):
+    network = RandomNetwork(np.random.default_rng(1), 12)
+    columns = bnx.sample(network.model, 400)
+    cases = [
+        {name: str(columns[name][row]) for name in list(columns)[row % 3 :: 3]}
+        for row in range(400)
+    ]
+    compiled = bnx.compile(network.model)
+    monkeypatch.setattr("bnx.inference.methods.solve", None)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(compiled, cases * 3)) == list(map(compiled, cases)) * 3
+
+
+def test_a_small_job_loads_no_compiler():
+    script = (
+        f"import sys, bnx; m = bnx.load({str(examples()['sprinkler'])!r}); bnx.infer(m); "
+        "list(bnx.infer_cases(m, [{'Grass': 'wet'}] * 50)); bnx.compile(m)({'Grass': 'wet'}); "
+        "sys.exit('llvmlite' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def every_way(network, evidence, query):
+    yield bnx.infer(network, evidence, query).posteriors
+    yield bnx.compile(network, query)(evidence).posteriors
+    yield next(bnx.infer_cases(network, [evidence], query=query))["posteriors"]
+
+
+@pytest.mark.parametrize("likelihood", [0.9, 0.1])
+def test_only_what_is_impossible_has_probability_zero(likelihood):
+    rows = {"a": [1 - likelihood, likelihood], "b": [0.999, 0.001], "c": [1, 0]}
+    signs = {
+        f"S{n}": {"states": ["no", "yes"], "parents": ["X"], "table": rows} for n in range(200)
+    }
+    network = model({"X": {"states": list("abc"), "table": [0.3, 0.3, 0.4]}} | signs)
+    for posteriors in every_way(network, dict.fromkeys(signs, "yes"), "X"):
+        assert posteriors["X"] == {"a": 1, "b": sys.float_info.min, "c": 0}
+
+
+def test_nor_does_a_long_run_of_rare_steps():
+    steps = {
+        f"S{n}": {
+            "states": ["no", "yes"],
+            "parents": [f"S{n - 1}"],
+            "table": {"no": [1, 0], "yes": [1, 1e-30]},
+        }
+        for n in range(1, 15)
+    }
+    last = {"Y": {"noisy_or": {"causes": {"S14": 1e-30}}}}
+    network = model({"S0": {"probability": 0.5}} | steps | last)
+    for posteriors in every_way(network, {}, None):
+        assert posteriors["S10"]["yes"] == pytest.approx(0.5e-300, rel=1e-12, abs=0)
+        assert all(0 < posteriors[name]["yes"] < 1e-307 for name in ("S11", "S14", "Y"))
