@@ -9,12 +9,12 @@ from bnx.version import __version__ as __version__
 if TYPE_CHECKING:
     from bnx.analysis.cases import infer_cases
     from bnx.analysis.checks import run_checks
+    from bnx.analysis.convert import convert
     from bnx.analysis.diff import diff
     from bnx.analysis.explain import explain
     from bnx.analysis.learn import learn
     from bnx.analysis.sampling import sample
     from bnx.formats import load, loads
-    from bnx.formats.convert import convert
     from bnx.inference import Result, infer, plan
     from bnx.inference.fit import fit_mte
     from bnx.inference.most_probable import most_probable
@@ -52,7 +52,7 @@ _HOMES = {
     "Network": "bnx.model.network",
     "Result": "bnx.inference",
     "draw": "bnx.render.pictures",
-    "convert": "bnx.formats.convert",
+    "convert": "bnx.analysis.convert",
     "expand_cpt": "bnx.model.tables",
     "fit_mte": "bnx.inference.fit",
     "diff": "bnx.analysis.diff",

@@ -2,13 +2,15 @@
 
 import click
 
-from bnx.cli.output import output_option, require_format, write
+import bnx
+from bnx.cli import options
+from bnx.cli.output import require_format, write
 from bnx.errors import BnxError
 
 
 @click.command()
 @click.argument("name", required=False)
-@output_option
+@options.output
 def example(name: str | None, output: str | None) -> None:
     """List the bundled models, or print one.
 
@@ -21,11 +23,9 @@ def example(name: str | None, output: str | None) -> None:
     require_format("text" if name is None else "yaml", output)
     paths = examples()
     if name is None:
-        from bnx import load
-
         column = max(map(len, paths)) + 2
-        stories = (" ".join(load(path).document["description"].split()) for path in paths.values())
-        lines = (f"{key:<{column}}{story.split('. ')[0]}\n" for key, story in zip(paths, stories))
+        texts = (" ".join(bnx.load(p).document["description"].split()) for p in paths.values())
+        lines = (f"{key:<{column}}{text.split('. ')[0]}\n" for key, text in zip(paths, texts))
         write(lines, output)
     elif path := paths.get(name.lower().removesuffix(".yaml")):
         write([path.read_text(encoding="utf-8")], output)
@@ -36,7 +36,7 @@ def example(name: str | None, output: str | None) -> None:
 
 
 @click.command()
-@output_option
+@options.output
 def schema(output: str | None) -> None:
     """Print the JSON Schema of model files.
 

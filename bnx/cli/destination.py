@@ -28,10 +28,6 @@ def extension_format(path: str) -> str | None:
     return _EXTENSIONS.get(extension) or format_of(path)
 
 
-def is_compressed(path: str) -> bool:
-    return path.lower().endswith(".gz")
-
-
 def descriptor(path: str) -> int | None:
     """The N of this process's /dev/fd/N, if `path` leads there, as /dev/stdout does."""
     link = _descriptor_link(path)
@@ -79,5 +75,5 @@ def check_destination(output: str | None, form: str) -> None:
                 f"{name} exists, and its extension says {own}, so it is not overwritten with "
                 f"{form}; choose another name"
             )
-    if is_compressed(output) != is_compressed(real):
+    if output.lower().endswith(".gz") != real.lower().endswith(".gz"):
         raise BnxError(f"{output} is a link to {real}, but only one of them ends in .gz")

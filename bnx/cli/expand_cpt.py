@@ -1,33 +1,23 @@
 """`bnx expand-cpt`."""
 
+from typing import Any
+
 import click
 
 import bnx
-from bnx.cli.loading import allow_files_option, load
-from bnx.cli.output import choose_format, format_option, output_option, write
+from bnx.cli import options
+from bnx.cli.loading import load
+from bnx.cli.output import write
 from bnx.errors import BnxError
-
-_FORMATS = ("text", "csv", "json", "yaml")
 
 
 @click.command("expand-cpt")
-@click.argument("model", type=click.Path())
+@options.model
 @click.argument("variables", nargs=-1)
-@click.option(
-    "--max-rows",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="Refuse to write more rows. Default: 10000000.",
-)
-@allow_files_option
-@format_option(_FORMATS)
-@output_option
+@options.integer("--max-rows", help="Refuse to write more rows. Default: 10000000.")
+@options.files("text", "csv", "json", "yaml")
 def expand_cpt(
-    model: str,
-    variables: tuple[str, ...],
-    max_rows: int | None,
-    form: str | None,
-    output: str | None,
+    model: str, variables: list[str], form: str, output: str | None, **limits: Any
 ) -> None:
     """Print full probability tables.
 
@@ -40,12 +30,10 @@ def expand_cpt(
       bnx expand-cpt clinic.yaml Fever -o fever.csv
     """
     from bnx.model.names import listing
-    from bnx.model.tables import MAX_ROWS
     from bnx.render import tables as render
 
-    form = choose_format(form, output, _FORMATS)
     network = load(model)
-    tables = bnx.expand_cpt(network, variables, max_rows=max_rows or MAX_ROWS)
+    tables = bnx.expand_cpt(network, variables, **options.given(limits))
     if form == "yaml":
         from bnx.formats.yaml_writer import yaml_text
 

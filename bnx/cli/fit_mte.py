@@ -5,27 +5,20 @@ from typing import Any
 import click
 
 import bnx
-from bnx.cli.loading import allow_files_option
-from bnx.cli.options import budget_options, evidence_options, read_question
-from bnx.cli.output import choose_format, format_option, output_option, write
-
-_FORMATS = ("text", "json", "yaml")
+from bnx.cli import options
+from bnx.cli.output import write, write_result
 
 
 @click.command("fit-mte")
-@click.argument("model", type=click.Path())
+@options.model
 @click.argument("variable")
-@evidence_options
-@click.option("--tolerance", type=float, metavar="ERROR", help="Total variation. Default: 1e-6.")
+@options.evidence
+@options.number("--tolerance", "ERROR", "Total variation. Default: 1e-6.")
 @click.option("--pieces", type=int, metavar="N", help="Fit to a size instead, with --terms.")
 @click.option("--terms", type=int, metavar="N", help="Exponentials a piece, besides the constant.")
-@budget_options
-@allow_files_option
-@format_option(_FORMATS)
-@output_option
-def fit_mte(
-    model: str, variable: str, form: str | None, output: str | None, **options: Any
-) -> None:
+@options.budget
+@options.files("text", "json", "yaml")
+def fit_mte(model: str, variable: str, form: str, output: str | None, **values: Any) -> None:
     """Write a marginal as a mixture of truncated exponentials.
 
     The yaml format is a model of that one variable.
@@ -37,12 +30,10 @@ def fit_mte(
     """
     from bnx.formats.yaml_writer import write_mte
     from bnx.render.fit import as_text
-    from bnx.render.style import json_text
 
-    form = choose_format(form, output, _FORMATS)
-    network, arguments = read_question(model, options)
+    network, arguments = options.read_question(model, values)
     fit = bnx.fit_mte(network, variable, **arguments)
     if form == "yaml":
         write([write_mte(network, fit.variable, fit.pieces, fit.error)], output)
     else:
-        write([json_text(fit.to_dict())] if form == "json" else as_text(fit), output)
+        write_result(fit.to_dict(), as_text(fit), form, output)

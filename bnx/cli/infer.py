@@ -1,24 +1,15 @@
 """`bnx infer`."""
 
-import itertools
 import shutil
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import click
 
 import bnx
-from bnx.cli.loading import allow_files_option
+from bnx.cli import options
 from bnx.cli.messages import tell
-from bnx.cli.options import (
-    budget_options,
-    evidence_options,
-    method_options,
-    query_option,
-    read_question,
-)
-from bnx.cli.output import choose_format, format_option, on_terminal, output_option, write
+from bnx.cli.output import choose_format, on_terminal, write_result
 from bnx.errors import BnxError
 
 _FORMATS = ("text", "json", "jsonl", "csv")
@@ -27,39 +18,22 @@ _PRIOR_WORK = 3e7  # about a fifth of a second
 
 
 @click.command()
-@click.argument("model", type=click.Path())
-@evidence_options
-@query_option
-@click.option(
-    "--top", type=click.IntRange(min=1), metavar="N", help="The N likeliest to be present."
-)
+@options.model
+@options.evidence
+@options.queries
+@options.integer("--top", help="The N likeliest to be present.")
 @click.option("--joint", is_flag=True, help="The queried variables' joint table too.")
-@method_options
+@options.method
 @click.option("--plan", is_flag=True, help="Show the method, work and memory, without running.")
-@budget_options
-@click.option(
-    "--cases",
-    type=click.Path(),
-    metavar="FILE",
-    help="Answer each row of CSV, TSV, JSON Lines or Parquet; - for stdin.",
-)
-@click.option(
-    "--keep", multiple=True, metavar="COLUMN", help="Copy a column of the cases, or a glob."
-)
-@click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Processes for the cases.")
+@options.budget
+@options.file("--cases", help="Answer each row of CSV, TSV, JSON Lines or Parquet; - for stdin.")
+@options.repeated("--keep", "COLUMN", "Copy a column of the cases, or a glob.")
+@options.integer("--jobs", help="Processes for the cases.")
 @click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler to answer the cases.")
-@allow_files_option
-@format_option(tuple(dict.fromkeys(_FORMATS + _CASE_FORMATS)))
-@output_option
-def infer(
-    model: str,
-    top: int | None,
-    joint: bool,
-    plan: bool,
-    form: str | None,
-    output: str | None,
-    **options: Any,
-) -> None:
+@options.allow_files
+@options.format_choice(*dict.fromkeys(_FORMATS + _CASE_FORMATS))
+@options.output
+def infer(model: str, plan: bool, form: str | None, output: str | None, **values: Any) -> None:
     """Compute posteriors.
 
     MODEL is a YAML or BIF file, gzipped or not, or - for standard input. STATEMENTS are more
@@ -74,48 +48,40 @@ def infer(
       bnx infer clinic.yaml -e Fever=yes -e Sneezing=no --top 3
       bnx infer clinic.yaml --cases patients.csv --keep Flu -q Pneumonia -o scored.csv
     """
-    from bnx.inference import Estimate
-    from bnx.render import joint as joint_table
     from bnx.render import posteriors
-    from bnx.render.style import json_text
 
-    if options["cases"]:
+    top, joint = values.pop("top"), values.pop("joint")
+    if values["cases"]:
         from bnx.cli.cases import answer_cases
 
         if top or joint or plan:
             raise BnxError("--cases cannot go with --top, --joint or --plan")
         form = choose_format(None if form == "text" else form, output, _CASE_FORMATS)
-        raise click.exceptions.Exit(answer_cases(*read_question(model, options), form, output))
-    if any([options.pop(name) for name in ("keep", "jobs", "scheduler")]):  # noqa: C419
+        raise click.exceptions.Exit(
+            answer_cases(*options.read_question(model, values), form, output)
+        )
+    if any([values.pop(name) for name in ("keep", "jobs", "scheduler")]):  # noqa: C419
         raise BnxError("--keep, --jobs and --scheduler need --cases")
     form = choose_format(form, output, _FORMATS)
-    network, arguments = read_question(model, options)
+    network, arguments = options.read_question(model, values)
     if plan:
-        answer: bnx.Result | Estimate = bnx.plan(network, joint=joint, **arguments)
-    else:
-        answer = bnx.infer(network, top=top, joint=joint, **arguments)
-    tell(getattr(answer, "notes", ()))
-
-    pieces: Iterable[str]
-    if form in ("json", "jsonl"):
-        pieces = [json_text(answer.to_dict(), one_line=form == "jsonl")]
-    elif not isinstance(answer, bnx.Result):
-        pieces = (
-            posteriors.plan_as_csv(answer) if form == "csv" else posteriors.plan_as_text(answer)
-        )
-    elif form == "csv":
-        if joint and answer.events:
-            raise BnxError("a joint table as CSV has no place for events; use --format json")
-        pieces = (joint_table if joint else posteriors).as_csv(answer)
-    elif on_terminal(output):
+        estimate = bnx.plan(network, joint=joint, **arguments)
+        render = posteriors.plan_as_csv if form == "csv" else posteriors.plan_as_text
+        write_result(estimate.to_dict(), render(estimate), form, output)
+        return
+    answer = bnx.infer(network, top=top, joint=joint, **arguments)
+    tell(answer.notes)
+    screen = None
+    if form == "text" and on_terminal(output):
         prior = _prior(network, answer) if arguments["evidence"] or arguments["do"] else None
         screen = posteriors.Screen(shutil.get_terminal_size().columns, prior)
-        pieces = posteriors.as_text(answer, network, bool(top), screen)
+    if form != "csv":
+        text = posteriors.as_text(answer, network, bool(top), screen)
+    elif joint and answer.events:
+        raise BnxError("a joint table as CSV has no place for events; use --format json")
     else:
-        pieces = posteriors.as_text(answer, network, bool(top), None)
-    if form == "text" and isinstance(answer, bnx.Result) and joint:
-        pieces = itertools.chain(joint_table.as_text(answer), pieces)
-    write(pieces, output)
+        text = posteriors.as_csv(answer)
+    write_result(answer.to_dict(), text, form, output)
 
 
 def _prior(network: "bnx.Network", answer: "bnx.Result") -> "bnx.Result | None":

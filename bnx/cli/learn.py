@@ -8,52 +8,28 @@ from typing import Any
 import click
 
 import bnx
-from bnx.cli import completion
+from bnx.cli import completion, options
 from bnx.cli.destination import extension_format, is_stream
-from bnx.cli.loading import allow_files_option, allowed_folders
+from bnx.cli.loading import allowed_folders
 from bnx.cli.messages import say
-from bnx.cli.options import given, memory_option
-from bnx.cli.output import output_option, require_format, write
+from bnx.cli.output import require_format, write
 from bnx.errors import BnxError
 
 _REPORT_SECONDS = 2.0
 
 
 @click.command()
-@click.argument("model", type=click.Path())
+@options.model
 @click.argument("data", type=click.Path())
-@click.option(
-    "--prior-weight",
-    type=float,
-    metavar="CASES",
-    help="What the model's own numbers are worth. Default: 1.",
-)
-@click.option(
-    "--only",
-    multiple=True,
-    metavar="NAME",
-    shell_complete=completion.variables,
-    help="Fit just this variable, or glob.",
-)
-@click.option(
-    "--fix",
-    multiple=True,
-    metavar="NAME",
-    shell_complete=completion.variables,
-    help="Leave this variable, or glob, as it is.",
-)
-@click.option(
-    "--ignore",
-    "--keep",
-    multiple=True,
-    metavar="COLUMN",
-    help="Pass over this column of the data, or glob.",
-)
-@click.option("--max-iterations", type=click.IntRange(min=1), metavar="N", help="Default: 2000.")
-@memory_option
-@allow_files_option
-@output_option
-def learn(model: str, data: str, output: str | None, **options: Any) -> None:
+@options.number("--prior-weight", "CASES", "What the model's own numbers are worth. Default: 1.")
+@options.repeated("--only", "NAME", "Fit just this variable, or glob.", completion.variables)
+@options.repeated("--fix", "NAME", "Leave this variable, or glob, as it is.", completion.variables)
+@options.repeated("--ignore --keep", "COLUMN", "Pass over this column of the data, or glob.")
+@options.integer("--max-iterations", help="Default: 2000.")
+@options.memory
+@options.allow_files
+@options.output
+def learn(model: str, data: str, output: str | None, **values: Any) -> None:
     """Fit a model's numbers to data.
 
     DATA is CSV, TSV, JSON Lines or Parquet, and cells may be missing. The output is the model's
@@ -65,8 +41,7 @@ def learn(model: str, data: str, output: str | None, **options: Any) -> None:
     """
     from bnx.render.learned import summary
 
-    if model == data == "-":
-        raise BnxError("standard input (-) can be read only once")
+    options.require_one_stdin(model, data)
     # The model's own text is kept, so a model in JSON stays JSON.
     as_json = bool(output and extension_format(output) == "json")
     require_format("json" if as_json else "yaml", output)
@@ -78,14 +53,15 @@ def learn(model: str, data: str, output: str | None, **options: Any) -> None:
             last = time.monotonic()
             say(f"iteration {iteration}: log likelihood {log_likelihood:.3f}")
 
-    learned = bnx.learn(model, data, report=report, allow_files=allowed_folders(), **given(options))
+    folders = allowed_folders()
+    learned = bnx.learn(model, data, report=report, allow_files=folders, **options.given(values))
     text = learned.text.lstrip("\ufeff").replace("\r", "")
     if as_json and not _is_json(text):
         raise BnxError(f"the extension of {output} says json, but the fitted model is yaml")
     # Learning has already read the result from the model's own folder.
     if output and not is_stream(output) and Path(output).parent != Path(model).parent:
         try:
-            bnx.loads(text, name=output, folder=Path(output).parent, allow_files=allowed_folders())
+            bnx.loads(text, name=output, folder=Path(output).parent, allow_files=folders)
         except BnxError as error:
             error.add_note("write the fitted model beside the files that it names")
             raise

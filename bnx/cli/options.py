@@ -1,8 +1,8 @@
-"""The options of every command that asks a model a question."""
+"""The options that commands share, and their values as the Python functions take them."""
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial, reduce, wraps
 from typing import Any
 
 import click
@@ -11,8 +11,11 @@ import bnx
 from bnx.choices import METHODS
 from bnx.cli import completion
 from bnx.cli.loading import load
-from bnx.cli.output import Command
+from bnx.cli.output import choose_format
 from bnx.errors import BnxError
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 
 
 def byte_count(text: str) -> float:
@@ -23,110 +26,131 @@ def byte_count(text: str) -> float:
     return float(match[1]) * float(1024 if match[3] else 1000) ** power
 
 
-def evidence_options(command: Command) -> Command:
-    command = click.option(
-        "--do",
-        multiple=True,
-        metavar="NAME=VALUE",
-        shell_complete=completion.statements,
-        help="Intervene: set it, and cut its causes.",
-    )(command)
-    command = click.option(
-        "-e",
-        "--evidence",
-        multiple=True,
-        metavar="EVIDENCE",
-        shell_complete=completion.statements,
-        help="Statements such as Grass=wet; a YAML, JSON or .evid file; or - for stdin.",
-    )(command)
-    return click.argument("statements", nargs=-1, shell_complete=completion.statements)(command)
+def group(*decorators: Decorator) -> Decorator:
+    """Several as one. `--help` lists them in this order."""
+    return lambda command: reduce(lambda inner, add: add(inner), reversed(decorators), command)
 
 
-memory_option = click.option(
+def integer(*names: str, help: str, least: int = 1, **more: Any) -> Decorator:
+    return click.option(*names, type=click.IntRange(min=least), metavar="N", help=help, **more)
+
+
+def number(name: str, metavar: str, help: str) -> Decorator:
+    return click.option(name, type=float, metavar=metavar, help=help)
+
+
+def file(*names: str, help: str) -> Decorator:
+    return click.option(*names, type=click.Path(), metavar="FILE", help=help)
+
+
+def repeated(names: str, metavar: str, help: str, complete: Any = None, **more: Any) -> Decorator:
+    """`names` are parted by spaces, and `complete` is a function of `completion`."""
+    more |= {"multiple": True, "shell_complete": complete}
+    return click.option(*names.split(), metavar=metavar, help=help, **more)
+
+
+query = partial(repeated, "-q --query")
+
+model = click.argument("model", type=click.Path())
+models = click.argument("models", nargs=-1, required=True, type=click.Path())
+evidence = group(
+    click.argument("statements", nargs=-1, shell_complete=completion.statements),
+    repeated(
+        "-e --evidence",
+        "EVIDENCE",
+        "Statements such as Grass=wet; a YAML, JSON or .evid file; or - for stdin.",
+        completion.statements,
+    ),
+    repeated("--do", "NAME=VALUE", "Intervene: set it, and cut its causes.", completion.statements),
+)
+queries = query(
+    "QUERY",
+    "A variable, a glob, an event such as 'A > B', 'mean(X)', 'sd(X)' or 'p99(X)'. "
+    "Default: every variable not set to one value.",
+    completion.queries,
+)
+variables = query("NAME", "A variable or a glob.", completion.variables)
+seed = integer("--seed", least=0, help="For sampling. Default: 0.")
+method = group(
+    click.option(
+        "--method",
+        type=click.Choice(("auto", *METHODS), case_sensitive=False),
+        help="Default: auto, the first of exact, gaussian, mte and sample that can answer.",
+    ),
+    number("--tolerance", "ERROR", "Fail rather than pass this error."),
+    seed,
+    integer("--bins", least=2, help="For discretize. Default: 50."),
+)
+memory = click.option(
     "--max-memory", type=byte_count, metavar="SIZE", help="Memory for tensors. Default: 2GB."
 )
-
-
-def budget_options(command: Command) -> Command:
-    command = click.option(
-        "--max-work",
-        type=click.FloatRange(min=1),
-        metavar="N",
-        help="The most table entries to move. Default: 5e10, some minutes.",
-    )(command)
-    return memory_option(command)
-
-
-query_option = click.option(
-    "-q",
-    "--query",
-    multiple=True,
-    metavar="QUERY",
-    shell_complete=completion.queries,
-    help="A variable, a glob, an event such as 'A > B', 'mean(X)', 'sd(X)' or 'p99(X)'. "
-    "Default: every variable not set to one value.",
+work = click.option(
+    "--max-work",
+    type=click.FloatRange(min=1),
+    metavar="N",
+    help="The most table entries to move. Default: 5e10, some minutes.",
 )
-variables_option = click.option(
-    "-q",
-    "--query",
-    multiple=True,
-    metavar="NAME",
-    shell_complete=completion.variables,
-    help="A variable or a glob.",
+budget = group(memory, work)
+allow_files = repeated(
+    "--allow-files",
+    "FOLDER",
+    "Let the model read files under this folder too.",
+    type=click.Path(exists=True, file_okay=False),
+    expose_value=False,
+    callback=lambda ctx, _, folders: ctx.meta.update(allow_files=folders),
 )
-seed_option = click.option(
-    "--seed", type=click.IntRange(min=0), metavar="N", help="For sampling. Default: 0."
-)
+output = file("-o", "--output", help="Write here, whole or not at all.")
 
 
-def method_options(command: Command) -> Command:
-    options = [
-        click.option(
-            "--method",
-            type=click.Choice(("auto", *METHODS), case_sensitive=False),
-            help="Default: auto, the first of exact, gaussian, mte and sample that can answer.",
-        ),
-        click.option(
-            "--tolerance", type=float, metavar="ERROR", help="Fail rather than pass this error."
-        ),
-        seed_option,
-        click.option(
-            "--bins", type=click.IntRange(min=2), metavar="N", help="For discretize. Default: 50."
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+def format_choice(*formats: str) -> Decorator:
+    text = f"Default: {formats[0]}, unless the extension of -o tells."
+    return click.option(
+        "--format", "form", type=click.Choice(formats, case_sensitive=False), help=text
+    )
 
 
-def given(options: dict[str, Any]) -> dict[str, Any]:
+def files(*formats: str) -> Decorator:
+    """`--allow-files`, `--format` and `-o`. The command gets `form` already chosen and checked."""
+
+    def with_format(command: Command) -> Command:
+        @wraps(command)
+        def run(form: str | None, output: str | None, **rest: Any) -> None:
+            command(form=choose_format(form, output, formats), output=output, **rest)
+
+        return run
+
+    return group(allow_files, format_choice(*formats), output, with_format)
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
     """Those that were given, so that the Python functions' own defaults hold for the rest."""
-    if options.get("bins") and options.get("method") != "discretize":
+    if values.get("bins") and values.get("method") != "discretize":
         raise BnxError("--bins needs --method discretize; the other methods choose their own grids")
-    return {name: value for name, value in options.items() if value is not None}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def read_arguments(
-    paths: Sequence[str | None], options: dict[str, Any]
+    paths: Sequence[str | None], values: dict[str, Any]
 ) -> tuple[dict[str, Any], Callable[["bnx.Network"], tuple[Any, Any]]]:
     """The other options, and a function that reads the evidence and interventions for a model."""
     from bnx.formats.evidence import read_evidence
     from bnx.formats.source import read_text
 
-    arguments = given(options)
-    evidence, actions = arguments.pop("evidence") + arguments.pop("statements"), arguments.pop("do")
-    if [*paths, *evidence, *actions].count("-") > 1:
+    arguments = given(values)
+    seen, done = arguments.pop("evidence") + arguments.pop("statements"), arguments.pop("do")
+    require_one_stdin(*paths, *seen, *done)
+    read = partial(read_evidence, read=cache(read_text))
+    return arguments, lambda network: (read(network, seen), read(network, done))
+
+
+def require_one_stdin(*paths: str | None) -> None:
+    if paths.count("-") > 1:
         raise BnxError("standard input (-) can be read only once")
-    read = cache(read_text)
-    return arguments, lambda network: (
-        read_evidence(network, evidence, read),
-        read_evidence(network, actions, read),
-    )
 
 
-def read_question(model: str, options: dict[str, Any]) -> tuple["bnx.Network", dict[str, Any]]:
+def read_question(model: str, values: dict[str, Any]) -> tuple["bnx.Network", dict[str, Any]]:
     """The model, and the options as the Python functions take them."""
-    arguments, question = read_arguments([model, options.get("cases")], options)
+    arguments, question = read_arguments([model, values.get("cases")], values)
     network = load(model)
     arguments["evidence"], arguments["do"] = question(network)
     return network, arguments

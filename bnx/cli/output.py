@@ -3,39 +3,18 @@
 import os
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, BinaryIO, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, BinaryIO
 
 import click
 
-from bnx.cli.destination import (
-    check_destination,
-    descriptor,
-    extension_format,
-    is_compressed,
-    is_stream,
-)
+from bnx.cli.destination import check_destination, descriptor, extension_format, is_stream
 from bnx.cli.replacing import replace
 from bnx.errors import BnxError
 from bnx.escapes import Styled, escape_lines
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-
 # All but the bytes that can start a control character in UTF-8.
 _PLAIN_BYTES = bytes({*b"\t\n", *range(0x20, 0x100)} - {0x7F, 0xC2})
-
-output_option = click.option(
-    "-o", "--output", type=click.Path(), metavar="FILE", help="Write here, whole or not at all."
-)
-
-
-def format_option(formats: Sequence[str]) -> Callable[[Command], Command]:
-    return click.option(
-        "--format",
-        "form",
-        type=click.Choice(formats, case_sensitive=False),
-        help=f"Default: {formats[0]}, unless the extension of -o tells.",
-    )
 
 
 def choose_format(form: str | None, output: str | None, formats: Sequence[str]) -> str:
@@ -70,7 +49,7 @@ def write(pieces: Iterable[str | bytes], output: str | None, eager: bool = False
 
     def chunks(terminal: bool) -> Iterator[bytes]:
         encoded = (_encoded(piece, terminal) for piece in pieces)
-        return _gzipped(encoded) if output and is_compressed(output) else encoded
+        return _gzipped(encoded) if output and output.lower().endswith(".gz") else encoded
 
     try:
         if output is None or output == "-":
@@ -88,6 +67,13 @@ def write(pieces: Iterable[str | bytes], output: str | None, eager: bool = False
         if output in (None, "-"):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise BnxError(f"cannot write {output or 'the output'}: {error.strerror}") from None
+
+
+def write_result(data: dict[str, Any], text: Iterable[str], form: str, output: str | None) -> None:
+    """`data` if the format is json or jsonl, and otherwise `text`."""
+    from bnx.render.style import json_text
+
+    write([json_text(data, form == "jsonl")] if form in ("json", "jsonl") else text, output)
 
 
 def _encoded(piece: str | bytes, terminal: bool) -> bytes:

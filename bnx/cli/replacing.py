@@ -51,9 +51,8 @@ def replacing_files(ctx: click.Context) -> Iterator[None]:
         yield
     except click.exceptions.Exit as end:
         if end.exit_code:
-            tell(
-                f"{p.output} is left as it was: it is an input, and the run failed" for p in pending
-            )
+            reason = "it is an input, and the run failed"
+            tell(f"{each.output} is left as it was: {reason}" for each in pending)
         else:
             _move(pending)
         raise

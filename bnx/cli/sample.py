@@ -5,32 +5,22 @@ from typing import Any
 
 import click
 
-from bnx.cli.loading import allow_files_option
-from bnx.cli.options import (
-    budget_options,
-    evidence_options,
-    read_question,
-    seed_option,
-    variables_option,
+from bnx.cli import options
+from bnx.cli.output import (
+    on_terminal,
+    write,
 )
-from bnx.cli.output import choose_format, format_option, on_terminal, output_option, write
-
-_FORMATS = ("csv", "tsv", "jsonl", "parquet")
 
 
 @click.command()
-@click.argument("model", type=click.Path())
-@evidence_options
-@click.option(
-    "-n", "--count", type=click.IntRange(min=0), required=True, metavar="N", help="How many cases."
-)
-@variables_option
-@seed_option
-@budget_options
-@allow_files_option
-@format_option(_FORMATS)
-@output_option
-def sample(model: str, form: str | None, output: str | None, **options: Any) -> None:
+@options.model
+@options.evidence
+@options.integer("-n", "--count", least=0, required=True, help="How many cases.")
+@options.variables
+@options.seed
+@options.budget
+@options.files("csv", "tsv", "jsonl", "parquet")
+def sample(model: str, form: str, output: str | None, **values: Any) -> None:
     """Draw cases, given any evidence.
 
     \b
@@ -42,8 +32,7 @@ def sample(model: str, form: str | None, output: str | None, **options: Any) -> 
     from bnx.cli.progress import progress
     from bnx.render.records import samples
 
-    form = choose_format(form, output, _FORMATS)
-    network, arguments = read_question(model, options)
+    network, arguments = options.read_question(model, values)
     names, blocks = sample_blocks(network, **arguments)
 
     def counted() -> Iterator[Columns]:

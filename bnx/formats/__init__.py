@@ -38,6 +38,7 @@ FORMATS = {
     "uai": Format((".uai",), r"(?:\s|#.*)*+(?:BAYES|MARKOV)\s+[0-9#]", is_writable=False),
     "yaml": Format((".yaml", ".yml"), r"""(?s:.*?)\bvariables["']?\s*:"""),
 }
+WRITABLE = [name for name, each in FORMATS.items() if each.is_writable]
 
 
 def format_of(path: str) -> str | None:
@@ -70,9 +71,9 @@ def editable(path: str | os.PathLike[str], allow_files: Folders = ()) -> tuple[N
     """The model and its YAML text: the file's own, or else what converting it gives."""
     name, text = read_text(path)
     if _format(name, text) != "yaml":
-        from bnx.formats.convert import convert
+        from bnx.formats.yaml_writer import yaml_text
 
-        text = convert(loads(text, name=name), "yaml").text
+        text = "".join(yaml_text(loads(text, name=name), {}))
     return loads(text, name=name, folder=Path(path).parent, allow_files=allow_files), text
 
 
@@ -98,9 +99,6 @@ def _format(name: str, text: str) -> str:
 
 def parse(name: str, text: str) -> Source:
     form = _format(name, text)
-    if form == "yaml":
-        from bnx.formats.native import read_native
-
-        return read_native(name, text)
-    source: Source = getattr(import_module(f"{__name__}.{form}"), f"read_{form}")(name, text)
+    module = "native" if form == "yaml" else form
+    source: Source = getattr(import_module(f"{__name__}.{module}"), f"read_{module}")(name, text)
     return source

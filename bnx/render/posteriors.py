@@ -11,7 +11,7 @@ from bnx.inference.answer import level_key, statistic_key
 from bnx.inference.statistics import with_error_column
 from bnx.model.network import Network
 from bnx.model.query import MOMENTS
-from bnx.render import digits
+from bnx.render import digits, joint
 from bnx.render.density import sparkline
 from bnx.render.style import bar, byte_size, csv_line, pad, width
 
@@ -36,6 +36,8 @@ class _Row(NamedTuple):
 
 def as_text(result: Result, network: Network, ranked: bool, screen: Screen | None) -> Iterator[str]:
     """With `ranked`, one line a variable, for its chance of being present."""
+    if result.joint:
+        yield from joint.as_text(result)
     rows = list(_rows(result, network, ranked, screen))
     names = max((width(row.name) for row in rows), default=0)
     labels = max((width(row.label) for row in rows), default=0)
@@ -118,6 +120,9 @@ def _numeric_rows(
 
 
 def as_csv(result: Result) -> Iterator[str]:
+    if result.joint:
+        yield from joint.as_csv(result)
+        return
     columns: dict[str, float | None] = {}
     for name, posterior in result.posteriors.items():
         if name not in result.marginals:

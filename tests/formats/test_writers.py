@@ -5,7 +5,7 @@ from oracle import model
 from samples import FUZZED, HYBRID_NET, NET
 
 import bnx
-from bnx.formats.convert import WRITABLE
+from bnx.formats import WRITABLE
 from bnx.formats.renaming import identifier, rename
 
 

@@ -6,14 +6,15 @@ from functools import cached_property
 from importlib import import_module
 
 from bnx.errors import BnxError
-from bnx.formats import FORMATS
+from bnx.formats import WRITABLE
 from bnx.formats.export import Export
 from bnx.formats.losses import losses
 from bnx.model.names import listing
 from bnx.model.network import Network
 from bnx.model.tables import MAX_ROWS
+from bnx.tensor.plan import Budget
 
-WRITABLE = [name for name, each in FORMATS.items() if each.is_writable]
+_MEMORY = Budget().memory
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,12 @@ class Conversion:
 
 
 def convert(
-    model: Network, to: str, *, bins: int | None = None, max_rows: int = MAX_ROWS
+    model: Network,
+    to: str,
+    *,
+    bins: int | None = None,
+    max_rows: int = MAX_ROWS,
+    max_memory: float = _MEMORY,
 ) -> Conversion:
     """The model in the format `to`. With `bins`, numeric variables get at most that many states."""
     if to not in WRITABLE:
@@ -37,9 +43,9 @@ def convert(
     notes: list[str] = []
     unread = model.unread
     if bins is not None:
-        from bnx.formats.binning import discretised
+        from bnx.analysis.binning import discretised
 
-        model, notes = discretised(model, bins)
+        model, notes = discretised(model, bins, max_memory)
     export = Export(model, max_rows)
     pieces = getattr(import_module(f"bnx.formats.{to}_writer"), f"write_{to}")(export)
     notes += [*export.notes, *losses(model, to)]

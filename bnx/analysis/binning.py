@@ -29,7 +29,9 @@ from bnx.tensor.factor import Array
 _MAX_ENTRIES = 20_000_000
 _MOST_POINTS, _FEWEST_POINTS = 128, 8
 _WORK = 30_000_000  # entries times points; a large table gets fewer points
-_BLOCK = 1 << 19
+_BLOCK = 1 << 19  # entries times points, computed at once
+_ENTRY_BYTES = 20  # in its table, and while the result's priors are measured
+_POINT_BYTES = 200  # of the temporaries for one entry at one point
 _CHECK_WORK = 1e8
 _PRIOR_TOLERANCE = 0.01  # priors only place the bins and their points
 
@@ -44,7 +46,7 @@ class _Bins(NamedTuple):
     """For each bin, values that each stand for an equal share of its mass."""
 
 
-def discretised(network: Network, bins: int) -> tuple[Network, list[str]]:
+def discretised(network: Network, bins: int, max_memory: float) -> tuple[Network, list[str]]:
     """The network with at most this many states for each numeric variable, and what to tell."""
     if bins < 2:
         raise BnxError(f"bins must be 2 or more, not {bins}")
@@ -60,8 +62,12 @@ def discretised(network: Network, bins: int) -> tuple[Network, list[str]]:
             f"the table of {name} would have {count(entries[name], 'entry', 'entries')}, and the "
             f"limit for all tables is {_MAX_ENTRIES:,}; lower --bins"
         )
+    if (needed := _ENTRY_BYTES * sum(entries.values())) > max_memory:
+        sizes_in_gb = f"{needed / 1e9:.3g} GB, and --max-memory is {max_memory / 1e9:.3g} GB"
+        raise LimitError(f"the tables would need {sizes_in_gb}; lower --bins")
+    block = int(min(_BLOCK, max_memory / 2 / _POINT_BYTES))
     try:
-        prior = infer(network, tolerance=_PRIOR_TOLERANCE)
+        prior = infer(network, tolerance=_PRIOR_TOLERANCE, max_memory=max_memory)
     except LimitError as error:
         # Its own advice names options that only `infer` has.
         raise LimitError(
@@ -73,7 +79,7 @@ def discretised(network: Network, bins: int) -> tuple[Network, list[str]]:
     variables, specs, undefined = [], dict(network.document["variables"]), []
     for variable in network.variables:
         if variable.name in entries:
-            table = _table(network, variable, grids)
+            table = _table(network, variable, grids, block)
             if (gaps := np.isnan(table)).any():
                 table[gaps] = 1 / table.shape[-1]
                 undefined.append(variable.name)
@@ -82,7 +88,7 @@ def discretised(network: Network, bins: int) -> tuple[Network, list[str]]:
     # Checks speak of the old values.
     document = {key: value for key, value in network.document.items() if key != "checks"}
     result = Network(variables, {**document, "variables": specs})
-    notes = [f"discretised {listing(numeric)}{_movement(result, prior, grids)}"]
+    notes = [f"discretised {listing(numeric)}{_movement(result, prior, grids, max_memory / 2)}"]
     if undefined:
         notes.append(f"rows where the form is undefined are uniform: {listing(undefined)}")
     if "checks" in network.document:
@@ -130,7 +136,7 @@ def _state_names(cuts: Array) -> tuple[str, ...]:
     return (f"up_to_{ends[0]}", *inner, f"over_{ends[-1]}")
 
 
-def _table(network: Network, variable: Variable, grids: dict[str, _Bins]) -> Array:
+def _table(network: Network, variable: Variable, grids: dict[str, _Bins], block: int) -> Array:
     """NaN marks a row at all of whose points the form is undefined."""
     names = (*variable.parents, variable.name)
     *shape, width = [len((grids.get(name) or network[name]).states) for name in names]
@@ -142,7 +148,7 @@ def _table(network: Network, variable: Variable, grids: dict[str, _Bins]) -> Arr
         name: spread[np.argsort(np.arange(total) * math.hypot(at, 1) % 1, stable=True)]
         for at, name in enumerate(numeric)
     }
-    table, step = np.empty((height, width)), max(1, _BLOCK // (total * width))
+    table, step = np.empty((height, width)), max(1, block // (total * width))
     for start in range(0, height, step):
         rows = np.arange(start, min(start + step, height))[:, None]
         given = dict(zip(variable.parents, np.unravel_index(rows, shape) if shape else ()))
@@ -176,14 +182,14 @@ def _tabled(
     return Variable(domain, variable.parents, form), spec
 
 
-def _movement(network: Network, prior: Result, grids: dict[str, _Bins]) -> str:
+def _movement(network: Network, prior: Result, grids: dict[str, _Bins], max_memory: float) -> str:
     """How far the discrete network's priors are from the true ones, if that is quick to find."""
     try:
-        found = infer(network, method="exact", max_work=_CHECK_WORK).posteriors
+        found = infer(network, method="exact", max_work=_CHECK_WORK, max_memory=max_memory)
     except LimitError:
         return "; the result is too large to measure how far its priors moved"
     moves = {}
-    for name, posterior in found.items():
+    for name, posterior in found.posteriors.items():
         true = grids[name].masses if name in grids else list(prior.posteriors[name].values())
         moves[name] = float(np.abs(np.subtract(list(posterior.values()), true)).max())
     worst = max(moves, key=moves.__getitem__)
