@@ -193,5 +193,7 @@ def _movement(network: Network, prior: Result, grids: dict[str, _Bins], max_memo
         true = grids[name].masses if name in grids else list(prior.posteriors[name].values())
         moves[name] = float(np.abs(np.subtract(list(posterior.values()), true)).max())
     worst = max(moves, key=moves.__getitem__)
-    doubt = f", give or take {prior.error:.1g}" if (prior.error or 0) > moves[worst] / 10 else ""
-    return f"; prior probabilities moved by up to {moves[worst]:.2g} ({worst}){doubt}"
+    uncertainty = (
+        f", give or take {prior.error:.1g}" if (prior.error or 0) > moves[worst] / 10 else ""
+    )
+    return f"; prior probabilities moved by up to {moves[worst]:.2g} ({worst}){uncertainty}"

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
@@ -81,12 +81,8 @@ def read_checks(network: Network, name: str, text: str, apart: bool = False) -> 
     if not apart and "checks" not in network.document:
         return []
     source = read_yaml(name, text, nulls=True)
-    document = source.document
-    specs, base = (
-        (document.get("checks", []), ("checks",))
-        if isinstance(document, dict)
-        else (document or [], ())
-    )
+    base = ("checks",) if isinstance(source.document, dict) else ()
+    specs = source.document.get("checks", []) if base else source.document or []
     structure = check_structure({"variables": {"": {}}, "checks": specs})
     if problems := [problem._replace(path=(*base, *problem.path[1:])) for problem in structure]:
         raise source.error(problems)
@@ -103,29 +99,28 @@ class _Reader:
         self.problems: list[DocumentFault] = []
 
     def check(self, spec: dict[str, Any], path: Keys) -> Check:
-        parts: dict[str, list[Any]] = {}
-        for part in ("evidence", "do", "expect"):
-            parts[part] = []
-            for key, value in spec.get(part, {}).items():
-                place = (*path, part, key)
-                try:
-                    own = (
-                        self._expectation(key, value, place)
-                        if part == "expect"
-                        else finding(self._network, key, value)
-                    )
-                    parts[part] += [own] * bool(own)
-                except BnxError as error:
-                    self.problems.append(DocumentFault(place, str(error), on_key=True))
+        evidence, do = (self._part(spec, (*path, key), self._finding) for key in ("evidence", "do"))
+        expectations = self._part(spec, (*path, "expect"), self._expectation)
         name = spec.get("name") or f"check {int(path[-1]) + 1}"
-        return Check(name, parts["evidence"], parts["do"], parts["expect"], self._source.name)
+        return Check(name, evidence, do, expectations, self._source.name)
+
+    def _part(self, spec: Any, path: Keys, read: Callable[[str, Any, Keys], Any]) -> list[Any]:
+        found = []
+        for key, value in spec.get(path[-1], {}).items():
+            try:
+                found.append(read(key, value, (*path, key)))
+            except BnxError as error:
+                self.problems.append(DocumentFault((*path, key), str(error), on_key=True))
+        return list(filter(None, found))
+
+    def _finding(self, key: str, value: Any, _: Keys) -> Finding | None:
+        return finding(self._network, key, value)
 
     def _expectation(self, key: str, value: Any, path: Keys) -> Expectation:
         asked = parse_query(self._network, key, ())
         if not asked.events and len(asked.statistics) != 1:
-            raise BnxError(
-                f"{key!r} is not an event, mean(X), sd(X) or a percentile such as p99(X)"
-            )
+            wanted = "an event, mean(X), sd(X) or a percentile such as p99(X)"
+            raise BnxError(f"{key!r} is not {wanted}")
         is_event, line = bool(asked.events), self._source.locate(DocumentFault(path, "", True))[0]
         return Expectation(key, is_event, *_bounds(value, is_probability=is_event), line)
 
@@ -133,9 +128,7 @@ class _Reader:
 def _bounds(value: Any, is_probability: bool) -> tuple[float, float, str]:
     """The open interval in which the answer must lie, and how to say so."""
     written = value if isinstance(value, dict) else {"value": value}
-    numbers = {
-        key: number for key, text in written.items() if (number := to_number(text)) is not None
-    }
+    numbers = {key: n for key, text in written.items() if (n := to_number(text)) is not None}
     if bad := [written[key] for key in written.keys() - numbers.keys()]:
         raise BnxError(f"{bad[0]!r} is not a number")
     if is_probability and not all(0 <= number <= 1 for number in numbers.values()):
@@ -147,13 +140,13 @@ def _bounds(value: Any, is_probability: bool) -> tuple[float, float, str]:
         return low, high, " and ".join(f"{key} {text}" for key, text in written.items())
     if not isinstance(value, dict):
         centre = numbers["value"]
-        reach, text = 0.01 * (min(centre, 1 - centre) if is_probability else abs(centre)), "1%"
+        margin, text = 0.01 * (min(centre, 1 - centre) if is_probability else abs(centre)), "1%"
     elif numbers.keys() == {"value", "within"} and numbers["within"] >= 0:
-        centre, reach, text = numbers["value"], numbers["within"], written["within"]
+        centre, margin, text = numbers["value"], numbers["within"], written["within"]
     else:
         raise BnxError("give `above`, `below` or both; or `value` and a `within` of 0 or more")
-    reach += 1e-14 * abs(centre) + 1e-300
-    return centre - reach, centre + reach, f"{written['value']} within {text}"
+    margin += 1e-14 * abs(centre) + 1e-300
+    return centre - margin, centre + margin, f"{written['value']} within {text}"
 
 
 def _run(network: Network, check: Check, method: str, settings: Settings) -> Iterator[Outcome]:
@@ -167,15 +160,14 @@ def _run(network: Network, check: Check, method: str, settings: Settings) -> Ite
         if isinstance(result, BnxError):
             status, actual, message, code = "error", None, str(result), result.exit_status
         else:
-            actual, reach = _actual(result, each)
-            status = _verdict(actual, reach, each)
+            actual, margin = _actual(result, each)
+            status = _verdict(actual, margin, each)
             shown = "none, as it does not exist" if actual is None else f"{actual:.6g}"
             if status == "undecided":
-                shown += f" ± {reach:.2g}" if reach < math.inf else ", with an unknown error"
+                shown += f" ± {margin:.2g}" if margin < math.inf else ", with an unknown error"
             message, code = f"{each.key} is {shown}; expected {each.wanted}", _STATUSES[status]
-        yield Outcome(
-            check.name, each.key, status, each.wanted, actual, message, check.file, each.line, code
-        )
+        place = check.file, each.line
+        yield Outcome(check.name, each.key, status, each.wanted, actual, message, *place, code)
 
 
 def _actual(result: Result, expectation: Expectation) -> tuple[float | None, float]:
@@ -185,11 +177,8 @@ def _actual(result: Result, expectation: Expectation) -> tuple[float | None, flo
     return values[expectation.key], math.inf if error is None else error
 
 
-def _verdict(actual: float | None, reach: float, expectation: Expectation) -> str:
-    if actual is None or actual + reach <= expectation.low or actual - reach >= expectation.high:
+def _verdict(actual: float | None, margin: float, expectation: Expectation) -> str:
+    low, high = expectation.low, expectation.high
+    if actual is None or actual + margin <= low or actual - margin >= high:
         return "failed"
-    return (
-        "passed"
-        if expectation.low < actual - reach and actual + reach < expectation.high
-        else "undecided"
-    )
+    return "passed" if low < actual - margin and actual + margin < high else "undecided"

@@ -14,8 +14,6 @@ from bnx.model.network import Network
 from bnx.model.tables import MAX_ROWS
 from bnx.tensor.plan import Budget
 
-_MEMORY = Budget().memory
-
 
 @dataclass(frozen=True)
 class Conversion:
@@ -35,7 +33,7 @@ def convert(
     *,
     bins: int | None = None,
     max_rows: int = MAX_ROWS,
-    max_memory: float = _MEMORY,
+    max_memory: float = Budget().memory,
 ) -> Conversion:
     """The model in the format `to`. With `bins`, numeric variables get at most that many states."""
     if to not in WRITABLE:

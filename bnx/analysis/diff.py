@@ -99,9 +99,8 @@ def _moves(before: Result, after: Result, gone: list[str]) -> Iterator[Move]:
         errors = before.error_of(key), after.error_of(key)
         (low, low_error), (high, high_error) = sorted(zip((old, new), errors))
         least = _ratio(high - high_error, low + low_error)
-        greatest = max(
-            _ratio(high + high_error, low - low_error), _ratio(low + low_error, high - high_error)
-        )
+        crossed = _ratio(low + low_error, high - high_error)  # if the errors could swap the two
+        greatest = max(_ratio(high + high_error, low - low_error), crossed)
         return Move(key, old, new, high - low, _ratio(high, low), sum(errors), (least, greatest))
 
     for name, second in after.posteriors.items():
@@ -157,11 +156,8 @@ def _judge(
     if max_change is None and not gone and all(move.ratio is None for move in moves):
         raise BnxError("--max-ratio judges probabilities, and none is queried; use --max-change")
     over = [f"{item} is gone" for item in gone]
-    unsure = [
-        f"{key} cannot be judged, as bnx cannot tell whether it exists"
-        for key in sorted(unknown)
-        if max_change is not None
-    ]
+    cause = "cannot be judged, as bnx cannot tell whether it exists"
+    unsure = [f"{key} {cause}" for key in sorted(unknown) if max_change is not None]
     for move in moves:
         if move.doubt == math.inf:
             unsure.append(f"{move.key} cannot be judged, as the method states no error")
@@ -176,8 +172,6 @@ def _judge(
             if limit is not None and least > limit + 1e-12:
                 over.append(f"{move.key} {words}; the limit is {limit:g}")
             elif limit is not None and greatest > limit + 1e-12:
-                doubt = (greatest - least) / 2
-                unsure.append(
-                    f"{move.key} {words} ± {doubt:.2g}, which the limit of {limit:g} lies within"
-                )
+                moved = f"{move.key} {words} ± {(greatest - least) / 2:.2g}"
+                unsure.append(f"{moved}, which the limit of {limit:g} lies within")
     return ("exceeded", over) if over else ("undecided", unsure) if unsure else ("within", [])

@@ -55,36 +55,29 @@ def explain(
     result = methods.solve(problem, method)
     chance, notes = result.events[event.text], list(result.notes)
     without = dict(_without_each_finding(problem, method))
-    findings = [_finding(text, own.events[event.text], chance) for text, own in without.items()]
-    findings.sort(key=lambda row: -_weight(row["without"], chance))
+    findings: list[dict[str, Any]] = []
+    for text, own in without.items():
+        before = own.events[event.text]
+        row = {"finding": text, "without": before, "change": chance - before}
+        findings.append({**row, "odds_ratio": _odds_ratio(before, chance)})
+    findings.sort(key=lambda row: -_log_odds_change(row["without"], chance))
     results = {event.text: result, **{f"without {text}": own for text, own in without.items()}}
     informative: list[dict[str, Any]] = []
     numbers: list[dict[str, Any]] = []
     if SMALLEST < chance < LARGEST:
         try:
-            informative = sorted(
-                _informative(problem, model, event, chance, method),
-                key=lambda row: -round(row["bits"], 14),
-            )
+            informative = list(_informative(problem, model, event, chance, method))
+            informative.sort(key=lambda row: -round(row["bits"], 14))
         except LimitError:
-            notes.append(
-                "what to observe next is left out: all posteriors together are past the limits"
-            )
+            cause = "all posteriors together are past the limits"
+            notes.append(f"what to observe next is left out: {cause}")
         if result.method != "exact":
             notes.append("sensitivities need exact inference in a discrete model, and are left out")
         else:
             numbers = _numbers(problem, event, chance, top, notes)
-    return Reasons(
-        event.text,
-        chance,
-        result.method,
-        result.error,
-        findings[:top],
-        informative[:top],
-        numbers,
-        tuple(notes),
-        {key: own.errors[event.text] or 0.0 for key, own in results.items()},
-    )
+    tables = findings[:top], informative[:top], numbers
+    errors = {key: own.errors[event.text] or 0.0 for key, own in results.items()}
+    return Reasons(event.text, chance, result.method, result.error, *tables, tuple(notes), errors)
 
 
 def _event(problem: Problem, query: str) -> Finding:
@@ -95,11 +88,8 @@ def _event(problem: Problem, query: str) -> Finding:
     if others or domain.absent is None:
         example = f"{domain.name}={domain.states[-1]}" if domain.states else f"'{domain.name}>10'"
         raise BnxError(f"explain needs an event, such as {example}, not {query!r}")
-    text = (
-        f"!={domain.states[domain.absent]}"
-        if domain.present is None
-        else f"={domain.states[domain.present]}"
-    )
+    sign, state = ("!=", domain.absent) if domain.present is None else ("=", domain.present)
+    text = sign + domain.states[state]
     return Statement(variable, 1 - np.eye(len(domain.states))[domain.absent], domain.name + text)
 
 
@@ -114,7 +104,7 @@ def _odds_ratio(before: float, after: float) -> float | None:
     return min(after / before * (1 - before) / (1 - after), sys.float_info.max)
 
 
-def _weight(before: float, after: float) -> float:
+def _log_odds_change(before: float, after: float) -> float:
     ratio = _odds_ratio(before, after)
     return round(abs(math.log(ratio)), 10) if ratio else 1e9 + abs(after - before)
 
@@ -122,19 +112,8 @@ def _weight(before: float, after: float) -> float:
 def _without_each_finding(problem: Problem, method: str) -> Iterator[tuple[str, Result]]:
     for variable in dict.fromkeys(finding.variable for finding in problem.evidence):
         rest = [finding for finding in problem.evidence if finding.variable != variable]
-        texts = dict.fromkeys(
-            finding.text for finding in problem.evidence if finding.variable == variable
-        )
+        texts = dict.fromkeys(each.text for each in problem.evidence if each.variable == variable)
         yield ", ".join(texts), methods.solve(replace(problem, evidence=rest), method)
-
-
-def _finding(text: str, without: float, chance: float) -> dict[str, Any]:
-    return {
-        "finding": text,
-        "without": without,
-        "change": chance - without,
-        "odds_ratio": _odds_ratio(without, chance),
-    }
 
 
 def _informative(
@@ -146,18 +125,11 @@ def _informative(
     if not asked.variables:
         return
     quick = problem.budget._replace(work=problem.budget.work / 10)
-    results = [
-        methods.solve(
-            replace(problem, evidence=[*problem.evidence, each], query=asked, budget=quick), method
-        )
-        for each in (event, opposite(event))
-    ]
-    given = np.array(
-        [
-            [p for posterior in each.posteriors.values() for p in posterior.values()]
-            for each in results
-        ]
-    )
+    cases = ([*problem.evidence, each] for each in (event, opposite(event)))
+    problems = (replace(problem, evidence=each, query=asked, budget=quick) for each in cases)
+    results = [methods.solve(each, method) for each in problems]
+    # P(state | event) and P(state | not event), (2, the states of all variables).
+    given = np.array([[p for own in r.posteriors.values() for p in own.values()] for r in results])
     prior = np.array([chance, 1 - chance])
     with np.errstate(all="ignore"):
         terms = prior @ np.where(given > 0, given * np.log2(given / (prior @ given)), 0)
@@ -165,20 +137,16 @@ def _informative(
     entropy = -float(prior @ np.log2(prior))
     for variable, bits in zip(asked.variables, np.add.reduceat(terms, starts).tolist()):
         if bits > max(1e-12 * entropy, 1e-15, max(each.error or 0 for each in results) ** 2):
-            yield {
-                "variable": model.names[variable],
-                "bits": bits,
-                "share": min(1.0, bits / entropy),
-            }
+            share = min(1.0, bits / entropy)
+            yield {"variable": model.names[variable], "bits": bits, "share": share}
 
 
 def _numbers(
     problem: Problem, event: Finding, chance: float, top: int, notes: list[str]
 ) -> list[dict[str, Any]]:
+    with_event = problem.given([*problem.evidence, event])
     try:
-        found, skipped = sensitivities(
-            problem, problem.given([*problem.evidence, event]), chance, top
-        )
+        found, skipped = sensitivities(problem, with_event, chance, top)
     except OverBudgetError as error:
         notes.append(f"sensitivities are left out: {methods.reason(error)}")
         return []

@@ -1,5 +1,6 @@
 """Cases drawn from a model, given any evidence."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -22,6 +23,8 @@ from bnx.model.network import Network
 Columns = dict[str, NDArray[Any]]
 
 _PILOT_BLOCKS = 4
+_ADAPTING_CASES = 4000  # the fewest that `adapt` holds at once
+_TEXT_BYTES = 250  # for one cell while it is written, as JSON Lines
 _REPEATED = 1e-3  # the share of cases that may be copies of another
 
 
@@ -41,9 +44,8 @@ def sample_blocks(
     if problem.evidence:
         with suppress(LimitError):  # only to learn whether it is impossible
             quick = problem.budget._replace(work=min(problem.budget.work, 1e9))
-            methods.solve(
-                replace(problem.given(problem.evidence), tolerance=WORST, budget=quick), "auto"
-            )
+            rough = replace(problem.given(problem.evidence), tolerance=WORST, budget=quick)
+            methods.solve(rough, "auto")
     with np.errstate(all="ignore"):
         blocks = _Rejection(*prepared_for_samples(problem), count).blocks()
     return [model.names[variable] for variable in variables], blocks
@@ -59,12 +61,18 @@ class _Rejection:
         self._origins = {problem.network.names[v]: origin for v, origin in origins.items()}
         self._problem, self._count, self._program = problem, count, Program(problem)
         self._random = np.random.default_rng(problem.seed)
-        self._size = int(np.clip(2e6 / len(self._program.order), 500, 1 << 14))
+        # A case holds each variable's value and its row of probabilities; a number has a score.
+        case_bytes = sum(8 * (1 + (problem.network.sizes[v] or 3)) for v in self._program.order)
+        memory, adapting = problem.budget.memory, _ADAPTING_CASES * case_bytes
+        if (self._program.scored or self._program.tilted) and adapting > memory:
+            sizes = f"{adapting / 1e9:.3g} GB, and --max-memory is {memory / 1e9:.3g} GB"
+            raise LimitError(f"drawing cases for this evidence would need {sizes}")
+        fastest = int(np.clip(2e6 / len(self._program.order), 500, 1 << 14))
+        self._size = int(np.clip(memory / 2 / case_bytes, 1, fastest))
         self._proposal = adapt(self._program, self._random, problem.budget.work / 200)
         self._densities = self._program.fewest_densities
-        logs = np.concatenate(
-            [self._draw()[1] for _ in range(_PILOT_BLOCKS if problem.evidence else 1)]
-        )
+        pilot = fastest * (_PILOT_BLOCKS if problem.evidence else 1)
+        logs = np.concatenate([self._draw()[1] for _ in range(0, pilot, self._size)])
         if effective_size(logs) < 50:
             raise LimitError("the evidence is too unlikely to draw cases for, or is impossible")
         weights = np.sort(np.exp(logs - logs.max()))[::-1]
@@ -81,9 +89,9 @@ class _Rejection:
         return values, without_illegal(self._problem, batch)
 
     def blocks(self) -> Iterator[Columns]:
-        names = [
-            self._problem.network.names[variable] for variable in self._problem.query.variables
-        ]
+        problem = self._problem
+        names = [problem.network.names[variable] for variable in problem.query.variables]
+        step = math.ceil(problem.budget.memory / 3 / _TEXT_BYTES / len(names))
         left = self._count
         while left:
             with np.errstate(all="ignore"):
@@ -93,8 +101,10 @@ class _Rejection:
                 raise LimitError("the sampler missed a part of the posterior; try another --seed")
             kept = self._random.permutation(np.arange(len(logs)).repeat(copies.astype(int)))[:left]
             left -= len(kept)
-            if len(kept):
-                yield {name: np.broadcast_to(values[name], len(logs))[kept] for name in names}
+            for start in range(0, len(kept), step):
+                part = kept[start : start + step]
+                yield {name: np.broadcast_to(values[name], len(logs))[part] for name in names}
+            del values  # before the next block is drawn
 
 
 def sample(
@@ -107,11 +117,8 @@ def sample(
     """By variable, an array of `count` states or numbers."""
     names, blocks = sample_blocks(model, count, evidence, query, **settings)
     drawn = list(blocks)
-    columns = {
-        name: np.concatenate([block[name] for block in drawn] or [np.empty(0, int)])
-        for name in names
-    }
-    return {
-        name: np.array(model[name].states)[own] if model[name].states else own
-        for name, own in columns.items()
-    }
+    columns = {}
+    for name in names:
+        values = np.concatenate([block[name] for block in drawn] or [np.empty(0, int)])
+        columns[name] = np.array(model[name].states)[values] if model[name].states else values
+    return columns

@@ -5,7 +5,6 @@ from contextlib import suppress
 import click
 
 import bnx
-from bnx.cli.loading import allowed_folders
 from bnx.errors import BnxError
 
 
@@ -14,7 +13,7 @@ def _network(ctx: click.Context) -> "bnx.Network | None":
     for path in (ctx.params.get("model"), ctx.params.get("old"), *ctx.args):
         if isinstance(path, str) and path != "-":
             with suppress(BnxError):
-                return bnx.load(path, allow_files=allowed_folders(ctx))
+                return bnx.load(path, allow_files=ctx.meta.get("allow_files") or ())
     return None
 
 
@@ -26,11 +25,8 @@ def variables(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
 def statements(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
     """Whole statements, since bash would put a space after a bare `Name=`."""
     network = _network(ctx)
-    found = (
-        f"{variable.name}={state}"
-        for variable in (network.variables if network else ())
-        for state in variable.states or [""]
-    )
+    every = network.variables if network else ()
+    found = (f"{variable.name}={state}" for variable in every for state in variable.states or [""])
     return [statement for statement in found if statement.startswith(typed)]
 
 

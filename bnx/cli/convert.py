@@ -7,7 +7,6 @@ import click
 import bnx
 from bnx.cli import options
 from bnx.cli.destination import check_destination
-from bnx.cli.loading import load
 from bnx.cli.messages import tell
 from bnx.cli.output import write
 from bnx.errors import BnxError
@@ -47,6 +46,6 @@ def convert(model: str, output: str, form: str | None, bins: int | None, **limit
         advice = f"add --format {'|'.join(WRITABLE)}"
         raise BnxError(f"the extension of {output} names no format; {advice}")
     check_destination(output, form.lower())
-    conversion = bnx.convert(load(model), form.lower(), bins=bins, **options.given(limits))
+    conversion = bnx.convert(options.load(model), form.lower(), bins=bins, **options.given(limits))
     write(conversion.pieces, output)
     tell(conversion.notes)

@@ -71,9 +71,7 @@ def check_destination(output: str | None, form: str) -> None:
     for name in (output, real):  # a link and its file may differ in extension
         own = extension_format(name)
         if own not in (None, form, _ALSO_KNOWN_AS.get(form)):
-            raise BnxError(
-                f"{name} exists, and its extension says {own}, so it is not overwritten with "
-                f"{form}; choose another name"
-            )
+            cause = f"{name} exists, and its extension says {own}"
+            raise BnxError(f"{cause}, so it is not overwritten with {form}; choose another name")
     if output.lower().endswith(".gz") != real.lower().endswith(".gz"):
         raise BnxError(f"{output} is a link to {real}, but only one of them ends in .gz")

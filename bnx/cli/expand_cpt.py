@@ -6,7 +6,6 @@ import click
 
 import bnx
 from bnx.cli import options
-from bnx.cli.loading import load
 from bnx.cli.output import write
 from bnx.errors import BnxError
 
@@ -32,7 +31,7 @@ def expand_cpt(
     from bnx.model.names import listing
     from bnx.render import tables as render
 
-    network = load(model)
+    network = options.load(model)
     tables = bnx.expand_cpt(network, variables, **options.given(limits))
     if form == "yaml":
         from bnx.formats.yaml_writer import yaml_text

@@ -10,7 +10,6 @@ import click
 import bnx
 from bnx.cli import completion, options
 from bnx.cli.destination import extension_format, is_stream
-from bnx.cli.loading import allowed_folders
 from bnx.cli.messages import say
 from bnx.cli.output import require_format, write
 from bnx.errors import BnxError
@@ -53,7 +52,7 @@ def learn(model: str, data: str, output: str | None, **values: Any) -> None:
             last = time.monotonic()
             say(f"iteration {iteration}: log likelihood {log_likelihood:.3f}")
 
-    folders = allowed_folders()
+    folders = options.allowed_folders()
     learned = bnx.learn(model, data, report=report, allow_files=folders, **options.given(values))
     text = learned.text.lstrip("\ufeff").replace("\r", "")
     if as_json and not _is_json(text):

@@ -10,7 +10,7 @@ import click
 import bnx
 from bnx.choices import METHODS
 from bnx.cli import completion
-from bnx.cli.loading import load
+from bnx.cli.messages import tell
 from bnx.cli.output import choose_format
 from bnx.errors import BnxError
 
@@ -50,17 +50,13 @@ def repeated(names: str, metavar: str, help: str, complete: Any = None, **more: 
 
 
 query = partial(repeated, "-q --query")
+_EVIDENCE_HELP = "Statements such as Grass=wet; a YAML, JSON or .evid file; or - for stdin."
 
 model = click.argument("model", type=click.Path())
 models = click.argument("models", nargs=-1, required=True, type=click.Path())
 evidence = group(
     click.argument("statements", nargs=-1, shell_complete=completion.statements),
-    repeated(
-        "-e --evidence",
-        "EVIDENCE",
-        "Statements such as Grass=wet; a YAML, JSON or .evid file; or - for stdin.",
-        completion.statements,
-    ),
+    repeated("-e --evidence", "EVIDENCE", _EVIDENCE_HELP, completion.statements),
     repeated("--do", "NAME=VALUE", "Intervene: set it, and cut its causes.", completion.statements),
 )
 queries = query(
@@ -120,6 +116,16 @@ def files(*formats: str) -> Decorator:
         return run
 
     return group(allow_files, format_choice(*formats), output, with_format)
+
+
+def allowed_folders() -> tuple[str, ...]:
+    return tuple(click.get_current_context().meta.get("allow_files") or ())
+
+
+def load(path: str) -> "bnx.Network":
+    network = bnx.load(path, allow_files=allowed_folders())
+    tell(network.notes)
+    return network
 
 
 def given(values: dict[str, Any]) -> dict[str, Any]:

@@ -9,21 +9,15 @@ from bnx.cli import completion, options
 from bnx.cli.messages import tell
 from bnx.cli.output import write
 
-_question = options.group(
-    options.model,
-    options.evidence,
-    options.query(
-        "QUERY",
-        "A variable, a glob, an event or a statistic, to mark and to centre on.",
-        completion.queries,
-    ),
-)
-_MAX_NODES = "Draw at most N variables, around the query and evidence."
+_QUERY_HELP = "A variable, a glob, an event or a statistic, to mark and to centre on."
+_NODES_HELP = "Draw at most N variables, around the query and evidence."
+_query = options.query("QUERY", _QUERY_HELP, completion.queries)
+_question = options.group(options.model, options.evidence, _query)
 
 
 @click.command()
 @_question
-@options.integer("--max-nodes", help=f"{_MAX_NODES} Default: 60; all for dot.")
+@options.integer("--max-nodes", help=f"{_NODES_HELP} Default: 60; all for dot.")
 @options.files("svg", "mermaid", "dot")
 def draw(model: str, form: str, output: str | None, **values: Any) -> None:
     """Draw the graph as SVG, Mermaid or DOT.
@@ -43,7 +37,7 @@ def draw(model: str, form: str, output: str | None, **values: Any) -> None:
 
 @click.command()
 @_question
-@options.integer("--max-nodes", help=f"{_MAX_NODES} Default: 60.")
+@options.integer("--max-nodes", help=f"{_NODES_HELP} Default: 60.")
 @options.files("html", "svg")
 @options.method
 @options.budget

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 
@@ -19,12 +18,6 @@ _INPUTS = (
 )
 
 
-class _Pending(NamedTuple):
-    output: str
-    partial: str
-    path: str
-
-
 def replace(output: str, chunks: Iterable[bytes]) -> None:
     # click's atomic files are moved into place even when writing fails.
     ctx, path = click.get_current_context(), os.path.realpath(output)
@@ -35,7 +28,7 @@ def replace(output: str, chunks: Iterable[bytes]) -> None:
             os.chmod(partial, os.stat(path).st_mode)
         file.writelines(chunks)
     if _is_input(ctx, path):
-        ctx.meta["pending_files"].append(_Pending(output, partial, path))
+        ctx.meta["pending_files"][partial] = output
     else:
         os.replace(partial, path)
 
@@ -43,7 +36,7 @@ def replace(output: str, chunks: Iterable[bytes]) -> None:
 @contextmanager
 def replacing_files(ctx: click.Context) -> Iterator[None]:
     """Around a whole command, since some write their output and then exit with a failure."""
-    pending: list[_Pending] = []
+    pending: dict[str, str] = {}  # by temporary file, the input that it is to replace
     partials: list[str] = []
     ctx.meta.update(pending_files=pending, partial_files=partials)
     files_named.set([])
@@ -52,7 +45,7 @@ def replacing_files(ctx: click.Context) -> Iterator[None]:
     except click.exceptions.Exit as end:
         if end.exit_code:
             reason = "it is an input, and the run failed"
-            tell(f"{each.output} is left as it was: {reason}" for each in pending)
+            tell(f"{output} is left as it was: {reason}" for output in pending.values())
         else:
             _move(pending)
         raise
@@ -64,10 +57,10 @@ def replacing_files(ctx: click.Context) -> Iterator[None]:
                 os.remove(partial)
 
 
-def _move(pending: Iterable[_Pending]) -> None:
-    for output, partial, path in pending:
+def _move(pending: dict[str, str]) -> None:
+    for partial, output in pending.items():
         try:
-            os.replace(partial, path)
+            os.replace(partial, os.path.realpath(output))
         except OSError as error:
             raise BnxError(f"cannot write {output}: {error.strerror}") from None
 

@@ -6,10 +6,7 @@ from typing import Any
 import click
 
 from bnx.cli import options
-from bnx.cli.output import (
-    on_terminal,
-    write,
-)
+from bnx.cli.output import on_terminal, write
 
 
 @click.command()

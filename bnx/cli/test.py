@@ -7,13 +7,8 @@ import click
 import bnx
 from bnx.cli import options
 from bnx.cli.destination import check_destination
-from bnx.cli.loading import allowed_folders
 from bnx.cli.messages import error_lines, say
-from bnx.cli.output import (
-    on_terminal,
-    write,
-    write_result,
-)
+from bnx.cli.output import on_terminal, write, write_result
 from bnx.errors import BnxError
 
 
@@ -41,7 +36,7 @@ def test(
     for path in models:
         try:
             suites[path] = bnx.run_checks(
-                path, allow_files=allowed_folders(), **options.given(values)
+                path, allow_files=options.allowed_folders(), **options.given(values)
             )
         except BnxError as error:
             say(*error_lines(error))

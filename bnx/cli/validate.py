@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from bnx.cli import options
-from bnx.cli.loading import allowed_folders
 from bnx.cli.messages import error_lines, say, tell
 from bnx.cli.output import write_result
 from bnx.errors import BnxError, ModelError
@@ -30,7 +29,7 @@ def validate(models: list[str], form: str, output: str | None, **limits: Any) ->
     lines = []
     for path in models:
         try:
-            network = load_and_check(path, allowed_folders(), **options.given(limits))
+            network = load_and_check(path, options.allowed_folders(), **options.given(limits))
             size = measure(network)
         except BnxError as error:
             say(*error_lines(error))

@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
+from bnx.formats.draft import Draft
 from bnx.formats.source import Source, read_text
 from bnx.model.build import build
 from bnx.model.network import Network
@@ -15,7 +16,7 @@ from bnx.named_files import Folders, named_file
 
 
 class Format(NamedTuple):
-    """`NAME.py` has `read_NAME`, and `NAME_writer.py` has `write_NAME`. Both load on first use."""
+    """`NAME.py` has `read_NAME`, which fills a `Draft`; `NAME_writer.py` has `write_NAME`."""
 
     extensions: tuple[str, ...]
     opening: str
@@ -99,6 +100,11 @@ def _format(name: str, text: str) -> str:
 
 def parse(name: str, text: str) -> Source:
     form = _format(name, text)
-    module = "native" if form == "yaml" else form
-    source: Source = getattr(import_module(f"{__name__}.{module}"), f"read_{module}")(name, text)
-    return source
+    if form == "yaml":
+        from bnx.formats.native import read_native
+
+        return read_native(name, text)
+    draft = Draft(name, text)
+    with draft.stage():
+        getattr(import_module(f"{__name__}.{form}"), f"read_{form}")(draft, text)
+    return draft.source()

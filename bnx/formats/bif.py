@@ -14,7 +14,6 @@ import orjson
 
 from bnx.formats.draft import Draft, FormatError, blanked
 from bnx.formats.entries import Entries
-from bnx.formats.source import Source
 from bnx.model.names import count
 from bnx.tensor.factor import Array
 
@@ -52,19 +51,11 @@ class _Block(NamedTuple):
         return self.body_start, self.body_start + len(self.body)
 
 
-def read_bif(file: str, text: str) -> Source:
-    draft = Draft(file, text)
+def read_bif(draft: Draft, text: str) -> None:
     tables: dict[str, tuple[_Block, list[str]]] = {}
-    with draft.stage():
-        blocks = _blocks(text)
-        for block in blocks["variable"]:
-            with draft.part():
-                _declare(draft, block, text)
-    with draft.stage():
-        for block in blocks["probability"]:
-            with draft.part():
-                child, parents = _tabulate(draft, block, text)
-                tables[child] = block, parents
+    blocks = _blocks(text)
+    draft.read_each(blocks["variable"], lambda each: _declare(draft, each, text))
+    draft.read_each(blocks["probability"], lambda each: tables.update(_tabulate(draft, each, text)))
     for block in blocks["network"]:
         draft.describe(block.head.strip().strip('"'))
     if "property" in text and _PROPERTY.search(text):
@@ -76,7 +67,7 @@ def read_bif(file: str, text: str) -> Source:
         entries.rows()
         return list(entries.origin)
 
-    return draft.source(lambda child, row: int(origins(child)[row]))
+    draft.row_at = lambda child, row: int(origins(child)[row])
 
 
 def _words(text: str) -> list[str]:
@@ -122,7 +113,8 @@ def _declare(draft: Draft, block: _Block, text: str) -> None:
         draft.note_evidence(name)
 
 
-def _tabulate(draft: Draft, block: _Block, text: str) -> tuple[str, list[str]]:
+def _tabulate(draft: Draft, block: _Block, text: str) -> dict[str, tuple[_Block, list[str]]]:
+    """Defines the block's variable, and returns by its name what it takes to read it again."""
     head = block.head.strip().removeprefix("(").removesuffix(")")
     if '"' not in head and "|" in head and "," in head.partition("|")[0]:
         raise FormatError(block.start, "only one variable can stand before the |")
@@ -134,14 +126,12 @@ def _tabulate(draft: Draft, block: _Block, text: str) -> tuple[str, list[str]]:
     if rows is None:
         entries = _entries(draft, child, block, parents)
         if (entries.origin < 0).any() and _NOISY_MAX.search(text, *block.span):
-            raise FormatError(
-                block.start,
-                f"{child}: `property function max` marks a noisy-MAX, but BIF does not say whether "
-                "its rows include the leak; write it as `noisy_max` in a YAML model",
-            )
+            cause = "marks a noisy-MAX, but BIF does not say whether its rows include the leak"
+            advice = "write it as `noisy_max` in a YAML model"
+            raise FormatError(block.start, f"{child}: `property function max` {cause}; {advice}")
         rows = entries.rows()
     draft.define_rows(child, parents, rows, block.start)
-    return child, parents
+    return {child: (block, parents)}
 
 
 def _entries(draft: Draft, child: str, block: _Block, parents: list[str]) -> Entries:

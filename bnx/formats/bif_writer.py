@@ -2,19 +2,10 @@
 
 from collections.abc import Iterator
 
-from bnx.formats.export import Export, Node
+from bnx.formats.export import Export, Exported
 from bnx.formats.renaming import identifier
 
-_KEYWORDS = (
-    "default",
-    "discrete",
-    "network",
-    "probability",
-    "property",
-    "table",
-    "type",
-    "variable",
-)
+_KEYWORDS = "default|discrete|network|probability|property|table|type|variable"
 _NAME = identifier("v", _KEYWORDS)
 _STATE = identifier("s", _KEYWORDS, also="0|[1-9][0-9]{,8}")
 
@@ -27,7 +18,7 @@ def write_bif(export: Export) -> Iterator[str]:
     return _text(export, nodes)
 
 
-def _text(export: Export, nodes: list[Node]) -> Iterator[str]:
+def _text(export: Export, nodes: list[Exported]) -> Iterator[str]:
     yield f"network {_NAME(export.network.name or 'unknown')} {{\n}}\n"
     for node in nodes:
         states = f"[ {len(node.states)} ] {{ {', '.join(node.states)} }}"

@@ -21,7 +21,7 @@ _ESCAPE = re.compile(r"\\(\n[ \t]*(?:\\\|)?|.)")
 _MAX_DEPTH = 100
 
 
-class Field(NamedTuple):
+class Attribute(NamedTuple):
     key: str
     """As the file spells it."""
     value: str
@@ -56,12 +56,15 @@ class Field(NamedTuple):
 class Block:
     head: str
     at: int
-    fields: dict[str, Field] = field(default_factory=dict)
+    fields: dict[str, Attribute] = field(default_factory=dict)
     """By key, in lower case."""
     blocks: list["Block"] = field(default_factory=list)
 
     def words(self, key: str) -> list[str]:
         return self.fields[key].words() if key in self.fields else []
+
+    def entries(self, key: str) -> list[str]:
+        return self.fields[key].entries() if key in self.fields else []
 
     def text(self, key: str) -> str:
         return "".join(self.words(key))
@@ -79,7 +82,7 @@ def read_blocks(text: str, comment: str, keys: Collection[str]) -> Block:
                 raise FormatError(at, "this brace closes nothing")
             stack.pop()
         elif match["end"] == ";":
-            _add(stack[-1], Field(match["key"], match["value"].strip(), at), keys)
+            _add(stack[-1], Attribute(match["key"], match["value"].strip(), at), keys)
         elif match[1] != ";":
             if len(stack) > _MAX_DEPTH:
                 raise FormatError(at, f"the nesting is deeper than the limit of {_MAX_DEPTH}")
@@ -94,7 +97,7 @@ def read_blocks(text: str, comment: str, keys: Collection[str]) -> Block:
     return stack[0]
 
 
-def _add(block: Block, entry: Field, keys: Collection[str]) -> None:
+def _add(block: Block, entry: Attribute, keys: Collection[str]) -> None:
     key = entry.key.lower()
     # Otherwise the next field would be lost in this one. Only Hugin's expressions compare.
     if "=" in entry.value and key != "model_data" and "=" in _STRINGS.sub("", entry.value):

@@ -3,9 +3,8 @@
 import itertools
 import re
 
-from bnx.formats.blocks import Block, Field, read_blocks
+from bnx.formats.blocks import Attribute, Block, read_blocks
 from bnx.formats.draft import Draft, FormatError, between, numbers, unsupported
-from bnx.formats.source import Source
 from bnx.model.names import count
 from bnx.model.numbers import to_number, to_numbers
 
@@ -20,34 +19,29 @@ _KEYS = {
 }
 
 
-def read_dne(file: str, text: str) -> Source:
-    draft = Draft(file, text)
+def read_dne(draft: Draft, text: str) -> None:
     nodes: dict[str, Block] = {}
     classes: dict[str, Block] = {}
-    with draft.stage():
-        blocks = read_blocks(text, _COMMENT, _KEYS).blocks
-        outside = [block for block in blocks if block.head.lower().startswith("define ")]
-        if len(blocks) != len(outside) + 1 or not blocks[-1].head.lower().startswith("bnet "):
-            raise FormatError(blocks[-1].at if blocks else 0, "expected one `bnet NAME { ... }`")
-        network = blocks[-1]
-        draft.describe(network.text("title") or network.head[5:], network.text("comment"))
-        draft.unread.update(network.fields.keys() - _KEYS)
-        for block in (*outside, *network.blocks):
-            with draft.part():
-                if not (match := _NODE.fullmatch(block.head)):
-                    _pass_over(draft, block)
-                    continue
-                name = match[2]
-                _inherit(name, block, (match[3] or "").replace(",", " ").split(), classes)
-                if match[1] and classes.setdefault(name, block) is not block:
-                    raise FormatError(block.at, f"`define node {name}` is repeated")
-                if not match[1] and _declare(draft, name, block):
-                    nodes[name] = block
-    with draft.stage():
-        for name, block in nodes.items():
-            with draft.part():
-                _define(draft, name, block)
-    return draft.source()
+    blocks = read_blocks(text, _COMMENT, _KEYS).blocks
+    outside = [block for block in blocks if block.head.lower().startswith("define ")]
+    if len(blocks) != len(outside) + 1 or not blocks[-1].head.lower().startswith("bnet "):
+        raise FormatError(blocks[-1].at if blocks else 0, "expected one `bnet NAME { ... }`")
+    network = blocks[-1]
+    draft.describe(network.text("title") or network.head[5:], network.text("comment"))
+    draft.unread.update(network.fields.keys() - _KEYS)
+    for block in (*outside, *network.blocks):
+        with draft.part():
+            if not (match := _NODE.fullmatch(block.head)):
+                _pass_over(draft, block)
+                continue
+            name = match[2]
+            _inherit(name, block, (match[3] or "").replace(",", " ").split(), classes)
+            if match[1] and classes.setdefault(name, block) is not block:
+                raise FormatError(block.at, f"`define node {name}` is repeated")
+            if not match[1] and _declare(draft, name, block):
+                nodes[name] = block
+    draft.stop_if_faulty()
+    draft.read_each(nodes, lambda name: _define(draft, name, nodes[name]))
 
 
 def _pass_over(draft: Draft, block: Block) -> None:
@@ -101,10 +95,7 @@ def _declare(draft: Draft, name: str, block: Block) -> bool:
 
 def _states(name: str, block: Block) -> list[str]:
     """Each goes by its name, or else its title, or else its levels, or else its place."""
-    names, titles = (
-        block.fields[key].entries() if key in block.fields else []
-        for key in ("states", "statetitles")
-    )
+    names, titles = block.entries("states"), block.entries("statetitles")
     if names[-1:] == [""]:  # a closing comma
         names.pop()
     levels = block.words("levels")
@@ -157,7 +148,7 @@ def _outcome(word: str, states: list[str], block: Block) -> str:
     return max(within)[-1] if within else word
 
 
-def _probabilities(draft: Draft, name: str, parents: list[str], probs: Field) -> None:
+def _probabilities(draft: Draft, name: str, parents: list[str], probs: Attribute) -> None:
     height, width = draft.shape(name, parents, probs.at)
     try:
         cells = probs.words()

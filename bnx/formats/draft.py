@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -61,6 +61,8 @@ class Draft:
     def __init__(self, file: str, text: str) -> None:
         self.file = file
         self.position: Callable[[int], Position] = partial(position, text)
+        self.row_at: Callable[[str, int], int] | None = None
+        """Finds a row of a variable's table, in formats that write rows apart."""
         self.head: dict[str, Any] = {}
         self.variables: dict[str, dict[str, Any]] = {}
         self.declared: dict[str, int] = {}
@@ -88,11 +90,16 @@ class Draft:
             yield
         self.stop_if_faulty()
 
+    def read_each(self, items: Iterable[Any], read: Callable[[Any], object]) -> None:
+        """A stage with a part for each item."""
+        with self.stage():
+            for item in items:
+                with self.part():
+                    read(item)
+
     def stop_if_faulty(self) -> None:
-        if self._errors:
-            raise ModelError(
-                [Fault(self.file, *self.position(e.at), e.message) for e in self._errors]
-            ) from None
+        if faults := [Fault(self.file, *self.position(e.at), e.message) for e in self._errors]:
+            raise ModelError(faults) from None
 
     def note(self, message: str, name: str) -> None:
         """Tell the user, once for all the variables that it concerns."""
@@ -180,8 +187,7 @@ class Draft:
         self.define_rows(name, parents, np.broadcast_to(1 / shape[1], shape), at)
         self.note("taken as uniform, for lack of a table", name)
 
-    def source(self, row_at: Callable[[str, int], int] | None = None) -> Source:
-        """`row_at` finds a row of a variable's table, in formats that write rows apart."""
+    def source(self) -> Source:
         with self.stage():
             if not self.variables:
                 raise FormatError(0, "the network has no variables")
@@ -191,8 +197,8 @@ class Draft:
 
         def locate(problem: DocumentFault) -> Position:
             name, rest = str(problem.path[1]), problem.path[2:]
-            if row_at and rest[:1] == ("table",) and rest[1:]:
-                return self.position(row_at(name, int(rest[1])))
+            if self.row_at and rest[:1] == ("table",) and rest[1:]:
+                return self.position(self.row_at(name, int(rest[1])))
             is_declaration = rest[:1] in ((), ("states",))
             return self.position((self.declared if is_declaration else self.defined)[name])
 

@@ -11,11 +11,9 @@ class Entries:
     def __init__(self, draft: Draft, child: str, parents: list[str], at: int) -> None:
         self._child, self._parents, self._at = child, parents, at
         self._rows = np.zeros(draft.shape(child, parents, at))
-        self._places = [
-            {state: place for place, state in enumerate(draft.states(parent, at))}
-            for parent in parents
-        ]
-        self._shape = [len(draft.states(parent, at)) for parent in parents]
+        states = [draft.states(parent, at) for parent in parents]
+        self._places = [{state: place for place, state in enumerate(own)} for own in states]
+        self._shape = list(map(len, states))
         self._keyed: set[int] = set()
         self._default: tuple[Array, int] | None = None
         self.origin = np.full(len(self._rows), -1)

@@ -43,10 +43,8 @@ def _read_file(network: Network, name: str, text: str) -> list[Finding]:
     if isinstance(source.document, str):
         return _read_lines(network, name, text)
     if isinstance(source.document, list):
-        problem = DocumentFault(
-            (), "evidence should be a mapping, such as `Grass: wet`, not a list"
-        )
-        raise source.error([problem])
+        message = "evidence should be a mapping, such as `Grass: wet`, not a list"
+        raise source.error([DocumentFault((), message)])
     statements, problems = [], []
     for key, value in (source.document or {}).items():
         try:

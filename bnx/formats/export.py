@@ -9,7 +9,7 @@ import numpy as np
 
 from bnx.errors import BnxError
 from bnx.formats.numerals import row_texts
-from bnx.formats.renaming import Rule, rename
+from bnx.formats.renaming import NameRule, rename
 from bnx.model.forms.base import DiscreteForm
 from bnx.model.layout import Given
 from bnx.model.names import listing
@@ -20,11 +20,11 @@ from bnx.tensor.factor import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class Exported:
     variable: Variable
     name: str
     states: list[str]
-    parents: list["Node"]
+    parents: list["Exported"]
     title: str
     """Its label in a diagram. If it has none and was renamed, its old name."""
     description: str
@@ -55,11 +55,13 @@ class Export:
         if names := [network.names[v] for v in network.numeric] if names is None else list(names):
             raise BnxError(f"{reason}; add --bins N to discretise {listing(names)}")
 
-    def name(self, names: Rule, states: Rule, reverse: Collection[str] = ()) -> list[Node]:
+    def name(
+        self, names: NameRule, states: NameRule, reverse: Collection[str] = ()
+    ) -> list[Exported]:
         """The variables in `reverse` have their states listed backwards, in every table too."""
         network, self._reversed = self.network, reverse
         new_names = rename(network.names, names)
-        nodes: dict[str, Node] = {}
+        nodes: dict[str, Exported] = {}
         for number in network.order:
             variable, name = network.variables[number], new_names[number]
             new_states = rename(variable.states, states)
@@ -71,23 +73,18 @@ class Export:
             spec = network.document["variables"][variable.name]
             meta = spec["meta"] if isinstance(spec.get("meta"), dict) else {}
             title = meta.get("title")
-            nodes[variable.name] = Node(
-                variable,
-                name,
-                new_states[:: -1 if variable.name in reverse else 1],
-                [nodes[parent] for parent in variable.parents],
-                title if isinstance(title, str) else variable.name * (name != variable.name),
-                spec.get("description", ""),
-                spec.get("role", ""),
-                meta,
-            )
+            title = title if isinstance(title, str) else variable.name * (name != variable.name)
+            listed = new_states[::-1] if variable.name in reverse else new_states
+            parents = [nodes[parent] for parent in variable.parents]
+            texts = title, spec.get("description", ""), spec.get("role", "")
+            nodes[variable.name] = Exported(variable, name, listed, parents, *texts, meta)
         return list(nodes.values())
 
-    def tabulate(self, nodes: Iterable[Node]) -> None:
+    def tabulate(self, nodes: Iterable[Exported]) -> None:
         if names := [node.variable.name for node in nodes]:
             self._tables = expand_cpt(self.network, names, max_rows=self.max_rows)
 
-    def rows(self, node: Node, separator: str = " ") -> Iterator[str]:
+    def rows(self, node: Exported, separator: str = " ") -> Iterator[str]:
         """Its table, a block at a time, with the last parent changing fastest."""
         table = self._tables[node.variable.name]
         if self._reversed:
@@ -122,11 +119,11 @@ def stated_place(meta: Mapping[str, Any]) -> Rectangle | None:
     return x, y, right, bottom
 
 
-def layout(nodes: Sequence[Node]) -> dict[Node, Rectangle]:
+def layout(nodes: Sequence[Exported]) -> dict[Exported, Rectangle]:
     """The stated places. Below those, each other node goes under its parents, with no overlap."""
     stated = {node: place for node in nodes if (place := stated_place(node.meta))}
     start = max((place[3] for place in stated.values()), default=0)
-    depth: dict[Node, int] = {}
+    depth: dict[Exported, int] = {}
     filled: dict[int, int] = {}
     places = {}
     for node in nodes:

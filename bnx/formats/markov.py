@@ -22,13 +22,13 @@ _MAX_ENTRIES = 30_000_000
 _TRIES = 4
 
 
-class IfElse(NamedTuple):
+class Conditional(NamedTuple):
     child: int
     parents: list[int]
     rows: Array
 
 
-def conditionals(tables: Sequence[Factor], sizes: Sequence[int]) -> Iterator[IfElse]:
+def conditionals(tables: Sequence[Factor], sizes: Sequence[int]) -> Iterator[Conditional]:
     """One for each variable. No table has a negative entry, or a variable of one state."""
     left = dict(enumerate(tables))
     users: dict[int, set[int]] = {variable: set() for variable in range(len(sizes))}
@@ -54,10 +54,10 @@ def conditionals(tables: Sequence[Factor], sizes: Sequence[int]) -> Iterator[IfE
         rows, totals = _normalised(_log_product(bucket, [*parents, child], sizes))
         bucket.clear()
         add(tuple(parents), totals)
-        yield IfElse(child, parents, rows.reshape(-1, sizes[child]))
+        yield Conditional(child, parents, rows.reshape(-1, sizes[child]))
 
 
-def _leaves(left: dict[int, Factor], users: dict[int, set[int]]) -> Iterator[IfElse]:
+def _leaves(left: dict[int, Factor], users: dict[int, set[int]]) -> Iterator[Conditional]:
     """Takes out, as they are, the tables that sum to 1 over a variable that no other one has."""
     waiting = list(users)
     while waiting:
@@ -72,7 +72,9 @@ def _leaves(left: dict[int, Factor], users: dict[int, set[int]]) -> Iterator[IfE
             for parent in parents:
                 users[parent].remove(number)
             waiting += parents
-            yield IfElse(child, parents, np.ascontiguousarray(rows.reshape(-1, rows.shape[-1])))
+            yield Conditional(
+                child, parents, np.ascontiguousarray(rows.reshape(-1, rows.shape[-1]))
+            )
 
 
 @np.errstate(over="ignore")
@@ -87,11 +89,8 @@ def _order(scopes: list[tuple[int, ...]], sizes: Sequence[int]) -> list[int]:
         best = min(best, other, key=lambda order: order.work)
     if best.work > _MAX_ENTRIES:
         size = count(int(best.work), "number") if best.work < math.inf else "too many numbers"
-        raise FormatError(
-            0,
-            f"as a Bayesian network, this Markov network needs {size}; "
-            f"the limit is {_MAX_ENTRIES:,}",
-        )
+        message = f"as a Bayesian network, this Markov network needs {size}"
+        raise FormatError(0, f"{message}; the limit is {_MAX_ENTRIES:,}")
     return best.axes
 
 

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bnx.formats.blocks import Block, Field, read_blocks
+from bnx.formats.blocks import Attribute, Block, read_blocks
 from bnx.formats.draft import Draft, FormatError, between, in_expression, unsupported
-from bnx.formats.source import Source
 from bnx.model.names import count
 from bnx.model.numbers import rescale
 from bnx.tensor.factor import Array
@@ -29,26 +28,21 @@ _GENERATOR = {"model_nodes", "model_data", "samples_per_interval"}
 _MAX_SELECTORS = 30  # each nests `cases` three deep, and a model may nest 100 deep
 
 
-def read_net(file: str, text: str) -> Source:
-    draft = Draft(file, text)
+def read_net(draft: Draft, text: str) -> None:
     potentials = []
-    with draft.stage():
-        for block in _blocks(text):
-            with draft.part():
-                draft.unread.update(_unread(block))
-                if match := _POTENTIAL.fullmatch(block.head):
-                    potentials.append((match[1], (match[2] or "").split(), block))
-                elif block.head.lower() == "net":
-                    draft.describe(block.text("name"), block.text("hr_desc"))
-                else:
-                    _declare(draft, block)
-                for inner in block.blocks:
-                    raise FormatError(inner.at, "a block cannot start here; is a } missing?")
-    with draft.stage():
-        for name, parents, block in potentials:
-            with draft.part():
-                _define(draft, name, parents, block)
-    return draft.source()
+    for block in _blocks(text):
+        with draft.part():
+            draft.unread.update(_unread(block))
+            if match := _POTENTIAL.fullmatch(block.head):
+                potentials.append((match[1], (match[2] or "").split(), block))
+            elif block.head.lower() == "net":
+                draft.describe(block.text("name"), block.text("hr_desc"))
+            else:
+                _declare(draft, block)
+            for inner in block.blocks:
+                raise FormatError(inner.at, "a block cannot start here; is a } missing?")
+    draft.stop_if_faulty()
+    draft.read_each(potentials, lambda potential: _define(draft, *potential))
 
 
 def _blocks(text: str) -> list[Block]:
@@ -61,7 +55,7 @@ def _blocks(text: str) -> list[Block]:
         raise
     if len(blocks) == 1 and blocks[0].head.lower().startswith("class "):
         [whole] = blocks
-        fields = {"name": Field("name", whole.head[6:], whole.at), **whole.fields}
+        fields = {"name": Attribute("name", whole.head[6:], whole.at), **whole.fields}
         return [Block("net", whole.at, fields), *whole.blocks]
     return blocks
 
@@ -129,15 +123,15 @@ def _normalised(draft: Draft, name: str, rows: Array) -> Array:
     return rows
 
 
-def _gaussian(draft: Draft, name: str, parents: list[str], data: Field) -> dict[str, Any]:
+def _gaussian(draft: Draft, name: str, parents: list[str], data: Attribute) -> dict[str, Any]:
     """One `normal (mean, variance)` for each combination of the discrete parents' states."""
     selectors = [parent for parent in parents if "states" in draft.spec(parent, data.at)]
     if len(selectors) > _MAX_SELECTORS:
         raise unsupported(data.at, name, f"more than {_MAX_SELECTORS} discrete parents here")
     data.check_parentheses()
-    laws = _NORMAL.findall(data.value)
+    normals = _NORMAL.findall(data.value)
     needed = math.prod(len(draft.states(parent, data.at)) for parent in selectors)
-    if len(laws) != needed or _NORMAL.sub("", data.value).strip("() \t\n"):
+    if len(normals) != needed or _NORMAL.sub("", data.value).strip("() \t\n"):
         wanted = count(needed, "entry", "entries")
         raise FormatError(data.at, f"{name}: `data` needs {wanted} of `normal (mean, variance)`")
     continuous = set(parents) - set(selectors)
@@ -161,4 +155,4 @@ def _gaussian(draft: Draft, name: str, parents: list[str], data: Field) -> dict[
         states = draft.states(rest[0], data.at)
         return {"cases": {rest[0]: {state: nested(rest[1:], each) for state in states}}}
 
-    return nested(selectors, iter(laws))
+    return nested(selectors, iter(normals))

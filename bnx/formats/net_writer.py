@@ -2,13 +2,14 @@
 
 import itertools
 import math
+import operator
 import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from bnx.errors import BnxError, LimitError
-from bnx.formats.export import Export, Node, layout
+from bnx.formats.export import Export, Exported, layout
 from bnx.formats.renaming import identifier
 from bnx.model.expression import Expression
 from bnx.model.expression.analysis import linear, uses
@@ -18,9 +19,8 @@ from bnx.model.names import count
 from bnx.model.network import Network, Variable
 
 _KEYWORDS = (
-    *("boolean", "class", "continuous", "data", "decision", "discrete", "false", "function"),
-    *("instance", "label", "net", "node", "normal", "potential", "states", "temporal", "true"),
-    "utility",
+    "boolean|class|continuous|data|decision|discrete|false|function|instance|label|net|node|"
+    "normal|potential|states|temporal|true|utility"
 )
 
 
@@ -58,7 +58,7 @@ def _obstacles(network: Network, variable: Variable) -> list[str]:
     return []
 
 
-def _normals(node: Node, max_rows: int) -> list[str]:
+def _normals(node: Exported, max_rows: int) -> list[str]:
     form = node.variable.form
     assert isinstance(form, Numeric)
     sizes = {p.variable.name: len(p.states) for p in node.parents if p.states}
@@ -97,14 +97,16 @@ def _quoted(text: str) -> str:
 
 def _nested(rows: Iterable[str], sizes: list[int]) -> Iterator[str]:
     """A row a line, within a pair of parentheses for each parent."""
-    spans = list(itertools.accumulate(sizes[::-1], lambda a, b: a * b))
+    spans = list(itertools.accumulate(sizes[::-1], operator.mul))
     for number, row in enumerate(rows):
         opened = sum(number % span == 0 for span in spans)
         closed = sum((number + 1) % span == 0 for span in spans)
         yield f"\n    {'(' * opened:>{len(spans)}}{row}{')' * closed}"
 
 
-def _text(export: Export, nodes: list[Node], normals: dict[Node, list[str]]) -> Iterator[str]:
+def _text(
+    export: Export, nodes: list[Exported], normals: dict[Exported, list[str]]
+) -> Iterator[str]:
     yield "net\n{\n  node_size = (120 50);\n"
     for key, text in (("name", export.network.name), ("HR_Desc", export.description)):
         yield f"  {key} = {_quoted(text)};\n" if text else ""

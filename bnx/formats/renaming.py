@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
-Rule = Callable[[str], str]
+NameRule = Callable[[str], str]
 """From a name to the nearest that a format allows. Adding `_2` must keep it allowed."""
 
 # Without these, `<5` and `>5` would differ only by a counter.
@@ -19,8 +19,11 @@ _SIGNS = {
 }
 
 
-def identifier(prefix: str, reserved: Collection[str] = (), also: str = "(?!)") -> Rule:
-    """An ASCII letter, then letters, digits and underscores; or a name that matches `also`."""
+def identifier(prefix: str, reserved: str = "(?!)", also: str = "(?!)") -> NameRule:
+    """An ASCII letter, then letters, digits and underscores; or a name that matches `also`.
+
+    A name that matches `reserved`, in any letter case, gets a closing underscore.
+    """
 
     def rule(name: str) -> str:
         if not re.fullmatch(f"[A-Za-z][A-Za-z0-9_]*|{also}", name):
@@ -30,12 +33,12 @@ def identifier(prefix: str, reserved: Collection[str] = (), also: str = "(?!)") 
             name = "".join(letter for letter in letters if not unicodedata.combining(letter))
             name = "_".join(re.findall("[A-Za-z0-9]+", name))
             name = name if name[:1].isalpha() else prefix + name
-        return f"{name}_" if name.lower() in reserved else name
+        return f"{name}_" if re.fullmatch(reserved, name.lower()) else name
 
     return rule
 
 
-def rename(names: Sequence[str], rule: Rule) -> list[str]:
+def rename(names: Sequence[str], rule: NameRule) -> list[str]:
     """A name that the format allows is kept, even if an earlier one would be changed into it."""
     nearest = list(map(rule, names))
     # Some tools ignore letter case, so a new name differs from the others by more than that.

@@ -35,16 +35,16 @@ def check_structure(document: Any) -> list[DocumentFault]:
     validator = Draft202012Validator(_schema())
     variables = document.get("variables") if isinstance(document, dict) else None
     if not isinstance(variables, dict) or not variables:
-        return [problem for e in validator.iter_errors(document) for problem in _word(e, ())]
+        return [problem for e in validator.iter_errors(document) for problem in _faults(e, ())]
     shell = {**document, "variables": {"": {}}}
-    problems = [problem for e in validator.iter_errors(shell) for problem in _word(e, ())]
+    problems = [problem for e in validator.iter_errors(shell) for problem in _faults(e, ())]
     # The schema looks only at keywords and types, so variables of one shape pass or fail together.
     each = validator.evolve(schema=_schema()["$defs"]["variable"])
     sound = set()
     for name, spec in variables.items():
         if (shape := _shape(spec, _keywords())) not in sound:
             errors = list(each.iter_errors(spec))
-            problems += [problem for e in errors for problem in _word(e, ("variables", name))]
+            problems += [problem for e in errors for problem in _faults(e, ("variables", name))]
             if not errors:
                 sound.add(shape)
     return problems
@@ -52,21 +52,16 @@ def check_structure(document: Any) -> list[DocumentFault]:
 
 def _shape(value: Any, keywords: frozenset[str]) -> Hashable:
     if isinstance(value, dict):
-        parts = {
-            (
-                key if key in keywords else key[:1] == "p" and _PERCENTILE.match(key) is not None,
-                type(item) is str or _shape(item, keywords),
-            )
-            for key, item in value.items()
-        }
-        return dict, min(len(value), 3), frozenset(parts)
+        keys = (k if k in keywords else k[:1] == "p" and bool(_PERCENTILE.match(k)) for k in value)
+        shapes = (type(item) is str or _shape(item, keywords) for item in value.values())
+        return dict, min(len(value), 3), frozenset(zip(keys, shapes))
     if isinstance(value, list):
         items = {type(item) is str or _shape(item, keywords) for item in value}
         return list, min(len(value), 3), frozenset(items)
     return True
 
 
-def _word(error: ValidationError, base: Path) -> Iterator[DocumentFault]:
+def _faults(error: ValidationError, base: Path) -> Iterator[DocumentFault]:
     path = (*base, *error.absolute_path)
     subject = f"{path[1]}: " if base else ""
     schema: Any = error.schema

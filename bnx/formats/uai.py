@@ -10,7 +10,7 @@ import numpy as np
 
 from bnx.formats.draft import Draft, FormatError, blanked, numbers
 from bnx.formats.markov import conditionals, is_normalised
-from bnx.formats.source import Source, position
+from bnx.formats.source import position
 from bnx.model.numbers import rescale
 from bnx.tensor.factor import Array, Factor
 
@@ -41,8 +41,8 @@ class _Words:
         return int(word)
 
 
-def read_uai(file: str, text: str) -> Source:
-    draft, bare = Draft(file, text), blanked(re.compile("#.*"), text)
+def read_uai(draft: Draft, text: str) -> None:
+    bare = blanked(re.compile("#.*"), text)
 
     @cache
     def offsets() -> list[int]:
@@ -50,21 +50,19 @@ def read_uai(file: str, text: str) -> Source:
 
     draft.position = lambda word: position(text, offsets()[word])
     words = _Words(bare)
-    with draft.stage():
-        [kind] = words.take(1, "its header")
-        if kind.upper() not in ("BAYES", "MARKOV"):
-            raise FormatError(0, f"a UAI model starts with BAYES or MARKOV, not {kind[:40]!r}")
-        sizes = _declare(draft, words)
-        tables = _tables(words, sizes)
-        # Either way the joint distribution is the product of the tables.
-        is_markov = kind.upper() == "MARKOV"
-        fits = _is_directed if is_markov else _is_conditional
-        side = next((side for side in (-1, 0) if fits(tables, sizes, side)), None)
-        if side is None and is_markov:
-            _define_product(draft, tables, sizes)
-        else:
-            _define_each(draft, tables, sizes, -1 if side is None else side)
-    return draft.source()
+    [kind] = words.take(1, "its header")
+    if kind.upper() not in ("BAYES", "MARKOV"):
+        raise FormatError(0, f"a UAI model starts with BAYES or MARKOV, not {kind[:40]!r}")
+    sizes = _declare(draft, words)
+    tables = _tables(words, sizes)
+    # Either way the joint distribution is the product of the tables.
+    is_markov = kind.upper() == "MARKOV"
+    fits = _is_directed if is_markov else _is_conditional
+    side = next((side for side in (-1, 0) if fits(tables, sizes, side)), None)
+    if side is None and is_markov:
+        _define_product(draft, tables, sizes)
+    else:
+        _define_each(draft, tables, sizes, -1 if side is None else side)
 
 
 def _define_each(draft: Draft, tables: list[_Table], sizes: list[int], side: int) -> None:

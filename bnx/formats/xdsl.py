@@ -6,22 +6,13 @@ import numpy as np
 
 from bnx.formats.draft import Draft, FormatError, between, numbers, unsupported
 from bnx.formats.numerals import numerals
-from bnx.formats.source import Source
-from bnx.formats.xdsl_equation import Equation, added_variable
-from bnx.formats.xdsl_meta import read_meta, unread
+from bnx.formats.xdsl_equation import EquationReader, added_variable
+from bnx.formats.xdsl_meta import TABLE_TAGS, read_meta, unread
 from bnx.formats.xml_tree import Element, read_xml
 from bnx.model.domain import default_absent
 from bnx.tensor.factor import Array
 
-_PLAIN = (
-    "state",
-    "parents",
-    "property",
-    "probabilities",
-    "resultingstates",
-    "strengths",
-    "parameters",
-)
+_PLAIN = ("state", "parents", "property", *TABLE_TAGS)
 _RESIDUE = 1e-9
 _REFUSED = {
     "decision": "a decision node",
@@ -30,25 +21,17 @@ _REFUSED = {
 }
 
 
-def read_xdsl(file: str, text: str) -> Source:
-    draft = Draft(file, text)
-    with draft.stage():
-        root = read_xml(text, "smile")
-        for element in root.all("dynamic"):
-            raise FormatError(element.at, "bnx cannot represent a dynamic network; unroll it first")
-        reader = _Reader(draft, root)
-        nodes = root.one("nodes").children
-        for node in nodes:
-            with draft.part():
-                reader.declare(node)
-    with draft.stage():
-        for node in nodes:
-            with draft.part():
-                reader.define(node)
+def read_xdsl(draft: Draft, text: str) -> None:
+    root = read_xml(text, "smile")
+    for element in root.all("dynamic"):
+        raise FormatError(element.at, "bnx cannot represent a dynamic network; unroll it first")
+    reader = _Reader(draft, root)
+    nodes = root.one("nodes").children
+    draft.read_each(nodes, reader.declare)
+    draft.read_each(nodes, reader.define)
     for name, node in reader.nodes.items():
         read_meta(draft.variables[name], node, reader.labels.get(name))
     draft.unread.update(unread(root))
-    return draft.source()
 
 
 def _labels(element: Element) -> dict[str, Element]:
@@ -120,7 +103,7 @@ class _Reader:
         # Newer files can give a discrete node's states intervals or values of their own.
         nodes = {p: node for p in parents if (node := self.nodes.get(p)) and node.tag != "equation"}
         valued = {p for p, node in nodes.items() if len(node.all(*_PLAIN)) < len(node.children)}
-        equation = Equation(self.draft, name, parents, valued, definition.at)
+        equation = EquationReader(self.draft, name, parents, valued, definition.at)
         self.draft.define(name, definition.at, equation.read(definition.text))
         low, high = (definition.attributes.get(end, "inf") for end in ("lower", "upper"))
         ends = [f"{name}{sign}{end}" for sign, end in ((">=", low), ("<=", high))]

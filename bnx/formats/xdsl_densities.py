@@ -14,13 +14,10 @@ def steps(numbers: list[float]) -> dict[str, Any]:
     if len(numbers) < 3 or len(numbers) % 2 == 0:
         raise EquationError("Steps takes n + 1 borders, then n heights")
     borders, heights = _split("Steps", numbers)
-    return _mixture(
-        "Steps",
-        [
-            (height * (high - low), {"uniform": {"low": repr(low), "high": repr(high)}})
-            for (low, high), height in zip(itertools.pairwise(borders), heights)
-        ],
-    )
+    parts: list[_Part] = []
+    for (low, high), height in zip(itertools.pairwise(borders), heights):
+        parts.append((height * (high - low), {"uniform": {"low": repr(low), "high": repr(high)}}))
+    return _mixture("Steps", parts)
 
 
 def custom_pdf(numbers: list[float]) -> dict[str, Any]:
@@ -29,16 +26,11 @@ def custom_pdf(numbers: list[float]) -> dict[str, Any]:
         raise EquationError("CustomPDF takes two points or more, then a height for each")
     points, heights = _split("CustomPDF", numbers)
     corners = zip([points[0], *points], points, [*points[1:], points[-1]])
-    return _mixture(
-        "CustomPDF",
-        [
-            (
-                height * (own[2] - own[0]) / 2,
-                {"triangular": dict(zip(("low", "mode", "high"), map(repr, own)))},
-            )
-            for own, height in zip(corners, heights)
-        ],
-    )
+    parts: list[_Part] = []
+    for (low, mode, high), height in zip(corners, heights):
+        triangle = {"low": repr(low), "mode": repr(mode), "high": repr(high)}
+        parts.append((height * (high - low) / 2, {"triangular": triangle}))
+    return _mixture("CustomPDF", parts)
 
 
 def _split(function: str, numbers: list[float]) -> tuple[list[float], list[float]]:

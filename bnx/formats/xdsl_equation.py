@@ -11,10 +11,10 @@ from bnx.formats.xdsl_densities import custom_pdf, steps
 from bnx.formats.xdsl_syntax import EquationError, parse
 from bnx.model.names import count
 
-Form = dict[str, Any]
+Spec = dict[str, Any]
 
 _MAX_LENGTH = 1_000_000  # a function that repeats its argument doubles it at each nesting
-_LAWS = {
+_FAMILIES = {
     "bernoulli": "binomial p",
     "beta": "beta a b",
     "binomial": "binomial n p",
@@ -28,7 +28,7 @@ _LAWS = {
     "weibull": "weibull scale shape",
 }
 _DENSITIES = {"steps": steps, "custompdf": custom_pdf}
-_DRAWS = {*_LAWS, *_DENSITIES, "truncnormal"}
+_DRAWS = {*_FAMILIES, *_DENSITIES, "truncnormal"}
 # The number of arguments, x, y and z, and the same in bnx's language. A capital is in parentheses.
 _FUNCTIONS = {
     **{f: (1, f"{f}({{x}})") for f in ("abs", "cos", "erf", "exp", "sin", "sqrt", "tanh")},
@@ -50,7 +50,7 @@ _FUNCTIONS = {
 _UNDEFINED = "sqrt(-1)"
 
 
-def added_variable(draft: Draft, stem: str, at: int, states: list[str] | None, form: Form) -> str:
+def added_variable(draft: Draft, stem: str, at: int, states: list[str] | None, form: Spec) -> str:
     """A variable that the file only implies. Returns its name."""
     names = itertools.chain([stem], (f"{stem}{number}" for number in itertools.count(2)))
     name = next(name for name in names if name not in draft.variables)
@@ -60,7 +60,7 @@ def added_variable(draft: Draft, stem: str, at: int, states: list[str] | None, f
     return name
 
 
-class Equation:
+class EquationReader:
     def __init__(
         self, draft: Draft, name: str, parents: list[str], valued: Collection[str], at: int
     ) -> None:
@@ -68,7 +68,7 @@ class Equation:
         self.draft, self.name, self.parents, self.valued, self.at = draft, name, parents, valued, at
         self._translations: dict[ast.expr, ast.expr] = {}
 
-    def read(self, text: str) -> Form:
+    def read(self, text: str) -> Spec:
         left, _, right = text.partition("=")
         try:
             if left.strip() != self.name:
@@ -104,11 +104,11 @@ class Equation:
         name = _word(node)
         return self.draft.variables[name].get("states", []) if name in self.parents else []
 
-    def form(self, node: ast.expr) -> Form:
+    def form(self, node: ast.expr) -> Spec:
         """The forms that the engines answer exactly are kept where the equation has their shape."""
         function, arguments = self.call(node)
         if function in _DRAWS:
-            return self.law(function, arguments)
+            return self.distribution(function, arguments)
         if function == "if" and len(arguments) == 3 and (test := self.state_test(arguments[0])):
             parent, state, holds = test
             named, rest = arguments[1:] if holds else arguments[:0:-1]
@@ -123,10 +123,10 @@ class Equation:
                     mean, sd = arguments
                     is_centred = isinstance(mean, ast.Constant) and mean.value == 0
                     mean = rest if is_centred else ast.BinOp(rest, ast.Add(), mean)
-                    return self.law(function, [mean, sd])
+                    return self.distribution(function, [mean, sd])
         return {"equation": self.text(node)}
 
-    def law(self, function: str, arguments: list[ast.expr]) -> Form:
+    def distribution(self, function: str, arguments: list[ast.expr]) -> Spec:
         if function in _DENSITIES:
             numbers = [number for number in map(_number, arguments) if number is not None]
             if len(numbers) < len(arguments):
@@ -134,23 +134,23 @@ class Equation:
             return _DENSITIES[function](numbers)
         if function == "truncnormal":
             return self.truncated_normal(arguments)
-        family, *keys = _LAWS[function].split()
+        family, *keys = _FAMILIES[function].split()
         if len(arguments) != len(keys):
             raise EquationError(f"{function.title()} takes {', '.join(keys)}")
         fixed = {"n": "1"} if function == "bernoulli" else {}
         return {family: fixed | dict(zip(keys, map(self.text, arguments)))}
 
-    def truncated_normal(self, arguments: list[ast.expr]) -> Form:
+    def truncated_normal(self, arguments: list[ast.expr]) -> Spec:
         if len(arguments) != 3:
             raise EquationError("TruncNormal takes mean, sd, min")
         mean, sd, low = arguments
         if _number(low) is not None:
-            return {**self.law("normal", [mean, sd]), "range": [self.text(low), "inf"]}
+            return {**self.distribution("normal", [mean, sd]), "range": [self.text(low), "inf"]}
         # A range is fixed, so the draw is of the excess over the bound.
         excess = self.truncated_normal([ast.BinOp(mean, ast.Sub(), low), sd, ast.Constant(0.0)])
         return {"equation": f"{self.enclosed(low)} + {self.draw('truncnormal', excess)}"}
 
-    def draw(self, function: str, form: Form) -> str:
+    def draw(self, function: str, form: Spec) -> str:
         stem = f"{self.name}_{function}"
         return in_expression(added_variable(self.draft, stem, self.at, None, form))
 
@@ -178,9 +178,8 @@ class Equation:
         return ast.unparse(_within_limit(self.translated(node)))
 
     def enclosed(self, node: ast.expr) -> str:
-        return (
-            self.text(node) if isinstance(node, ast.Name | ast.Constant) else f"({self.text(node)})"
-        )
+        text = self.text(node)
+        return text if isinstance(node, ast.Name | ast.Constant) else f"({text})"
 
     def condition(self, node: ast.expr) -> ast.expr:
         """To GeNIe any number but 0 is true."""
@@ -196,8 +195,7 @@ class Equation:
 
     def _translate(self, node: ast.expr) -> ast.expr:
         if test := self.state_test(node):
-            parent, state, holds = test
-            return _is_state(parent, state, holds)
+            return _is_state(*test)
         match node:
             case ast.Constant(value=float(number)):
                 return ast.Name(repr(number).removesuffix(".0"))
@@ -230,12 +228,11 @@ class Equation:
     def function(self, node: ast.Call) -> ast.expr:
         function, arguments = self.call(node)
         if function in _DRAWS:  # each call is a draw of its own
-            return ast.Name(self.draw(function, self.law(function, arguments)))
+            return ast.Name(self.draw(function, self.distribution(function, arguments)))
         match function, len(arguments):
             case "if", 3:
                 test = self.condition(arguments[0])
-                choice = ast.IfExp(test, *map(self.translated, arguments[1:]))
-                return _within_limit(choice)
+                return _within_limit(ast.IfExp(test, *map(self.translated, arguments[1:])))
             case "choose", total if total > 1:
                 return _within_limit(self.choose(arguments))
             case "and" | "or" | "xor", total if total:

@@ -3,24 +3,23 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bnx.formats.export import Node
+from bnx.formats.export import Exported
 from bnx.formats.xml_tree import Element, escaped
 from bnx.model.domain import default_absent
 
 _ROLES = {"target": "fault", "observation": "test"}
 _FLAGS = ("mandatory", "target")
-_GENIE = ("version", "app", "name")
+TABLE_TAGS = ("probabilities", "resultingstates", "strengths", "parameters")
 _NODE = ("id", "diagtype", "ranked", *_FLAGS)
 # For each element that is read, the attributes that are, or that say nothing of the network.
 _READ = {
     "smile": ("version", "id", "numsamples", "discsamples"),
-    "genie": _GENIE,
+    "genie": ("version", "app", "name"),
     **dict.fromkeys(("cpt", "deterministic", "noisymax", "equation"), _NODE),
     "state": ("id", "label", "fault"),
     "node": ("id",),
     **dict.fromkeys(("nodes", "extensions", "parents", "name", "comment", "position"), ()),
-    **dict.fromkeys(("probabilities", "resultingstates", "strengths", "parameters"), ()),
-    "definition": (),
+    **dict.fromkeys((*TABLE_TAGS, "definition"), ()),
 }
 _WORDS = {"interior": "colours", "outline": "colours", "font": "fonts"}
 
@@ -61,7 +60,7 @@ def unread(element: Element) -> Iterator[str]:
         yield from unread(child)
 
 
-def node_attributes(node: Node) -> str:
+def node_attributes(node: Exported) -> str:
     flags = [flag for flag in _FLAGS if node.meta.get(flag) == "true"]
     diagtype = next((key for key, role in _ROLES.items() if role == node.role), None)
     if diagtype and node.meta.get("ranked") != "false":
@@ -69,7 +68,7 @@ def node_attributes(node: Node) -> str:
     return (f' diagtype="{diagtype}"' if diagtype else "") + "".join(f' {f}="true"' for f in flags)
 
 
-def state_attributes(node: Node) -> list[str]:
+def state_attributes(node: Exported) -> list[str]:
     """For each state, in the variable's own order."""
     domain, titles, faults = node.variable.domain, *map(node.meta.get, ("state_titles", "faults"))
     if not isinstance(faults, list):

@@ -1,10 +1,10 @@
 """XDSL, with noisy gates kept as gates."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 
-from bnx.formats.export import Export, Node, layout
+from bnx.formats.export import Export, Exported, layout
 from bnx.formats.numerals import numerals
 from bnx.formats.renaming import identifier
 from bnx.formats.xdsl_meta import node_attributes, state_attributes
@@ -19,47 +19,42 @@ def write_xdsl(export: Export) -> Iterator[str]:
     export.require_discrete("bnx writes no continuous variables to XDSL")
     network = export.network
     draws = {name: network.discrete_form(v).draws() for v, name in enumerate(network.names)}
-    gates = {
-        name: gate
-        for name, gate in draws.items()
-        if gate and gate.causes and all(_inert(rows) for rows in gate.causes)
-    }
-    export.note(
-        "written as tables, since XDSL's gate needs causes that each have a state of no effect",
-        (name for name, gate in draws.items() if gate and gate.causes and name not in gates),
-    )
+    noisy = {name: gate for name, gate in draws.items() if gate and gate.causes}
+    gates = {name: gate for name, gate in noisy.items() if all(map(_inert, gate.causes))}
+    reason = "XDSL's gate needs causes that each have a state of no effect"
+    export.note(f"written as tables, since {reason}", (name for name in noisy if name not in gates))
     backwards = dict.fromkeys(name for name in gates if network[name].domain.absent == 0)
     export.note("states reversed, since XDSL's gate has its absent state last", backwards)
     nodes = export.name(_NAME, _STATE, reverse=backwards)
     export.tabulate(node for node in nodes if node.variable.name not in gates)
 
-    def body(node: Node) -> Iterator[str]:
-        if gate := gates.get(node.variable.name):
-            steps = [-1 if parent in backwards else 1 for parent in node.variable.parents]
-            yield _gate(gate, steps)
+    return _text(export, nodes, gates, backwards)
+
+
+def _text(
+    export: Export, nodes: list[Exported], gates: dict[str, Draws], backwards: Container[str]
+) -> Iterator[str]:
+    name = _NAME(export.network.name or "Network")
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n'
+    yield f'<smile version="1.0" id="{name}" numsamples="10000">\n  <nodes>\n'
+    for node in nodes:
+        gate = gates.get(node.variable.name)
+        tag = "noisymax" if gate else "cpt"
+        yield f'    <{tag} id="{node.name}"{node_attributes(node)}>\n'
+        more = state_attributes(node)[:: -1 if node.variable.name in backwards else 1]
+        yield from (f'      <state id="{s}"{own} />\n' for s, own in zip(node.states, more))
+        yield tagged("parents", " ".join(parent.name for parent in node.parents), 3)
+        if gate:
+            yield from _gate(gate, [-1 if p in backwards else 1 for p in node.variable.parents])
         else:
             rows = export.rows(node)
             yield f"      <probabilities>{next(rows)}"
             yield from (f" {row}" for row in rows)
             yield "</probabilities>\n"
-
-    def text() -> Iterator[str]:
-        yield '<?xml version="1.0" encoding="UTF-8"?>\n'
-        yield f'<smile version="1.0" id="{_NAME(network.name or "Network")}" numsamples="10000">\n'
-        yield "  <nodes>\n"
-        for node in nodes:
-            tag = "noisymax" if node.variable.name in gates else "cpt"
-            yield f'    <{tag} id="{node.name}"{node_attributes(node)}>\n'
-            more = state_attributes(node)[:: -1 if node.variable.name in backwards else 1]
-            yield from (f'      <state id="{s}"{own} />\n' for s, own in zip(node.states, more))
-            yield tagged("parents", " ".join(parent.name for parent in node.parents), 3)
-            yield from body(node)
-            yield f"    </{tag}>\n"
-        yield "  </nodes>\n"
-        yield from _diagram(export, nodes)
-        yield "</smile>\n"
-
-    return text()
+        yield f"    </{tag}>\n"
+    yield "  </nodes>\n"
+    yield from _diagram(export, nodes)
+    yield "</smile>\n"
 
 
 def _inert(rows: Array) -> list[int]:
@@ -67,7 +62,7 @@ def _inert(rows: Array) -> list[int]:
     return [int(place) for place in np.flatnonzero(~rows[:, 1:].any(1))]
 
 
-def _gate(gate: Draws, steps: list[int]) -> str:
+def _gate(gate: Draws, steps: list[int]) -> Iterator[str]:
     """Each cause's rows end with an inert one, and columns run from the most severe state."""
     strengths, blocks = [], []
     for rows, step in zip(gate.causes, steps):
@@ -77,16 +72,15 @@ def _gate(gate: Draws, steps: list[int]) -> str:
         strengths += order
         blocks.append(rows[::step][order])
     parameters = np.concatenate([*blocks, gate.leak[None]])[:, ::-1]
-    return tagged("strengths", " ".join(map(str, strengths)), 3) + tagged(
-        "parameters", " ".join(numerals(parameters.ravel())), 3
-    )
+    yield tagged("strengths", " ".join(map(str, strengths)), 3)
+    yield tagged("parameters", " ".join(numerals(parameters.ravel())), 3)
 
 
 def _comment(text: str, depth: int) -> str:
     return tagged("comment", text.replace("\n", "\\n"), depth)
 
 
-def _diagram(export: Export, nodes: list[Node]) -> Iterator[str]:
+def _diagram(export: Export, nodes: list[Exported]) -> Iterator[str]:
     name = escaped(export.network.name or "Network")
     yield f'  <extensions>\n    <genie version="1.0" app="bnx" name="{name}">\n'
     yield _comment(export.description, 3)

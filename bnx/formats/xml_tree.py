@@ -76,14 +76,12 @@ def read_xml(text: str, root: str) -> Element:
     try:
         parser.Parse(blanked(_DECLARATION, text).encode(errors="surrogatepass"), True)
     except expat.ExpatError as error:
-        raise FormatError(
-            here(), f"this is not valid XML: {expat.ErrorString(error.code)}"
-        ) from None
+        cause = expat.ErrorString(error.code)
+        raise FormatError(here(), f"this is not valid XML: {cause}") from None
     [top] = stack[0].children
     if top.tag != root:
-        raise FormatError(
-            top.at, f"this XML is a <{top.tag}>, not XMLBIF's <BIF> or XDSL's <smile>"
-        )
+        wanted = "XMLBIF's <BIF> or XDSL's <smile>"
+        raise FormatError(top.at, f"this XML is a <{top.tag}>, not {wanted}")
     return top
 
 

@@ -2,7 +2,6 @@
 
 from bnx.formats.draft import Draft, FormatError, unsupported
 from bnx.formats.entries import Entries
-from bnx.formats.source import Source
 from bnx.formats.xml_tree import Element, read_xml
 
 _PARTS = {
@@ -13,23 +12,16 @@ _PARTS = {
 }
 
 
-def read_xmlbif(file: str, text: str) -> Source:
-    draft = Draft(file, text)
-    with draft.stage():
-        network = _checked(read_xml(text, "bif").one("network"))
-        draft.describe(network.text_of("name"), _properties(network).get("description", ""))
-        for element in network.all("variable"):
-            with draft.part():
-                _declare(draft, _checked(element))
-    with draft.stage():
-        for element in network.all("definition", "probability"):
-            with draft.part():
-                _define(draft, _checked(element))
+def read_xmlbif(draft: Draft, text: str) -> None:
+    network = _checked(read_xml(text, "bif").one("network"))
+    draft.describe(network.text_of("name"), _properties(network).get("description", ""))
+    draft.read_each(network.all("variable"), lambda each: _declare(draft, _checked(each)))
+    tables = network.all("definition", "probability")
+    draft.read_each(tables, lambda each: _define(draft, _checked(each)))
     for element in (network, *network.children):
         read = {"variable": ("title", "description"), "network": ("description",)}
         for key in _properties(element).keys() - {"", *read.get(element.tag, ())}:
             draft.unread.add(key if key == "position" else "properties")
-    return draft.source()
 
 
 def _checked(element: Element) -> Element:
@@ -56,22 +48,18 @@ def _declare(draft: Draft, element: Element) -> None:
         draft.note_evidence(name)
 
 
-def _cells(table: Element) -> list[str]:
-    return table.text.split()
-
-
 def _define(draft: Draft, element: Element) -> None:
     name, parents = element.one("for").text, [given.text for given in element.all("given")]
     if element.tag == "definition":
         table = element.one("table")
-        draft.define_cells(name, parents, _cells(table), table.at)
+        draft.define_cells(name, parents, table.text.split(), table.at)
         return
     entries = Entries(draft, name, parents, element.at)
     for part in element.all("table"):
-        entries.add_table(_cells(part), part.at)
+        entries.add_table(part.text.split(), part.at)
     for part in element.all("default"):
-        entries.add_default(_cells(part.one("table")), part.at)
+        entries.add_default(part.one("table").text.split(), part.at)
     for part in element.all("entry"):
         states = [value.text for value in part.all("value")]
-        entries.add_row(states, _cells(part.one("table")), part.at)
+        entries.add_row(states, part.one("table").text.split(), part.at)
     draft.define_rows(name, parents, entries.rows(), element.at)

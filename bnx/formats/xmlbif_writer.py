@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bnx.formats.export import Export, Node, layout
+from bnx.formats.export import Export, Exported, layout
 from bnx.formats.xml_tree import tagged
 
 
@@ -23,7 +23,7 @@ def _property(key: str, value: str, depth: int) -> str:
     return tagged("PROPERTY", value and f"{key} = {value}", depth)
 
 
-def _text(export: Export, nodes: list[Node]) -> Iterator[str]:
+def _text(export: Export, nodes: list[Exported]) -> Iterator[str]:
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>\n'
     yield tagged("NAME", export.network.name or "unknown", 1)
     yield _property("description", export.description, 1)

@@ -21,10 +21,8 @@ _MAX_KEYED_ENTRIES = 48  # about a screen; keys also make a table ten times slow
 
 def write_yaml(export: Export) -> Iterator[str]:
     specs = export.network.document["variables"]
-    export.note(
-        "paths start from the model's folder, so keep beside it the files named by",
-        (name for name, spec in specs.items() if _names_file(spec)),
-    )
+    message = "paths start from the model's folder, so keep beside it the files named by"
+    export.note(message, (name for name, spec in specs.items() if _names_file(spec)))
     return yaml_text(export.network, {})
 
 
@@ -37,10 +35,7 @@ def _names_file(spec: Any) -> bool:
 
 
 def yaml_text(network: Network, tables: Mapping[str, Cpt]) -> Iterator[str]:
-    """The whole model, with `tables` in place of those variables' forms.
-
-    Tables from other files are written in too.
-    """
+    """The whole model, with `tables` in place of those forms, and other files' tables inlined."""
     for key, value in {"bnx": str(VERSION), **network.document}.items():
         if key != "variables":
             yield _dump({key: value}, 0)
@@ -56,9 +51,8 @@ def yaml_text(network: Network, tables: Mapping[str, Cpt]) -> Iterator[str]:
 
 def write_mte(network: Network, name: str, pieces: list[dict[str, Any]], error: float) -> str:
     """A model of one variable, whose form is these pieces."""
-    own = {
-        key: value for key, value in network.document["variables"][name].items() if key == "unit"
-    }
+    spec = network.document["variables"][name]
+    own = {"unit": spec["unit"]} if "unit" in spec else {}
     own["description"] = f"Fitted to a total variation of {error:.2g}."
     # Read back as text, which keeps each number's digits.
     own["mte"] = {"pieces": json.loads(json.dumps(pieces), parse_float=str)}
@@ -91,13 +85,8 @@ def _with_table(spec: dict[str, Any], table: Cpt) -> Iterator[str]:
 
 def _dump(mapping: dict[str, Any], indent: int) -> str:
     require_libyaml()
-    events = [
-        yaml.StreamStartEvent(),
-        yaml.DocumentStartEvent(),
-        *_events(mapping, 0),
-        yaml.DocumentEndEvent(),
-        yaml.StreamEndEvent(),
-    ]
+    document = [yaml.DocumentStartEvent(), *_events(mapping, 0), yaml.DocumentEndEvent()]
+    events = [yaml.StreamStartEvent(), *document, yaml.StreamEndEvent()]
     text = yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True, width=100)
     return textwrap.indent(text.removesuffix("...\n"), " " * indent)
 

@@ -15,9 +15,9 @@ _MAX_FAULTS = 10
 _QUICK = 1e8  # what takes more work than this is still checked by each query that meets it
 
 
-def undefined_forms(model: Network) -> dict[str, str]:
+def undefined_forms(model: Network, max_memory: float) -> dict[str, str]:
     """By variable, what is wrong."""
-    problem = pose(model, max_work=_QUICK)
+    problem = pose(model, max_memory=max_memory, max_work=_QUICK)
     network = problem.network
     found: dict[str, str] = {}
     hybrid, suspects = set(network.numeric), []

@@ -1,6 +1,6 @@
 """What a report says of each variable, for both its node and its table."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from bnx.inference import Result
@@ -40,18 +40,13 @@ class Beliefs(NamedTuple):
     def results(self) -> list[Result]:
         return [self.result] if self.prior is None else [self.result, self.prior]
 
-    def events(self) -> list[Row]:
+    def events(self) -> Iterator[Row]:
         """Those that were asked for, and any statistics that no variable's table shows."""
-        results = self.results
-        events = [
-            Row(f"P({text})", tuple(digits.event(result, text) for result in results))
-            for text in self.result.events
-        ]
-        return events + [
-            Row(asked.text, tuple(digits.statistic(result, asked) for result in results))
-            for asked in self.result.asked
-            if asked.name not in self.result.posteriors
-        ]
+        for text in self.result.events:
+            yield Row(f"P({text})", tuple(digits.event(each, text) for each in self.results))
+        for asked in self.result.asked:
+            if asked.name not in self.result.posteriors:
+                yield Row(asked.text, tuple(digits.statistic(each, asked) for each in self.results))
 
     def of(self, name: str) -> Belief:
         return self._numeric(name) if name in self.result.marginals else self._discrete(name)
@@ -94,8 +89,7 @@ class Beliefs(NamedTuple):
         shape = next((shape for shape in found if len(shape.stems)), found[0])
         rows = []
         for value in sorted(shape.stems[(-shape.masses).argsort(kind="stable")[:_NAMED_MASSES]]):
-            texts = (
-                probability(mass_at(r.marginals[name], value), r.error or 0) for r in self.results
-            )
+            masses = ((mass_at(r.marginals[name], value), r.error or 0) for r in self.results)
+            texts = (probability(*each) for each in masses)
             rows.append(Row(f"P(= {value:.10g})", tuple(texts)))
         return rows

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from bnx.render import plot
 from bnx.render.beliefs import Belief, Row
-from bnx.render.graph import COLOURS, Node
+from bnx.render.graph import COLOURS, DrawnNode
 from bnx.render.lettering import BODY, NAME, SMALL
 from bnx.render.markup import element, label, moved
 
@@ -23,7 +23,7 @@ class Card(NamedTuple):
     """From an origin at the top left."""
 
 
-def card(node: Node, belief: Belief | None) -> Card:
+def card(node: DrawnNode, belief: Belief | None) -> Card:
     unit = f" ({belief.unit})" if belief and belief.unit else ""
     marks = ["; ".join(node.marks)] if node.marks else []
     heading = [(line, NAME, "") for line in NAME.wrap(node.name + unit, _NAME_ROOM, 4)]
@@ -51,7 +51,7 @@ def card(node: Node, belief: Belief | None) -> Card:
 
 
 def _frame(
-    node: Node, width: int, head: int, height: int, inside: list[Element]
+    node: DrawnNode, width: int, head: int, height: int, inside: list[Element]
 ) -> Iterator[Element]:
     fill, outline = COLOURS[node.role]
     radius = 11 if node.is_numeric else 2

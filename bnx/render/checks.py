@@ -30,11 +30,8 @@ def _places(unmet: Sequence[Outcome]) -> list[str]:
     lines = []
     for each in unmet:
         # A limit has a line for each method, and a model that did not load one for each fault.
-        has_lines = not each.key or (each.status, each.exit_status) == (
-            "error",
-            LimitError.exit_status,
-        )
-        first, *rest = each.message.split("\n") if has_lines else [each.message]
+        is_limit = each.status == "error" and each.exit_status == LimitError.exit_status
+        first, *rest = each.message.split("\n") if is_limit or not each.key else [each.message]
         lines += [f"{each.file}:{each.line}: " * bool(each.key) + first, *rest]
     return list(map(escape, lines))
 
@@ -58,21 +55,14 @@ def as_junit(suites: Suites) -> str:
         checks = list(_by_check(outcomes))
         failures = sum(status == "failed" for _, status, _ in checks)
         errors = sum(status != "passed" for _, status, _ in checks) - failures
-        suite = ElementTree.SubElement(
-            root,
-            "testsuite",
-            name=model,
-            tests=str(len(checks)),
-            failures=str(failures),
-            errors=str(errors),
-        )
+        counts = {"tests": str(len(checks)), "failures": str(failures), "errors": str(errors)}
+        suite = ElementTree.SubElement(root, "testsuite", {"name": model, **counts})
         for name, status, unmet in checks:
             case = ElementTree.SubElement(suite, "testcase", classname=model, name=name)
             if unmet:
                 case.attrib |= {"file": unmet[0].file, "line": str(unmet[0].line)}
                 tag = "failure" if status == "failed" else "error"
-                ElementTree.SubElement(case, tag, message=unmet[0].message).text = "\n".join(
-                    _places(unmet)
-                )
+                fault = ElementTree.SubElement(case, tag, message=unmet[0].message)
+                fault.text = "\n".join(_places(unmet))
     ElementTree.indent(root)
     return ElementTree.tostring(root, "unicode").translate(_XML_ILLEGAL) + "\n"

@@ -38,8 +38,7 @@ def shapes(posterior: Marginal, prior: Marginal | None) -> tuple[Span, list[Shap
     reach = _REACH * (last - first) if first < last and not len(posterior.atoms) else np.inf
     low, high = max(min(low, first), first - reach), min(max(high, last), last + reach)
     found = [
-        _shape(marginal, max(low, start), min(high, end))
-        for marginal, (start, end) in zip(marginals, spans)
+        _shape(m, max(low, start), min(high, end)) for m, (start, end) in zip(marginals, spans)
     ]
     margin = 0.05 * (high - low) or 0.5 * abs(low) or 1.0
     return (low - margin, high + margin), found

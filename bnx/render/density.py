@@ -3,6 +3,7 @@
 import numpy as np
 
 from bnx.inference.marginal import Marginal
+from bnx.render.digits import is_count_range
 from bnx.tensor.factor import Array
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
@@ -10,10 +11,8 @@ _BLOCKS = " ▁▂▃▄▅▆▇█"
 
 def columns_picture(heights: Array, rows: int) -> list[str]:
     eighths = np.round(np.maximum(heights, 0) / (heights.max() or 1) * 8 * rows).astype(int)
-    return [
-        "".join(_BLOCKS[level] for level in (eighths - 8 * row).clip(0, 8))
-        for row in reversed(range(rows))
-    ]
+    levels = ((eighths - 8 * row).clip(0, 8) for row in reversed(range(rows)))
+    return ["".join(_BLOCKS[level] for level in line) for line in levels]
 
 
 @np.errstate(all="ignore")  # as in inference: a tail may divide by an sd of 0
@@ -23,12 +22,7 @@ def sparkline(marginal: Marginal, columns: int) -> tuple[float, str, float]:
     if low == high:
         return low, "█", high
     edges = np.linspace(low, high, columns + 1)
-    if (
-        {low, high} <= set(marginal.atoms.tolist())
-        and low.is_integer()
-        and high.is_integer()
-        and high - low < 1e6
-    ):
+    if is_count_range(low, high) and {low, high} <= set(marginal.atoms.tolist()):
         step = np.ceil((high - low + 1) / columns)  # counts get whole columns
         edges = np.arange(low - 0.5, high + step, step)
     edges[0] = np.nextafter(edges[0], -np.inf)

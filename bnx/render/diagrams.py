@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bnx.render.graph import COLOURS, Graph, Node
+from bnx.render.graph import COLOURS, DrawnGraph, DrawnNode
 from bnx.render.lettering import printable
 
 # All but letters, digits, spaces and joiners inside a word could be markup or Markdown to Mermaid.
@@ -11,22 +11,20 @@ from bnx.render.lettering import printable
 _MERMAID_SYNTAX = re.compile(r"[^\w .-]|(?<![^\W_])[ _.-]|[_.-](?![^\W_])|(?<=direction) ")
 
 
-def _lines(node: Node) -> list[str]:
+def _lines(node: DrawnNode) -> list[str]:
     return [node.name, *node.marks, *filter(None, [node.beyond])]
 
 
-def as_dot(graph: Graph) -> Iterator[str]:
+def as_dot(graph: DrawnGraph) -> Iterator[str]:
     yield f"digraph {_dot_text(graph.title)} {{\n"
     if graph.left_out:
         yield f"  label={_dot_text(graph.left_out)}\n"
     yield '  node [shape=box, fontname="Helvetica"]\n'
     for node in graph.nodes:
         fill, outline = COLOURS[node.role]
-        yield (
-            f"  n{node.variable} [label={_dot_text(*_lines(node))}, "
-            f'style="filled{",rounded" * node.is_numeric}", '
-            f'fillcolor="{fill}", color="{outline}"{", penwidth=3" * node.is_queried}]\n'
-        )
+        style = f'style="filled{",rounded" * node.is_numeric}"'
+        colours = f'fillcolor="{fill}", color="{outline}"{", penwidth=3" * node.is_queried}'
+        yield f"  n{node.variable} [label={_dot_text(*_lines(node))}, {style}, {colours}]\n"
     for link in graph.links:
         yield f"  n{link.parent} -> n{link.child}{' [style=dashed]' * link.is_cut}\n"
     yield "}\n"
@@ -38,7 +36,7 @@ def _dot_text(*lines: str) -> str:
     return '"' + "\\n".join(printable(line).translate(escapes) for line in lines) + '"'
 
 
-def as_mermaid(graph: Graph) -> Iterator[str]:
+def as_mermaid(graph: DrawnGraph) -> Iterator[str]:
     yield "flowchart TB\n"
     for node in graph.nodes:
         opening, closing = "()" if node.is_numeric else "[]"
@@ -54,7 +52,7 @@ def as_mermaid(graph: Graph) -> Iterator[str]:
     yield from _mermaid_class("queried", "stroke-width:3px", queried)
 
 
-def _mermaid_class(name: str, style: str, members: list[Node]) -> Iterator[str]:
+def _mermaid_class(name: str, style: str, members: list[DrawnNode]) -> Iterator[str]:
     if members:
         yield f"  classDef {name} {style}\n"
         yield f"  class {','.join(f'n{node.variable}' for node in members)} {name}\n"

@@ -15,6 +15,11 @@ from bnx.render.style import aligned
 _MAX_CHANGES = 8  # for one variable
 _MAX_MOVES = 20
 _COLOURS = {"+": "green", "-": "red", "!": "yellow"}
+_VERDICTS = {
+    "within": "Within the limits.",
+    "exceeded": "Past the limits:",
+    "undecided": "Undecided:",
+}
 
 
 def as_text(diff: Diff, colour: bool) -> Iterator[str]:
@@ -33,13 +38,9 @@ def as_markdown(diff: Diff) -> Iterator[str]:
 
 
 def _show(value: Any, digits: int = 6) -> str:
-    return (
-        "none"
-        if value is None
-        else f"{value:.{digits}g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if value is None:
+        return "none"
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
 
 
 def _lines(diff: Diff) -> Iterator[str]:
@@ -63,11 +64,7 @@ def _lines(diff: Diff) -> Iterator[str]:
         yield f"  and {len(diff.moves) - _MAX_MOVES:,} smaller moves"
     if diff.verdict:
         yield ""
-        yield {
-            "within": "Within the limits.",
-            "exceeded": "Past the limits:",
-            "undecided": "Undecided:",
-        }[diff.verdict]
+        yield _VERDICTS[diff.verdict]
         yield from (f"  {reason}" for reason in diff.reasons[:_MAX_MOVES])
 
 

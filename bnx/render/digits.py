@@ -2,18 +2,10 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-from bnx.inference import Result
-from bnx.inference.answer import (
-    LEVELS,
-    central_spread,
-    measures,
-    percentile,
-    spread,
-    statistic_key,
-    summary,
-)
+from bnx.inference import Result, answer
 from bnx.model.query import MOMENTS, Statistic
 
 _FIGURES = 3  # significant, at least, if they hold
@@ -53,27 +45,26 @@ def probability(value: float, error: float = 0.0) -> str:
 
 def statistics(result: Result, name: str) -> dict[str, str]:
     """By label, those of a numeric variable, then any percentiles that the query named."""
-    posterior = result.posteriors[name]
-    low, median, high = (_statistic(result, name, posterior, level) for level in LEVELS)
-    return {
-        **{moment: _statistic(result, name, posterior, moment) for moment in MOMENTS},
-        "median": median,
-        "90%": f"{low} to {high}",
-        **{
-            percentile(level): _statistic(result, name, posterior, level)
-            for level in result.levels.get(name, ())
-        },
-    }
+    text = partial(_statistic, result, name, result.posteriors[name])
+    low, median, high = map(text, answer.LEVELS)
+    moments = {moment: text(moment) for moment in MOMENTS}
+    asked = {answer.percentile(level): text(level) for level in result.levels.get(name, ())}
+    return {**moments, "median": median, "90%": f"{low} to {high}", **asked}
 
 
 def statistic(result: Result, asked: Statistic) -> str:
     """A moment of a variable whose posterior is not listed."""
-    return _statistic(result, asked.name, summary(result.marginals[asked.name]), asked.measure)
+    posterior = answer.summary(result.marginals[asked.name])
+    return _statistic(result, asked.name, posterior, asked.measure)
+
+
+def is_count_range(low: float, high: float) -> bool:
+    return low.is_integer() and high.is_integer() and high - low < 1e6
 
 
 def ends(low: float, high: float) -> tuple[str, str]:
     """Of a small picture."""
-    if low == high or (low.is_integer() and high.is_integer() and high - low < 1e6):
+    if low == high or is_count_range(low, high):
         return _point(low), _point(high)
     place = last_place((high - low) / 100)
     return rounded(low, place), rounded(high, place)
@@ -103,17 +94,15 @@ def rounded(value: float, place: int) -> str:
     return f"{value:.{max(0, _exponent(value) - place)}e}"
 
 
-def _statistic(
-    result: Result, name: str, posterior: Mapping[str, Any], measure: str | float
-) -> str:
-    values = measures(posterior)
+def _statistic(result: Result, name: str, posterior: dict[str, Any], measure: str | float) -> str:
+    values = answer.measures(posterior)
     if (value := values.get(measure)) is None:
         return "none" if measure in values else "unknown"
-    if not (whole := spread(posterior)):
+    if not (whole := answer.spread(posterior)):
         return _point(value)
     # A heavy tail inflates the sd, which then says nothing of where the quantiles lie.
-    bulk = min(whole, central_spread(posterior) or whole)
-    error = _stated(result, statistic_key(name, measure))
+    bulk = min(whole, answer.central_spread(posterior) or whole)
+    error = _stated(result, answer.statistic_key(name, measure))
     is_asked = any((name, measure) == asked[:2] for asked in result.asked)
     is_atom = measure not in MOMENTS and value in result.marginals[name].atoms
     wanted = last_place(_RESOLUTION * (whole if measure in MOMENTS else bulk))

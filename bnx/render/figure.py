@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element
 from bnx.model.names import listing
 from bnx.render.beliefs import Belief
 from bnx.render.cards import card
-from bnx.render.graph import COLOURS, Graph
-from bnx.render.layout import Point, lay_out
+from bnx.render.graph import COLOURS, DrawnGraph
+from bnx.render.layout import XY, lay_out
 from bnx.render.lettering import BODY
 from bnx.render.markup import element, label, moved, point, stylesheet
 
@@ -24,7 +24,7 @@ class Key(NamedTuple):
     text: str
 
 
-def legend(graph: Graph, series: Sequence[str] = ()) -> list[Key]:
+def legend(graph: DrawnGraph, series: Sequence[str] = ()) -> list[Key]:
     """Only what this graph uses. `series` names the bars and curves."""
 
     def swatch(**style: str) -> Element:
@@ -47,7 +47,10 @@ def legend(graph: Graph, series: Sequence[str] = ()) -> list[Key]:
 
 
 def figure(
-    graph: Graph, beliefs: Mapping[str, Belief], keys: Sequence[Key] = (), notes: Sequence[str] = ()
+    graph: DrawnGraph,
+    beliefs: Mapping[str, Belief],
+    keys: Sequence[Key] = (),
+    notes: Sequence[str] = (),
 ) -> Element:
     """With `keys` and `notes` below it, for a picture that stands alone."""
     cards = [card(node, beliefs.get(node.name)) for node in graph.nodes]
@@ -59,24 +62,18 @@ def figure(
     height = math.ceil(layout.height + footer_height) + 2 * _MARGIN
     links = (_link(route, link.is_cut) for link, route in zip(graph.links, layout.routes))
     nodes = (moved(*at, *each.parts, class_="node") for each, at in zip(cards, layout.corners))
-    return element(
-        "svg",
-        element("title", graph.title),
-        element("desc", " ".join([*_in_words(graph), *notes])),
-        stylesheet("figure.css"),
-        element("rect", width=width, height=height, fill="#fff"),
-        moved(_MARGIN + (inner - layout.width) / 2, _MARGIN, *links, *nodes),
-        moved(_MARGIN, _MARGIN + layout.height, *footer),
-        xmlns="http://www.w3.org/2000/svg",
-        viewBox=f"0 0 {width} {height}",
-        width=width,
-        height=height,
-        role="img",
-        class_="bnx",
-    )
+    size = {"viewBox": f"0 0 {width} {height}", "width": str(width), "height": str(height)}
+    svg = element("svg", xmlns="http://www.w3.org/2000/svg", **size, role="img", class_="bnx")
+    svg.append(element("title", graph.title))
+    svg.append(element("desc", " ".join([*_in_words(graph), *notes])))
+    svg.append(stylesheet("figure.css"))
+    svg.append(element("rect", width=width, height=height, fill="#fff"))
+    svg.append(moved(_MARGIN + (inner - layout.width) / 2, _MARGIN, *links, *nodes))
+    svg.append(moved(_MARGIN, _MARGIN + layout.height, *footer))
+    return svg
 
 
-def _in_words(graph: Graph) -> Iterator[str]:
+def _in_words(graph: DrawnGraph) -> Iterator[str]:
     """For a screen reader."""
     names = {node.variable: node.name for node in graph.nodes}
     for node in graph.nodes:
@@ -99,7 +96,7 @@ def _footer(keys: Sequence[Key], notes: Sequence[str], room: float) -> tuple[lis
     return parts, y
 
 
-def _link(route: list[Point], is_cut: bool) -> Element:
+def _link(route: list[XY], is_cut: bool) -> Element:
     """With rounded bends, which tell a turn from a crossing."""
     steps = [f"M{point(*route[0])}"]
     for before, bend, after in zip(route, route[1:], route[2:]):
@@ -110,14 +107,11 @@ def _link(route: list[Point], is_cut: bool) -> Element:
     x, y = _towards(tip, route[-2], _ARROW)
     dx, dy = 0.45 * (tip[1] - y), 0.45 * (x - tip[0])
     corners = (tip, (x + dx, y + dy), (x - dx, y - dy))
-    return element(
-        "g",
-        element("path", d=f"{''.join(steps)}L{point(x, y)}", class_="link" + " cut" * is_cut),
-        element("polygon", points=" ".join(point(*each) for each in corners), class_="arrow"),
-        class_="edge",
-    )
+    line = element("path", d=f"{''.join(steps)}L{point(x, y)}", class_="link" + " cut" * is_cut)
+    arrow = element("polygon", points=" ".join(point(*each) for each in corners), class_="arrow")
+    return element("g", line, arrow, class_="edge")
 
 
-def _towards(start: Point, end: Point, distance: float) -> Point:
+def _towards(start: XY, end: XY, distance: float) -> XY:
     share = distance / (math.dist(start, end) or 1)
     return start[0] + share * (end[0] - start[0]), start[1] + share * (end[1] - start[1])

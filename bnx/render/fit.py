@@ -29,14 +29,14 @@ def as_text(fit: MteFit) -> Iterator[str]:
 
 def _picture(fit: MteFit) -> Iterator[str]:
     """The fit, with the edges of its pieces marked on the axis and its error below."""
-    law = Written(fit.fitted)
-    low, high = law.at_score(np.array([-3.0, 3.0])).tolist()
+    fitted = Written(fit.fitted)
+    low, high = fitted.at_score(np.array([-3.0, 3.0])).tolist()
     edges = np.linspace(low, high, _COLUMNS + 1)
-    for line in columns_picture(np.exp(law.log_masses(edges)), _ROWS):
+    for line in columns_picture(np.exp(fitted.log_masses(edges)), _ROWS):
         yield f"  {line}".rstrip() + "\n"
-    marked = np.histogram(law.kinks, edges)[0]
+    marked = np.histogram(fitted.kinks, edges)[0]
     yield "  " + "".join("┴" if count else "─" for count in marked) + "\n"
     yield f"  {low:<{_COLUMNS // 2}.4g}{high:>{_COLUMNS // 2}.4g}\n"
     x = np.linspace(low, high, 8 * _COLUMNS)
-    errors = abs(np.exp(law.log_density(x)) - fit.target.density(x)).reshape(_COLUMNS, -1).max(1)
+    errors = abs(np.exp(fitted.log_density(x)) - fit.target.density(x)).reshape(_COLUMNS, -1).max(1)
     yield f"  {columns_picture(errors, 1)[0]}  error, up to {errors.max():.2g}\n"

@@ -21,7 +21,7 @@ COLOURS = {
 """By role, the fill and the outline. A role is always said in words too."""
 
 
-class Node(NamedTuple):
+class DrawnNode(NamedTuple):
     variable: int
     name: str
     is_numeric: bool
@@ -33,18 +33,18 @@ class Node(NamedTuple):
     """The parents and children that are left out, in words."""
 
 
-class Link(NamedTuple):
+class DrawnLink(NamedTuple):
     parent: int
     child: int
     is_cut: bool
     """By an intervention on the child."""
 
 
-class Graph(NamedTuple):
+class DrawnGraph(NamedTuple):
     title: str
-    nodes: list[Node]
+    nodes: list[DrawnNode]
     """Parents come before children."""
-    links: list[Link]
+    links: list[DrawnLink]
     left_out: str
     """In words; empty if the graph is whole."""
 
@@ -55,7 +55,7 @@ def make_graph(
     observed: list[Finding],
     actions: list[Finding],
     max_nodes: int,
-) -> Graph:
+) -> DrawnGraph:
     if max_nodes < 1:
         raise BnxError(f"max_nodes must be 1 or more, not {max_nodes}")
     intervene(network, actions)  # refuses one that does not give a single value
@@ -68,27 +68,20 @@ def make_graph(
     for child in network.order:
         for parent in network.parents[child]:
             if parent in shown and child in shown:
-                links.append(Link(parent, child, child in done))
+                links.append(DrawnLink(parent, child, child in done))
             else:
                 lost_parents[child] += 1
                 lost_children[parent] += 1
-    asked = set(queried)
-    nodes = [
-        Node(
-            v,
-            network.names[v],
-            not network.sizes[v],
-            v in asked,
-            "intervention" if v in done else "evidence" if v in seen else "plain",
-            (*done.get(v, ()), *seen.get(v, ())),
-            _beyond(lost_parents[v], lost_children[v]),
-        )
-        for v in network.order
-        if v in shown
-    ]
+    asked, nodes = set(queried), []
+    for v in filter(shown.__contains__, network.order):
+        role = "intervention" if v in done else "evidence" if v in seen else "plain"
+        texts = (*done.get(v, ()), *seen.get(v, ()))
+        beyond = _beyond(lost_parents[v], lost_children[v])
+        is_numeric = not network.variables[v].states
+        nodes.append(DrawnNode(v, network.names[v], is_numeric, v in asked, role, texts, beyond))
     left_out = " ".join(_left_out(network, shown, queried, [*(done | seen)], len(links)))
     is_named = network.name not in ("", "unknown")  # what BIF writers call a nameless network
-    return Graph(network.name if is_named else "Bayesian network", nodes, links, left_out)
+    return DrawnGraph(network.name if is_named else "Bayesian network", nodes, links, left_out)
 
 
 def marks(network: Network, found: list[Finding], verb: str) -> dict[int, list[str]]:

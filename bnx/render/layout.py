@@ -6,26 +6,27 @@ from typing import NamedTuple
 import graphlay
 
 from bnx.errors import LimitError
-from bnx.render.graph import Graph
+from bnx.render.graph import DrawnGraph
 
 MAX_NODES, MAX_LINKS = 500, 1000
 _MAX_WAYPOINTS = 10_000  # one for each layer that a link passes; they are most of the work
 _PAGE_WIDTH = 1500
+_GAPS = {"layer_gap": 48, "node_gap": 24, "dummy_gap": 16, "isolated_gap": 24}
 _ADVICE = "lower --max-nodes, or use `draw --format dot`"
 
-Point = tuple[float, float]
+XY = tuple[float, float]
 
 
 class Placement(NamedTuple):
     width: float
     height: float
-    corners: list[Point]
+    corners: list[XY]
     """The top left of each node."""
-    routes: list[list[Point]]
+    routes: list[list[XY]]
     """For each link, from the parent's outline to the child's, in level and upright steps."""
 
 
-def check_size(graph: Graph) -> None:
+def check_size(graph: DrawnGraph) -> None:
     if len(graph.nodes) > MAX_NODES or len(graph.links) > MAX_LINKS:
         raise LimitError(
             f"the graph has {len(graph.nodes):,} variables and {len(graph.links):,} links, but at "
@@ -33,7 +34,7 @@ def check_size(graph: Graph) -> None:
         )
 
 
-def lay_out(graph: Graph, sizes: Sequence[Point]) -> Placement:
+def lay_out(graph: DrawnGraph, sizes: Sequence[XY]) -> Placement:
     """Downwards; or rightwards, if the graph is too wide for a page and that makes it narrower."""
     boxes = graphlay.Graph()
     for node, (width, height) in zip(graph.nodes, sizes):
@@ -46,14 +47,8 @@ def lay_out(graph: Graph, sizes: Sequence[Point]) -> Placement:
     return min(down, _layered(boxes, sizes, "leftright"), key=lambda layout: layout.width)
 
 
-def _layered(boxes: graphlay.Graph, sizes: Sequence[Point], direction: str) -> Placement:
-    spacing = {
-        "layer_gap": 48,
-        "node_gap": 24,
-        "dummy_gap": 16,
-        "isolated_gap": 24,
-        "isolated_max_columns": 6,
-    }
+def _layered(boxes: graphlay.Graph, sizes: Sequence[XY], direction: str) -> Placement:
+    spacing = {**_GAPS, "isolated_max_columns": 6}
     limits = {"max_dummies": _MAX_WAYPOINTS}
     options = {"direction": direction, "spacing": spacing, "limits": limits}
     try:
@@ -62,12 +57,10 @@ def _layered(boxes: graphlay.Graph, sizes: Sequence[Point], direction: str) -> P
         raise LimitError(f"the graph cannot be laid out ({error}); {_ADVICE}") from None
     low, high = found.bounds["min"], found.bounds["max"]
 
-    def placed(at: dict[str, float]) -> Point:
+    def placed(at: dict[str, float]) -> XY:
         return at["x"] - low["x"], at["y"] - low["y"]
 
     centres = (placed(node["center"]) for node in found.nodes)
-    return Placement(
-        *placed(high),
-        [(x - width / 2, y - height / 2) for (x, y), (width, height) in zip(centres, sizes)],
-        [list(map(placed, edge["points"])) for edge in found.edges],
-    )
+    corners = [(x - width / 2, y - height / 2) for (x, y), (width, height) in zip(centres, sizes)]
+    routes = [list(map(placed, edge["points"])) for edge in found.edges]
+    return Placement(*placed(high), corners, routes)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bnx.analysis.learn import Learned
 from bnx.model.names import count, listing
-from bnx.render.style import aligned
+from bnx.render.style import section
 
 _MAX_MOVES = 10
 
@@ -17,20 +17,16 @@ def summary(learned: Learned) -> Iterator[str]:
     if not learned.converged:
         yield "it was still rising; raise --max-iterations\n"
     if learned.gaps:
-        yield (
-            f"\nWhere {listing(learned.gaps, 'or')} is missing, what depends on it was set "
-            "aside.\nThat biases the fit unless the gaps are completely at random.\n"
-        )
-    if learned.moved:
-        yield "\nMoved most\n"
-        moves = [
-            [m["variable"], m["number"], f"{m['old']:.4g}", "->", f"{m['new']:.4g}"]
-            for m in learned.moved
-        ]
-        yield from ("  " + line for line in aligned(moves[:_MAX_MOVES]))
-    if fewer := [[name, f"{own:,}"] for name, own in learned.served.items() if own < learned.cases]:
-        yield "\nCases that served each variable, where not all did\n"
-        yield from ("  " + line for line in aligned(fewer))
+        gaps = listing(learned.gaps, "or")
+        yield f"\nWhere {gaps} is missing, what depends on it was set aside.\n"
+        yield "That biases the fit unless the gaps are completely at random.\n"
+    moves = [
+        [m["variable"], m["number"], f"{m['old']:.4g}", "->", f"{m['new']:.4g}"]
+        for m in learned.moved[:_MAX_MOVES]
+    ]
+    yield from section("Moved most", moves)
+    fewer = [[name, f"{own:,}"] for name, own in learned.served.items() if own < learned.cases]
+    yield from section("Cases that served each variable, where not all did", fewer)
     by_reason = defaultdict(list)
     for name, why in learned.left.items():
         by_reason[why].append(name)

@@ -10,7 +10,7 @@ from bnx.render import digits
 from bnx.render.beliefs import Belief, Row
 from bnx.render.cards import bars
 from bnx.render.figure import SWATCH, figure, legend
-from bnx.render.graph import Graph
+from bnx.render.graph import DrawnGraph
 from bnx.render.markup import element, stylesheet
 from bnx.version import __version__
 
@@ -21,7 +21,7 @@ _NARROW = 480  # a graph wider than this may not fit a small window
 
 class Report(NamedTuple):
     network: Network
-    graph: Graph
+    graph: DrawnGraph
     facts: Mapping[str, Sequence[str]]
     """By heading: the question, and how it was answered."""
     series: Sequence[str]
@@ -34,8 +34,6 @@ class Report(NamedTuple):
 def _accuracy(result: Result) -> str:
     if result.error is None:
         return f"{result.method}, an approximation that states no error"
-    if not result.error:
-        return f"{result.method}, error 0"
     return f"{result.method}, error {result.error:.2g}"
 
 
@@ -67,12 +65,11 @@ def as_html(report: Report) -> str:
         element("title", report.graph.title),
         stylesheet("page.css"),
     )
-    body = element(
-        "body",
-        element("header", *_header(report)),
-        element("main", *_events(report), element("section", *_graph(report)), *_variables(report)),
-        element("footer", f"Made with bnx {__version__}."),
+    main = element(
+        "main", *_events(report), element("section", *_graph(report)), *_variables(report)
     )
+    footer = element("footer", f"Made with bnx {__version__}.")
+    body = element("body", element("header", *_header(report)), main, footer)
     page = element("html", head, body, lang="en")
     return "<!DOCTYPE html>\n" + tostring(page, "unicode", method="html")
 
@@ -98,9 +95,8 @@ def _events(report: Report) -> Iterator[Element]:
 def _graph(report: Report) -> Iterator[Element]:
     yield element("h2", "Graph")
     if report.graph.left_out:
-        yield element(
-            "p", f"{report.graph.left_out} The answers come from the whole model.", class_="note"
-        )
+        note = f"{report.graph.left_out} The answers come from the whole model."
+        yield element("p", note, class_="note")
     keys = legend(report.graph, report.series)
     items = (element("li", _icon(SWATCH, swatch), text) for swatch, text in keys)
     yield element("ul", *items, class_="legend", aria_label="Legend")
@@ -108,14 +104,8 @@ def _graph(report: Report) -> Iterator[Element]:
     if int(picture.attrib["width"]) > _NARROW:
         yield element("input", type="checkbox", id="zoom")
         yield element("label", "Full size", for_="zoom")
-    yield element(
-        "div",
-        picture,
-        class_="graph",
-        role="region",
-        aria_label="Graph",
-        tabindex=0,  # so that the keyboard can scroll it
-    )
+    # The tabindex lets the keyboard scroll it.
+    yield element("div", picture, class_="graph", role="region", aria_label="Graph", tabindex=0)
 
 
 def _variables(report: Report) -> Iterator[Element]:
@@ -134,15 +124,11 @@ def _variables(report: Report) -> Iterator[Element]:
 
 def _table(kind: str, rows: list[Row], series: Sequence[str]) -> Element:
     first, *others = (element("th", text, scope="col") for text in (kind, *series))
-    lines = (
-        element(
-            "tr",
-            element("th", row.label, scope="row"),
-            element("td", *[_icon(_BAR, *bars(row.shares, _BAR))] * bool(row.shares)),
-            *(element("td", text) for text in row.texts),
-        )
-        for row in rows
-    )
+    lines = []
+    for row in rows:
+        bar = element("td", *[_icon(_BAR, *bars(row.shares, _BAR))] * bool(row.shares))
+        numbers = (element("td", text) for text in row.texts)
+        lines.append(element("tr", element("th", row.label, scope="row"), bar, *numbers))
     headings = element("tr", first, element("td"), *others)
     return element("table", element("thead", headings), element("tbody", *lines))
 

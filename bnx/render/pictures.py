@@ -14,7 +14,7 @@ from bnx.model.statement import Finding
 from bnx.render import diagrams, page
 from bnx.render.beliefs import Beliefs
 from bnx.render.figure import figure, legend
-from bnx.render.graph import Graph, make_graph, marks
+from bnx.render.graph import DrawnGraph, make_graph, marks
 from bnx.render.layout import check_size
 
 MAX_NODES = 60
@@ -26,13 +26,6 @@ class Picture(NamedTuple):
     """The whole file."""
     notes: tuple[str, ...]
     """What the command says on standard error, such as what is left out."""
-
-
-class _Question(NamedTuple):
-    query: list[str]
-    observed: list[Finding]
-    actions: list[Finding]
-    graph: Graph
 
 
 def draw(
@@ -51,7 +44,8 @@ def draw(
     _check_format(format, ("svg", "mermaid", "dot"))
     if max_nodes is None:
         max_nodes = len(model.variables) if format == "dot" else MAX_NODES
-    graph = _ask(model, evidence, query, do, max_nodes).graph
+    observed, actions = findings(model, evidence), findings(model, do)
+    graph = make_graph(model, _queried(model, query)[1], observed, actions, max_nodes)
     notes = _left_out(graph)
     if format == "svg":
         check_size(graph)
@@ -75,7 +69,9 @@ def report(
 ) -> Picture:
     """The graph with posteriors beside priors: an `html` page, or just the picture as `svg`."""
     _check_format(format, ("html", "svg"))
-    query, observed, actions, graph = _ask(model, evidence, query, settings.get("do"), max_nodes)
+    observed, actions = findings(model, evidence), findings(model, settings.get("do"))
+    query, queried = _queried(model, query)
+    graph = make_graph(model, queried, observed, actions, max_nodes)
     check_size(graph)
     query += [node.name for node in graph.nodes]
     settings["do"] = actions
@@ -92,15 +88,10 @@ def report(
     facts = {"Evidence": _listed(model, observed, "observed") or ["none"]}
     if actions:
         facts["Interventions"] = _listed(model, actions, "set")
-    content = page.Report(
-        model,
-        graph,
-        facts | dict(page.method_facts(result, prior)),
-        ("posterior", "prior")[: len(beliefs.results)] if is_given else ("prior",),
-        {name: beliefs.of(name) for name in result.posteriors},
-        beliefs.events(),
-        notes,
-    )
+    facts |= dict(page.method_facts(result, prior))
+    series = ("posterior", "prior")[: len(beliefs.results)] if is_given else ("prior",)
+    tables = {name: beliefs.of(name) for name in result.posteriors}
+    content = page.Report(model, graph, facts, series, tables, list(beliefs.events()), notes)
     text = (page.as_html if format == "html" else page.as_svg)(content)
     return Picture(text, notes + _left_out(graph))
 
@@ -110,34 +101,24 @@ def _check_format(format: str, formats: Sequence[str]) -> None:
         raise BnxError(f"there is no format {format!r}; the formats are {listing(formats)}")
 
 
-def _ask(
-    model: Network,
-    evidence: Evidence,
-    query: Iterable[str] | str | None,
-    do: Evidence,
-    max_nodes: int,
-) -> _Question:
+def _queried(model: Network, query: Iterable[str] | str | None) -> tuple[list[str], list[int]]:
+    """The query's items, and the variables that they mention."""
     items = [query] if isinstance(query, str) else list(query or ())
-    observed, actions = findings(model, evidence), findings(model, do)
-    queried = parse_query(model, items, ()).mentioned(model) if items else []
-    graph = make_graph(model, queried, observed, actions, max_nodes)
-    return _Question(items, observed, actions, graph)
+    return items, parse_query(model, items, ()).mentioned(model) if items else []
 
 
-def _left_out(graph: Graph) -> tuple[str, ...]:
+def _left_out(graph: DrawnGraph) -> tuple[str, ...]:
     return (f"{graph.left_out} Choose with -q and --max-nodes.",) if graph.left_out else ()
 
 
-def _prior(
-    model: Network, query: list[str], settings: Settings
-) -> tuple[Result | None, tuple[str, ...]]:
+def _prior(model: Network, query: list[str], settings: Settings) -> tuple[Result | None, list[str]]:
     """With its notes. Evidence can make a model tractable, or defined, where its prior is not."""
     nothing_set: Settings = {**settings, "do": None}
     try:
         prior = infer(model, None, query, **nothing_set)
     except BnxError as error:
-        return None, (f"priors are not shown: {str(error).splitlines()[0]}",)
-    return prior, tuple(f"for the priors, {note}" for note in prior.notes)
+        return None, [f"priors are not shown: {str(error).splitlines()[0]}"]
+    return prior, [f"for the priors, {note}" for note in prior.notes]
 
 
 def _listed(model: Network, found: list[Finding], verb: str) -> list[str]:

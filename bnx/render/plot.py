@@ -31,9 +31,8 @@ def plot(span: Span, shapes: list[Shape], width: float) -> Iterator[Element]:
     tallest = max(shape.masses.max(initial=0) for shape in shapes)
     held = max(shape.masses.sum() for shape in shapes)
     # The smaller part keeps enough height for its shape to show.
-    curve_top, stem_top = (
-        _BASE * max(0.5, part / (max(spread, held) or 1)) for part in (spread, held)
-    )
+    larger = max(spread, held) or 1
+    curve_top, stem_top = (_BASE * max(0.5, part / larger) for part in (spread, held))
     for series, shape in zip(SERIES, shapes):
         if len(shape.density):
             yield _curve(shape, across, curve_top / peak, series)

@@ -8,12 +8,13 @@ import click
 from bnx.escapes import Styled, escape
 from bnx.inference import Estimate, Result
 from bnx.inference.answer import level_key, statistic_key
+from bnx.inference.joint import ROW
 from bnx.inference.statistics import with_error_column
 from bnx.model.network import Network
 from bnx.model.query import MOMENTS
-from bnx.render import digits, joint
+from bnx.render import digits
 from bnx.render.density import sparkline
-from bnx.render.style import bar, byte_size, csv_line, pad, width
+from bnx.render.style import aligned, bar, byte_size, csv_line, pad, width
 
 _PICTURE_COLUMNS = 30
 
@@ -37,7 +38,11 @@ class _Row(NamedTuple):
 def as_text(result: Result, network: Network, ranked: bool, screen: Screen | None) -> Iterator[str]:
     """With `ranked`, one line a variable, for its chance of being present."""
     if result.joint:
-        yield from joint.as_text(result)
+        table = [[*result.posteriors, "probability"]]
+        for at, case in enumerate(result.joint):
+            chance = digits.chance(result, f"{ROW}={at}", case["probability"])
+            table.append([*case["states"].values(), chance])
+        yield from (*aligned(table), "\n")
     rows = list(_rows(result, network, ranked, screen))
     names = max((width(row.name) for row in rows), default=0)
     labels = max((width(row.label) for row in rows), default=0)
@@ -83,22 +88,16 @@ def _rows(result: Result, network: Network, ranked: bool, screen: Screen | None)
             yield chance_row(name, label, f"{name}={label}", domain.chance_present(posterior), then)
         else:
             for place, (state, chance) in enumerate(posterior.items()):
-                yield chance_row(
-                    "" if place else name,
-                    state,
-                    f"{name}={state}",
-                    chance,
-                    before[state] if before else None,
-                )
+                then = before[state] if before else None
+                yield chance_row("" if place else name, state, f"{name}={state}", chance, then)
     for text, chance in result.events.items():
         earlier = digits.event(prior, text) if prior else ""
         yield _Row(f"P({escape(text)})", "", digits.event(result, text), chance, earlier)
     for asked in result.asked:
         if asked.name not in result.posteriors:
             value = _with_unit(digits.statistic(result, asked), network, asked.name)
-            yield _Row(
-                escape(asked.text), "", value, None, digits.statistic(prior, asked) if prior else ""
-            )
+            earlier = digits.statistic(prior, asked) if prior else ""
+            yield _Row(escape(asked.text), "", value, None, earlier)
 
 
 def _with_unit(value: str, network: Network, name: str) -> str:
@@ -121,7 +120,9 @@ def _numeric_rows(
 
 def as_csv(result: Result) -> Iterator[str]:
     if result.joint:
-        yield from joint.as_csv(result)
+        yield csv_line([*result.posteriors, "probability"]) + "\n"
+        for row in result.joint:
+            yield f"{csv_line(row['states'].values())},{row['probability']!r}\n"
         return
     columns: dict[str, float | None] = {}
     for name, posterior in result.posteriors.items():

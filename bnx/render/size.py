@@ -8,15 +8,13 @@ from bnx.model.network import Network
 
 def measure(network: Network) -> dict[str, int]:
     sizes = network.sizes
+    rows = (math.prod(sizes[parent] for parent in parents) for parents in network.parents)
     return {
         "variables": len(sizes),
         "numeric_variables": len(network.numeric),
         "links": sum(map(len, network.parents)),
         "numbers": sum(variable.form.numbers for variable in network.variables),
-        "table_entries": sum(
-            size * math.prod(sizes[parent] for parent in parents)
-            for size, parents in zip(sizes, network.parents)
-        ),
+        "table_entries": sum(size * height for size, height in zip(sizes, rows)),
     }
 
 

@@ -30,6 +30,13 @@ def aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     return ("  ".join(map(pad, row, widths)).rstrip() + "\n" for row in rows)
 
 
+def section(title: str, rows: Sequence[Sequence[str]], *headings: str) -> Iterator[str]:
+    """An indented table under a title, or nothing if it has no rows."""
+    if rows:
+        yield f"\n{title}\n"
+        yield from ("  " + line for line in aligned([headings, *rows] if headings else rows))
+
+
 def bar(share: float, columns: int) -> str:
     full, part = divmod(round(share * columns * 8), 8)
     return ("█" * full + _EIGHTHS[part].strip()).ljust(columns)
@@ -43,10 +50,8 @@ def byte_size(size: float) -> str:
 
 
 def json_text(value: Any, one_line: bool = False) -> str:
-    return (
-        json.dumps(value, ensure_ascii=False, allow_nan=False, indent=None if one_line else 2)
-        + "\n"
-    )
+    indent = None if one_line else 2
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, indent=indent) + "\n"
 
 
 def csv_line(cells: Iterable[str]) -> str:

@@ -4,6 +4,7 @@ import itertools
 import json
 import operator
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from bnx.formats.numerals import row_texts
 from bnx.model.tables import Cpt
@@ -33,8 +34,10 @@ def as_csv(table: Cpt) -> Iterator[str]:
 
 
 def as_json(tables: Iterable[Cpt]) -> Iterator[str]:
-    def quoted(value: object) -> str:
-        return json.dumps(value, ensure_ascii=False)
+    quoted = partial(json.dumps, ensure_ascii=False)
+
+    def numbers(rows: Array) -> Iterable[str]:
+        return map('], "p": [{}]}}'.format, row_texts(rows, ", "))
 
     yield '{"tables": {'
     for number, table in enumerate(tables):
@@ -46,10 +49,7 @@ def as_json(tables: Iterable[Cpt]) -> Iterator[str]:
             [", " * bool(place) + quoted(state) for state in parent.states]
             for place, parent in enumerate(table.parents)
         ]
-        blocks = _blocks(
-            table, labels, lambda rows: map('], "p": [{}]}}'.format, row_texts(rows, ", "))
-        )
-        for block, (start, rows) in enumerate(blocks):
+        for block, (start, rows) in enumerate(_blocks(table, labels, numbers)):
             opening = f'\n    {{"given": [{start}'
             yield "," * bool(block) + opening + f",{opening}".join(rows)
         yield "\n  ]}"

@@ -59,7 +59,7 @@ def test_titles_and_descriptions_survive_as_text(to):
 
 
 def test_new_names_never_collide():
-    new = dict(zip(NAMES, rename(NAMES, identifier("v", ["table"]))))
+    new = dict(zip(NAMES, rename(NAMES, identifier("v", "table"))))
     assert len(set(new.values())) == len(NAMES)
     assert [new[name] for name in ("a b", "a_b", "é", "<5", "-1", "table")] == [
         *("a_b_3", "a_b", "e_2", "lt_5", "minus_1", "table_")

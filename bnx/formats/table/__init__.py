@@ -7,7 +7,6 @@ import math
 import os
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -18,7 +17,8 @@ from bnx.formats.formulas import unmarked
 from bnx.formats.table import delimited, objects, totals
 from bnx.formats.table.lines import BLOCK, Lines
 from bnx.formats.table.rows import Rows
-from bnx.formats.table.spelling import AMBIGUOUS, Spelling, decimal_marks, is_ambiguous
+from bnx.formats.table.spelling import AMBIGUOUS, Spelling
+from bnx.formats.table.survey import Survey
 
 if TYPE_CHECKING:
     from bnx.formats.table.parquet import Parquet
@@ -39,10 +39,13 @@ class Chunk(NamedTuple):
     """Whether the input has paused, perhaps for these very answers."""
     is_last: bool = False
     spellings: Mapping[str, Spelling] | None = None
-    ends_in_sum: bool = False
+    parsed: Rows | None = None
+    """The rows, if the reader has had to parse them already."""
 
     def rows(self) -> Rows:
-        if not isinstance(self.content, list):
+        if self.parsed:
+            rows = self.parsed
+        elif not isinstance(self.content, list):
             from bnx.formats.table import parquet
 
             rows = parquet.parse(self.content, self.first_line)
@@ -50,8 +53,6 @@ class Chunk(NamedTuple):
             rows = objects.parse(self.content, self.first_line)
         else:
             rows = delimited.parse(self.content, self.first_line, self.headings, self.separator)
-        if self.ends_in_sum:
-            rows.faults.setdefault(len(rows.lines) - 1, totals.UNLABELLED)
         return rows._replace(spellings=self.spellings or {}, is_last=self.is_last and rows.is_text)
 
 
@@ -143,41 +144,37 @@ class TableFile:
             raise BnxError(f"{self.name}: this is not valid CSV: {error}") from None
         self.headings, self.header_line = header, at + 1
         if sum(len(cells) == len(header) > 1 and all(cells) for cells in above) > 1:
-            raise BnxError(
-                f"{self.name}:{at + 1}: this is the header, yet full rows stand above it"
-            )
+            cause = "this is the header, yet full rows stand above it"
+            raise BnxError(f"{self.name}:{at + 1}: {cause}")
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         """Each with the spelling of its columns, if it holds a numeral that is in doubt."""
         spellings: dict[str, Spelling] | None = None
-        marks: dict[str, set[str]] = defaultdict(set)
-        is_needed = self.headings is None or any(map(self._holds_numbers, self.headings))
-        guessed: set[str] = set()
+        has_semicolons = self._separator == ";" and len(self.headings or ()) > 1
+        survey = Survey(self._holds_numbers, has_semicolons, self._is_workbook)
+        has_numbers = self.headings is None or any(map(self._holds_numbers, self.headings))
         piped: list[Chunk] = []
         for chunk in self._chunks(size):
-            if is_needed and not self._size:
-                spellings = self._spellings_so_far(chunk, marks, guessed)
-            elif is_needed and spellings is None and self._may_be_in_doubt(chunk):
+            if has_numbers and not self._size:
+                chunk = chunk._replace(parsed=chunk.rows())
+                spellings = survey.add_piped(chunk.rows(), f"{self.name}:{chunk.first_line}")
+                if self.headings and chunk.first_line < _PIPED_LINES:
+                    piped.append(chunk._replace(spellings=spellings))
+            elif has_numbers and spellings is None and self._may_be_in_doubt(chunk):
                 for rows in self._again():
-                    for heading, cells in self._numerals(rows).items():
-                        marks[heading] |= decimal_marks(cells)
-                spellings = self._spellings(marks)
+                    survey.add(rows)
+                spellings = survey.spellings()
             chunk = chunk._replace(spellings=spellings)
-            if not self._size and chunk.first_line < _PIPED_LINES:
-                piped.append(chunk)
-            if chunk.is_last and is_needed and self.headings:
-                whole = partial(self._again, piped, spellings)
-                is_sum = totals.ends_in_sum(chunk.rows(), whole, self._holds_numbers)
-                chunk = chunk._replace(ends_in_sum=is_sum)
+            if chunk.is_last and has_numbers and self.headings:
+                rows = chunk.rows()
+                whole = self._again(spellings) if self._size else map(Chunk.rows, piped)
+                if totals.ends_in_sum(rows, whole, self._holds_numbers):
+                    rows.faults.setdefault(len(rows.lines) - 1, totals.UNLABELLED)
+                chunk = chunk._replace(parsed=rows)
             yield chunk
 
-    def _again(
-        self, piped: Sequence[Chunk] = (), spellings: Mapping[str, Spelling] | None = None
-    ) -> Iterator[Rows]:
-        """The rows from the start. A pipe has only those that were kept."""
-        if not self._size:
-            yield from (chunk.rows() for chunk in piped)
-            return
+    def _again(self, spellings: Mapping[str, Spelling] | None = None) -> Iterator[Rows]:
+        """The rows from the start. The file is opened again only when they are read."""
         with closing(self._reopen()) as again:
             for chunk in again._chunks(_SURVEY_CHUNK):
                 yield chunk._replace(spellings=spellings).rows()
@@ -187,42 +184,6 @@ class TableFile:
             return any(map(self._holds_numbers, self._parquet.text_headings))
         pattern = _AMBIGUOUS_TEXT if self.headings is None else AMBIGUOUS
         return bool(pattern.search("".join(chunk.content)))
-
-    def _numerals(self, rows: Rows) -> dict[str, list[str]]:
-        return {
-            heading: [value for value in cells.values if isinstance(value, str)]
-            for heading, cells in rows.columns.items()
-            if self._holds_numbers(heading)
-        }
-
-    def _spellings(self, marks: Mapping[str, set[str]]) -> dict[str, Spelling]:
-        has_semicolons = self._separator == ";" and len(self.headings or ()) > 1
-        suggests_commas = has_semicolons or any("," in own for own in marks.values())
-        # A workbook's true numbers have points here, whatever marks its text cells have.
-        more = {"."} if self._is_workbook else set()
-        return {
-            heading: Spelling.of(own | more if "," in own else own, suggests_commas)
-            for heading, own in marks.items()
-        }
-
-    def _spellings_so_far(
-        self, chunk: Chunk, marks: dict[str, set[str]], guessed: set[str]
-    ) -> dict[str, Spelling]:
-        """A pipe cannot be read ahead, so a later row may show that an earlier one was misread."""
-        before, numerals = self._spellings(marks), self._numerals(chunk.rows())
-        for heading, cells in numerals.items():
-            marks[heading] |= decimal_marks(cells)
-        spellings = self._spellings(marks)
-        for heading in guessed:
-            if before[heading].value[0] != spellings[heading].value[0]:
-                raise BnxError(
-                    f"{self.name}:{chunk.first_line}: the decimal mark changes here, so numbers "
-                    f"such as 1.200 may have been misread in the column {heading!r} above"
-                )
-        for heading, cells in numerals.items():
-            if spellings[heading] != Spelling.UNKNOWN and any(map(is_ambiguous, cells)):
-                guessed.add(heading)
-        return spellings
 
     def _chunks(self, size: int) -> Iterator[Chunk]:
         if self._parquet:

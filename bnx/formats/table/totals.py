@@ -32,9 +32,7 @@ def labelled(rows: Rows, heading: str) -> Iterator[tuple[int, str]]:
         yield row, f"{label!r} looks like a summary row; {_ADVICE}"
 
 
-def ends_in_sum(
-    last: Rows, whole: Callable[[], Iterable[Rows]], holds_numbers: Callable[[str], bool]
-) -> bool:
+def ends_in_sum(last: Rows, whole: Iterable[Rows], holds_numbers: Callable[[str], bool]) -> bool:
     """Whether every number of the closing row is the sum of its column, with no telling label."""
     totals, is_full = {}, True
     for heading, (codes, values) in last.columns.items() if len(last.lines) else ():
@@ -50,16 +48,15 @@ def ends_in_sum(
     if not totals or np.isnan(list(totals.values())).any():
         return False
     sums, terms = dict.fromkeys(totals, 0.0), Counter[str]()
-    for rows in whole():
+    for rows in whole:
         for heading in totals:
             numbers = np.nan_to_num(_numbers(rows, heading))
             sums[heading] += numbers.sum()
             terms[heading] += int(np.count_nonzero(numbers))
     # 1, 2, 3 is likelier data than a total, unless the row lacks something that data has.
-    return max(terms.values()) > 2 + is_full and all(
-        abs(sums[heading] - 2 * total) <= _ROUNDING * abs(total)
-        for heading, total in totals.items()
-    )
+    if max(terms.values()) <= 2 + is_full:
+        return False
+    return all(abs(sums[key] - 2 * own) <= _ROUNDING * abs(own) for key, own in totals.items())
 
 
 def _numbers(rows: Rows, heading: str) -> Array:
