@@ -1,6 +1,5 @@
 """Cases drawn from a model, given any evidence."""
 
-import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -24,7 +23,6 @@ Columns = dict[str, NDArray[Any]]
 
 _PILOT_BLOCKS = 4
 _ADAPTING_CASES = 4000  # the fewest that `adapt` holds at once
-_TEXT_BYTES = 250  # for one cell while it is written, as JSON Lines
 _REPEATED = 1e-3  # the share of cases that may be copies of another
 
 
@@ -89,9 +87,7 @@ class _Rejection:
         return values, without_illegal(self._problem, batch)
 
     def blocks(self) -> Iterator[Columns]:
-        problem = self._problem
-        names = [problem.network.names[variable] for variable in problem.query.variables]
-        step = math.ceil(problem.budget.memory / 3 / _TEXT_BYTES / len(names))
+        names = [self._problem.network.names[v] for v in self._problem.query.variables]
         left = self._count
         while left:
             with np.errstate(all="ignore"):
@@ -101,10 +97,9 @@ class _Rejection:
                 raise LimitError("the sampler missed a part of the posterior; try another --seed")
             kept = self._random.permutation(np.arange(len(logs)).repeat(copies.astype(int)))[:left]
             left -= len(kept)
-            for start in range(0, len(kept), step):
-                part = kept[start : start + step]
-                yield {name: np.broadcast_to(values[name], len(logs))[part] for name in names}
-            del values  # before the next block is drawn
+            if len(kept):  # each column is freed as it is copied
+                yield {name: np.broadcast_to(values.pop(name), len(logs))[kept] for name in names}
+            del values
 
 
 def sample(

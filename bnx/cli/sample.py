@@ -8,6 +8,8 @@ import click
 from bnx.cli import options
 from bnx.cli.output import on_terminal, write
 
+_CELL_BYTES = {"csv": 120, "tsv": 120, "jsonl": 250, "parquet": 1}  # while a cell is encoded
+
 
 @click.command()
 @options.model
@@ -28,9 +30,12 @@ def sample(model: str, form: str, output: str | None, **values: Any) -> None:
     from bnx.analysis.sampling import Columns, sample_blocks
     from bnx.cli.progress import progress
     from bnx.render.records import samples
+    from bnx.tensor.plan import Budget
 
     network, arguments = options.read_question(model, values)
     names, blocks = sample_blocks(network, **arguments)
+    memory = arguments.get("max_memory", Budget().memory)
+    step = 1 + int(memory / 2 / _CELL_BYTES[form] / len(names))
 
     def counted() -> Iterator[Columns]:
         with progress("cases", shown=not on_terminal(output)) as advance:
@@ -38,6 +43,7 @@ def sample(model: str, form: str, output: str | None, **values: Any) -> None:
             for block in blocks:
                 done += (more := len(block[names[0]]))
                 advance(more, done / arguments["count"])
-                yield block
+                for start in range(0, more, step):
+                    yield {name: column[start : start + step] for name, column in block.items()}
 
     write(samples(network, names, counted(), form), output)

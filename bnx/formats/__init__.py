@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-from bnx.formats.draft import Draft
 from bnx.formats.source import Source, read_text
 from bnx.model.build import build
 from bnx.model.network import Network
@@ -104,6 +103,8 @@ def parse(name: str, text: str) -> Source:
         from bnx.formats.native import read_native
 
         return read_native(name, text)
+    from bnx.formats.draft import Draft
+
     draft = Draft(name, text)
     with draft.stage():
         getattr(import_module(f"{__name__}.{form}"), f"read_{form}")(draft, text)

@@ -38,6 +38,8 @@ class Cpt:
         """How many leading parents keep one state throughout a block."""
         entries, slow = len(self.variable.states), len(self.parents)
         while slow and entries < _BLOCK_ENTRIES and len(self.parents) - slow < 30:
+            if entries * len(self.parents[slow - 1].states) > 2 * _BLOCK_ENTRIES:
+                break
             slow -= 1
             entries *= len(self.parents[slow].states)
         return slow
