@@ -65,10 +65,8 @@ def summary(marginal: Marginal, levels: Sequence[float] = ()) -> dict[str, Any]:
     """A numeric posterior as it is reported. A moment that is not known has no key."""
     levels = sorted({*LEVELS, *levels})
     moments = {"mean": marginal.mean, "sd": marginal.sd}
-    return {
-        **{key: value for key, value in moments.items() if value is None or math.isfinite(value)},
-        "quantiles": dict(zip(map(level_key, levels), marginal.quantiles(levels))),
-    }
+    known = {key: value for key, value in moments.items() if value is None or math.isfinite(value)}
+    return {**known, "quantiles": dict(zip(map(level_key, levels), marginal.quantiles(levels)))}
 
 
 def measures(posterior: Mapping[str, Any]) -> dict[str | float, float | None]:

@@ -52,9 +52,8 @@ def _bins(located: Refinement) -> tuple[Potentials, NumericAxes]:
         masses = np.where(np.arange(len(grid)) < grid.spread, masses, 0)
         if not masses.any():
             continue
-        low, high = Piecewise(grid, masses, axis, Moments(0, 3)).quantiles(
-            [_LEFT_OUT, 1 - _LEFT_OUT]
-        )
+        posterior = Piecewise(grid, masses, axis, Moments(0, 3))
+        low, high = posterior.quantiles([_LEFT_OUT, 1 - _LEFT_OUT])
         # Most of the prior may lie outside: one more bin at each end takes that, and is ruled out.
         guards = int(variable in problem.evidence_ancestors)
         steps = np.arange(-guards, problem.bins + guards + 1) / problem.bins

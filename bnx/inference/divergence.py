@@ -23,8 +23,10 @@ from bnx.model.expression.enclosure import bounds
 from bnx.model.expression.nodes import Call, Constant, Number
 from bnx.model.expression.precise import signed_log
 from bnx.model.expression.switches import Switch, crossings, turns
-from bnx.model.forms.numeric import Parametric
+from bnx.model.forms.numeric import Leaf, Parametric
+from bnx.model.layout import Given
 from bnx.model.region import Interval
+from bnx.mte.roots import Indices, Mask
 from bnx.tensor.factor import Array
 
 _BASES = 96
@@ -43,21 +45,19 @@ _ROUNDING = 1e-12
 _LEAST_CHANGE = 1e-9
 _HUGE = 1e290
 
-Values = dict[str, NDArray[Any]]
-
 
 class _Bases(NamedTuple):
     """Points from which rays start. A number is a function of its parents and its score."""
 
-    values: Values
+    values: dict[str, NDArray[Any]]
     scores: dict[str, Array]
 
-    def take(self, rows: NDArray[np.intp]) -> "_Bases":
+    def take(self, rows: Indices) -> "_Bases":
         return _Bases(*({name: each[rows] for name, each in own.items()} for own in self))
 
 
 class _Rays(NamedTuple):
-    base: NDArray[np.intp]
+    base: Indices
     x: Array
     """By ray and step."""
     distances: Array
@@ -80,12 +80,9 @@ class _Search:
         self._problem, network = problem, problem.network
         self._name, self._definitions = network.names[variable], Definitions(problem)
         sources = network.ancestors([variable])
-        self._order = [
-            v for v in problem.relevant if v in sources or v in problem.evidence_ancestors
-        ]
-        self._sources = [
-            v for v in reversed(self._order) if v in sources and network.names[v] in problem.unknown
-        ]
+        needed = sources | problem.evidence_ancestors
+        self._order = [v for v in problem.relevant if v in needed]
+        self._sources = [v for v in reversed(problem.unknown.values()) if v in sources]
         self._expression = self._expanded(Number(self._name))
         self.is_thorough, self._random = True, np.random.default_rng(0)
         self._bases = self._draw_bases()
@@ -116,7 +113,7 @@ class _Search:
             bases.values[name], bases.scores[name] = np.where(is_extreme, np.nan, [x, z])
         return bases
 
-    def _is_extreme(self, variable: int, x: Array) -> NDArray[np.bool_]:
+    def _is_extreme(self, variable: int, x: Array) -> Mask:
         """A value that acts as a pole for as long as a ray lasts would fake a divergence."""
         form = self._problem.network.numeric_form(variable)
         usual = float(np.nanmedian(np.abs(x[: _BASES // 2]))) or 1.0
@@ -126,7 +123,7 @@ class _Search:
                 is_extreme |= np.abs(x - end) < (_CLEAR * abs(end) or usual / _ORDINARY)
         return is_extreme
 
-    def _drawn(self, variable: int, values: Values, z: Array) -> tuple[Array, Array]:
+    def _drawn(self, variable: int, values: Given, z: Array) -> tuple[Array, Array]:
         """A number's value, and the log likelihood of the evidence on it."""
         problem = self._problem
         form, region = problem.network.numeric_form(variable), problem.regions.get(variable)
@@ -157,9 +154,8 @@ class _Search:
         bases, ray = self._bases.take(base.repeat(x.shape[1])), np.arange(len(x))
         moved = {variable: own.x.ravel() for variable, own in rays.items()}
         for holds_values in (False, True)[: 2 - self._problem.evidence_ancestors.isdisjoint(moved)]:
-            signs, sizes, logs = (
-                own.reshape(x.shape) for own in self._along(moved, bases, holds_values)
-            )
+            along = self._along(moved, bases, holds_values)
+            signs, sizes, logs = (own.reshape(x.shape) for own in along)
             sizes = _steps(signs, sizes)
             # The last two points of each ray at which nothing has overflowed.
             is_finite = np.isfinite(sizes + logs)
@@ -167,10 +163,8 @@ class _Search:
             overflows = ~(sizes[:, -1] < np.log(_HUGE)) & (sizes[ray, last] > 30)
             is_usable = is_finite[:, -1] | (overflows & (logs[:, -1] != -np.inf))
             is_usable &= (last > 0) & is_finite[ray, last - 1]
-            size, log, *distances = (
-                own[ray, last] - own[ray, last - 1]
-                for own in (sizes, logs, *(np.log(each.distances) for each in rays.values()))
-            )
+            curves = sizes, logs, *(np.log(each.distances) for each in rays.values())
+            size, log, *distances = (own[ray, last] - own[ray, last - 1] for own in curves)
             log -= _ROUNDING * np.abs(logs[ray, last])  # a huge constant can swamp a fall
             # So far below its peak, a density that rises is only on its way there.
             is_usable &= (log < 0) | (logs[ray, last] > -(_ORDINARY**3))
@@ -197,42 +191,29 @@ class _Search:
                 inside = (low <= x[:, -1]) & (x[:, -1] <= high)
                 yield _Rays(row[inside], x[inside], np.abs(x - pole)[inside])
 
-    def _poles(self, name: str) -> Iterator[tuple[NDArray[np.intp], Array]]:
+    def _poles(self, name: str) -> Iterator[tuple[Indices, Array]]:
         """Where a denominator of Y, or of a parameter behind it, is 0 or turns."""
         network, supports = self._problem.network, self._definitions.supports
         contexts = self._bases.take(np.arange(_POLE_BASES)).values
-        for leaf in (
-            leaf for v in self._sources[:_MAX_MOVED] for leaf in network.numeric_form(v).leaves
-        ):
-            found = [own for each in leaf.expressions for own in _denominators(each)]
-            if isinstance(leaf, Parametric):
-                found += [
-                    leaf.parameters[key] for key in ("rate", "shape") if key in leaf.parameters
-                ]
-            for denominator in map(self._expanded, found):
-                low, high = bounds(denominator, supports, {})
-                if name not in denominator.names or not low <= 0 <= high:
-                    continue
-                try:
-                    roots = crossings(
-                        [*turns(denominator, name), Switch(denominator)],
-                        name,
-                        supports[name],
-                        contexts,
-                        _POLE_BASES,
-                    )
-                except LimitError:
-                    self.is_thorough = False
-                    continue
-                # A curve of poles can pass between the lines that were tried.
-                is_alone = len(self._problem.unknown.keys() & denominator.names) == 1
-                self.is_thorough &= roots.is_complete and (
-                    is_alone or not low < 0 < high or not roots.is_soft.all()
-                )
-                nearest = np.argsort(np.abs(roots.x - contexts[name][roots.context]))[
-                    : _MAX_POLES * _POLE_BASES
-                ]
-                yield roots.context[nearest], roots.x[nearest]
+        forms = map(network.numeric_form, self._sources[:_MAX_MOVED])
+        divisors = (each for form in forms for leaf in form.leaves for each in _divisors(leaf))
+        for denominator in map(self._expanded, divisors):
+            low, high = bounds(denominator, supports, {})
+            if name not in denominator.names or not low <= 0 <= high:
+                continue
+            try:
+                switches = [*turns(denominator, name), Switch(denominator)]
+                roots = crossings(switches, name, supports[name], contexts, _POLE_BASES)
+            except LimitError:
+                self.is_thorough = False
+                continue
+            # A curve of poles can pass between the lines that were tried.
+            is_alone = len(self._problem.unknowns_in(denominator)) == 1
+            may_miss = not is_alone and low < 0 < high and roots.is_soft.all()
+            self.is_thorough &= roots.is_complete and not may_miss
+            distances = np.abs(roots.x - contexts[name][roots.context])
+            nearest = np.argsort(distances)[: _MAX_POLES * _POLE_BASES]
+            yield roots.context[nearest], roots.x[nearest]
 
     def _along(
         self, moved: Mapping[int, Array], bases: _Bases, holds_values: bool
@@ -244,19 +225,14 @@ class _Search:
         problem, network = self._problem, self._problem.network
         x = next(iter(moved.values()))
         values, logs, changed = dict(bases.values), np.zeros(len(x)), set(moved)
+        held = problem.evidence_ancestors - problem.values.keys() if holds_values else set()
         for variable in self._order:
             name = network.names[variable]
             if network.sizes[variable]:
                 logs += network.discrete_form(variable).log_prob(values[name], values).log
                 continue
             numeric = network.numeric_form(variable)
-            is_held = (
-                holds_values
-                and variable in problem.evidence_ancestors
-                and variable not in problem.values
-                and not numeric.equation
-            )
-            if variable in moved or is_held:
+            if variable in moved or (variable in held and not numeric.equation):
                 values[name] = moved.get(variable, values[name])
                 logs += numeric.log_prob(Interval(values[name], values[name]), values).log
                 if region := problem.regions.get(variable):
@@ -267,20 +243,24 @@ class _Search:
                 changed.add(variable)
         signs, sizes, _ = np.broadcast_arrays(*signed_log(self._expression, values), x)
         is_clipped = np.any([np.abs(values[name]) > _HUGE for name in self._expression.names], 0)
-        for variable in (
-            changed & problem.evidence_ancestors
-        ):  # its likelihood would seem to level off
+        for variable in changed & problem.evidence_ancestors:  # clipped, it would seem to level off
             logs[np.abs(values[network.names[variable]]) > _HUGE] = -np.inf
         return signs, np.where(is_clipped, np.inf, sizes), logs
 
 
 def _steps(signs: Array, logs: Array) -> Array:
     """log |Y - the Y before it| along each ray, which no offset hides; -inf if that is rounding."""
-    ratios = np.pad(
-        signs[:, :-1] * signs[:, 1:] * np.exp(logs[:, :-1] - logs[:, 1:]), ((0, 0), (1, 0))
-    )
-    change = np.abs(1 - np.nan_to_num(ratios))
+    ratios = signs[:, :-1] * signs[:, 1:] * np.exp(logs[:, :-1] - logs[:, 1:])
+    change = np.abs(1 - np.nan_to_num(np.pad(ratios, ((0, 0), (1, 0)))))
     return np.asarray(logs + np.log(change * (change > _LEAST_CHANGE)))
+
+
+def _divisors(leaf: Leaf) -> Iterator[Expression]:
+    """The expressions at whose 0 a value drawn from the leaf may be infinite."""
+    for expression in leaf.expressions:
+        yield from _denominators(expression)
+    if isinstance(leaf, Parametric):
+        yield from (leaf.parameters[key] for key in ("rate", "shape") if key in leaf.parameters)
 
 
 def _denominators(expression: Expression) -> Iterator[Expression]:

@@ -13,6 +13,7 @@ from functools import partial
 
 from bnx.errors import ImpossibleEvidenceError, LimitError
 from bnx.inference.answer import central_spread, spread, summary
+from bnx.inference.leaves import equations_in, with_leaves
 from bnx.inference.moments import Moments, existing_moments
 from bnx.inference.problem import WORST, Problem
 from bnx.inference.result import Result
@@ -20,7 +21,7 @@ from bnx.inference.supports import supports
 from bnx.model.expression import Expression
 from bnx.model.expression.analysis import difference, power
 from bnx.model.expression.nodes import Constant, call
-from bnx.model.forms.numeric import Branch, Equation, Numeric
+from bnx.model.forms.numeric import Equation, Numeric
 from bnx.model.forms.transformed import Transformed
 from bnx.model.lowering import Rewrite
 from bnx.model.region import Region
@@ -45,14 +46,14 @@ class MomentPlan:
         return min((own.loosest for own in self.on_grid.values() if own.known), default=WORST)
 
     def set_aside_long_tails(self) -> None:
-        """One parent's axis serves for a long tail too, but the cells of two are dear."""
+        """With one parent the grid can hold a long tail; with two it would be too large."""
         for variable, own in self.on_grid.items():
             has_two_parents = len(self._problem.unknown_parents(variable)) > 1
             if own.may_diverge and (has_two_parents or not own.is_proved):
                 self._set_aside(variable)
 
     def give_up(self, unsettled: Collection[int]) -> bool:
-        """Asks less of the grid, if there is less to ask."""
+        """Moves suspect moments off the grid, or drops their highest order. True if any changed."""
         before = dict(self.on_grid)
         for variable, own in before.items():
             is_suspect = own.known and (variable in unsettled or not own.is_proved)
@@ -127,11 +128,9 @@ class _Expectation:
         """E[|weight(f)|], and its error."""
         problem, unit = self._problem, Constant(1.0)
         form, rewrite = problem.network.numeric_form(self._variable), Rewrite(problem.network)
-        branches = [
-            Branch(guards, Transformed(None, unit, weight(leaf.expressions[0]), is_weight=True))
-            for guards, leaf in form.branches
-        ]
-        likelihood = rewrite.add(Numeric(rewrite.new_name(form.name), branches, 0))
+        weights = (weight(equation) for equation in equations_in(form))
+        factors = with_leaves(form, (Transformed(None, unit, w, is_weight=True) for w in weights))
+        likelihood = rewrite.add(Numeric(rewrite.new_name(form.name), factors.branches, 0))
         evidence = [*problem.evidence, NumericStatement(likelihood, Region.at(0), "")]
         try:
             found = self._solve(replace(problem, network=rewrite.result()).given(evidence))

@@ -63,14 +63,12 @@ def fit_mte(
         target: Univariate | None = as_target(model.numeric_form(number)) if untouched else None
         uncertainty = 0.0
         if target is None:
-            target, uncertainty = _marginal(
-                replace(problem, tolerance=tolerance / 4, needs_density=True), name
-            )
-        fitted = (
-            fit_to_size(target, pieces, terms)
-            if pieces and terms
-            else fit_to_tolerance(target, tolerance)
-        )
+            closer = replace(problem, tolerance=tolerance / 4, needs_density=True)
+            target, uncertainty = _marginal(closer, name)
+        if pieces and terms:
+            fitted = fit_to_size(target, pieces, terms)
+        else:
+            fitted = fit_to_tolerance(target, tolerance)
         errors = measure(fitted, target)
     error = errors.total_variation + uncertainty
     if not pieces and not error <= tolerance:
@@ -84,12 +82,8 @@ def fit_mte(
 def _marginal(problem: Problem, name: str) -> tuple[Marginal, float]:
     result = methods.solve(problem, "auto")
     marginal = result.marginals[name]
-    if len(marginal.atoms):
-        chances = marginal.mass_at(marginal.atoms)
-        if chances.sum() > (problem.tolerance or 0):
-            at = marginal.atoms[chances.argmax()]
-            raise BnxError(
-                f"{name} equals {at:g} with probability {chances.max():.3g}, "
-                "which no density can hold"
-            )
+    chances = marginal.mass_at(marginal.atoms) if len(marginal.atoms) else np.zeros(0)
+    if chances.sum() > (problem.tolerance or 0):
+        mass = f"{marginal.atoms[chances.argmax()]:g} with probability {chances.max():.3g}"
+        raise BnxError(f"{name} equals {mass}, which no density can hold")
     return marginal, result.error or 0.0

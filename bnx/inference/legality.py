@@ -1,5 +1,6 @@
 """Finding forms that are undefined at values which their parents really take."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -20,10 +21,8 @@ def undefined_forms(model: Network) -> dict[str, str]:
     problem = pose(model, max_work=_QUICK)
     network = problem.network
     found: dict[str, str] = {}
-    hybrid, suspects = set(network.numeric), []
+    hybrid, suspects = _with_descendants(network, network.numeric), []
     for number in network.order:
-        if hybrid and not hybrid.isdisjoint(network.parents[number]):
-            hybrid.add(number)
         if number not in hybrid and network.variables[number].form.may_be_undefined:
             layout = Layout(FactorGraph(network.sizes, {}), network.number, problem.budget)
             with suppress(OverBudgetError):
@@ -36,10 +35,7 @@ def undefined_forms(model: Network) -> dict[str, str]:
             break
         except UndefinedError as error:
             found[error.variable] = str(error)
-            below = {network.number[error.variable]}
-            for number in network.order:
-                if not below.isdisjoint(network.parents[number]):
-                    below.add(number)
+            below = _with_descendants(network, [network.number[error.variable]])
             suspects = [number for number in suspects if number not in below]
     if hybrid:
         from bnx.inference.simulation.survey import survey
@@ -48,4 +44,12 @@ def undefined_forms(model: Network) -> dict[str, str]:
             survey(replace(problem, query=Query(sorted(hybrid), [])))
         except UndefinedError as error:
             found[error.variable] = str(error)
+    return found
+
+
+def _with_descendants(network: Network, variables: Iterable[int]) -> set[int]:
+    found = set(variables)
+    for number in network.order if found else ():
+        if not found.isdisjoint(network.parents[number]):
+            found.add(number)
     return found

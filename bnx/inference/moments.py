@@ -45,11 +45,8 @@ class Moments(NamedTuple):
 
     def reported(self, mean: float, sd: float) -> tuple[float | None, float | None]:
         """None for one that does not exist, and NaN for one that is undecided."""
-        first, second = (
-            value if order <= self.known else None if order >= self.absent else math.nan
-            for order, value in ((1, mean), (2, sd))
-        )
-        return first, second
+        missing = [None if order >= self.absent else math.nan for order in (1, 2)]
+        return mean if self.known >= 1 else missing[0], sd if self.known >= 2 else missing[1]
 
 
 def existing_moments(problem: Problem) -> dict[int, Moments]:
@@ -65,16 +62,14 @@ def existing_moments(problem: Problem) -> dict[int, Moments]:
         from bnx.inference.divergence import lowest_divergent_order
 
         # A likelihood without a bound can take away a moment that the prior has.
-        is_informed = not problem.evidence_ancestors.isdisjoint(
-            problem.network.ancestors([variable])
-        )
+        sources = problem.network.ancestors([variable])
+        is_informed = not problem.evidence_ancestors.isdisjoint(sources)
         proved = decay.has_moment(1) + decay.has_moment(2)
-        least = 1 if is_informed else proved + 1
-        absent, is_thorough = (
-            (3, True) if least > 2 else lowest_divergent_order(problem, variable, least)
-        )
+        absent, is_thorough = 3, True
+        if (least := 1 if is_informed else proved + 1) <= 2:
+            absent, is_thorough = lowest_divergent_order(problem, variable, least)
         proved = min(proved, absent - 1)
-        # A power diverges in plain sight, but what is heavier may do so only far out of reach.
+        # A power law's divergence shows on the grid; a heavier tail's may lie beyond its reach.
         may_try = is_thorough and (decay.weight <= SOME_POWER.weight or is_informed)
         highest = absent - 1 if may_try else proved
         found[variable] = Moments(highest, absent, highest == proved)
@@ -94,14 +89,11 @@ def prior_tails(problem: Problem) -> dict[str, Tails]:
         elif network.sizes[variable]:
             known[name] = Tails(-math.inf, math.inf, sources=sources)
         else:
-            own = either(
-                [_leaf_tails(leaf, known) for leaf in network.numeric_form(variable).leaves]
-            )
-            if (equation := network.numeric_form(variable).equation) and not own.size.has_moment(
-                _LIGHT
-            ):
-                with suppress(UnsuitedError):  # a share shows only beside the terms of its total
-                    whole = tails(definitions.expanded(equation, definitions.of), known)
+            form = network.numeric_form(variable)
+            own = either([_leaf_tails(leaf, known) for leaf in form.leaves])
+            if form.equation and not own.size.has_moment(_LIGHT):
+                with suppress(UnsuitedError):  # A / T is bounded only once T = A + B is expanded
+                    whole = tails(definitions.expanded(form.equation, definitions.of), known)
                     own = min(own, whole, key=lambda each: each.size.weight)
             if (region := problem.regions.get(variable)) and region.intervals:
                 own = own.within(region.intervals[0].low, region.intervals[-1].high)
@@ -113,9 +105,8 @@ def _leaf_tails(leaf: Leaf, known: dict[str, Tails]) -> Tails:
     if isinstance(leaf, Equation):
         return tails(leaf.expression, known)
     if isinstance(leaf, Parametric) and leaf.family.tails:
-        own = leaf.family.tails(
-            **{key: tails(each, known) for key, each in leaf.parameters.items()}
-        )
+        parameters = {key: tails(each, known) for key, each in leaf.parameters.items()}
+        own = leaf.family.tails(**parameters)
         if leaf.parents and leaf.range != EVERYWHERE:  # cut off far out, one tail feeds the other
             own = own._replace(up=own.size, down=own.size, small=own.near)
         return own.within(*leaf.range)

@@ -1,6 +1,6 @@
 """A query as the methods see it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,14 +9,16 @@ import numpy as np
 
 from bnx.errors import BnxError, LimitError, UndefinedError
 from bnx.model.distributions.families import Beta
-from bnx.model.evidence import split
-from bnx.model.forms.numeric import Leaf, Parametric
-from bnx.model.layout import Given
+from bnx.model.evidence import single_values, split
+from bnx.model.expression import Expression
+from bnx.model.forms.numeric import Parametric
+from bnx.model.layout import Given, Layout
 from bnx.model.lowering import owner
 from bnx.model.network import Network
 from bnx.model.query import Query
 from bnx.model.region import Region
 from bnx.model.statement import Finding, Statement
+from bnx.tensor.factor import Array, FactorGraph
 from bnx.tensor.plan import Budget
 
 AIM = 1e-6
@@ -31,7 +33,7 @@ class UnsuitedError(BnxError):
     """The method does not apply to this query. The message says why."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Problem:
     network: Network
     """After any interventions, and without mixtures."""
@@ -49,6 +51,10 @@ class Problem:
     def given(self, evidence: Iterable[Finding]) -> Self:
         """The problem of finding only the probability of this evidence."""
         return replace(self, evidence=list(evidence), query=Query([], []))
+
+    def on(self, network: Network) -> Self:
+        """The same question put to a rewritten network; itself, if nothing was rewritten."""
+        return self if network is self.network else replace(self, network=network)
 
     @cached_property
     def _split(self) -> tuple[list[Statement], dict[int, Region]]:
@@ -99,6 +105,25 @@ class Problem:
         """The numeric variables that are observed, or that equations compute from such."""
         return self._numbers[0]
 
+    def points(self) -> dict[int, Array]:
+        """Each known number as an axis of one point."""
+        return {variable: np.array([value]) for variable, value in self.values.items()}
+
+    def points_by_name(self) -> dict[str, Array]:
+        return {self.network.names[variable]: own for variable, own in self.points().items()}
+
+    def layout(self, points: Mapping[int, Array]) -> Layout:
+        """The axes of a factor graph in which these numbers take these points."""
+        network = self.network
+        sizes = [len(points[v]) if v in points else size for v, size in enumerate(network.sizes)]
+        layout = Layout(FactorGraph(sizes, self.fixed()), network.number, self.budget)
+        layout.points.update({network.names[v]: own for v, own in points.items()})
+        return layout
+
+    def fixed(self) -> dict[int, int]:
+        """For each variable that is set to one value, its place on its axis."""
+        return single_values(self.findings) | dict.fromkeys(self.values, 0)
+
     @property
     def regions(self) -> dict[int, Region]:
         """The evidence on numeric variables, less what equations have already settled."""
@@ -118,19 +143,24 @@ class Problem:
     def unknown_parents(self, variable: int) -> list[str]:
         return [name for name in self.network.variables[variable].parents if name in self.unknown]
 
+    def unknowns_in(self, expression: Expression) -> set[str]:
+        return self.unknown.keys() & expression.names
+
+    @cached_property
+    def discrete_children(self) -> list[int]:
+        """The relevant discrete variables with an unknown number among their parents."""
+        return [v for v in self.relevant if self.network.sizes[v] and self.unknown_parents(v)]
+
     def name(self, variable: int) -> str:
         return owner(self.network.names[variable])
 
     def undefined(self, variable: int, given: Given) -> BnxError:
         for name in self.unknown_parents(variable):
             leaves = self.network.numeric_form(self.unknown[name]).leaves
-            if given.get(name) == 1 and all(_is_beta(leaf) for leaf in leaves):  # never truly 1
+            is_beta = all(isinstance(leaf, Parametric) and leaf.kind.law is Beta for leaf in leaves)
+            if is_beta and given.get(name) == 1:  # never truly 1
                 return LimitError(f"{owner(name)} piles up nearer to 1 than a double can show")
         return undefined(self.network, variable, given)
-
-
-def _is_beta(leaf: Leaf) -> bool:
-    return isinstance(leaf, Parametric) and leaf.kind.law is Beta
 
 
 def undefined(network: Network, variable: int, given: Given) -> UndefinedError:

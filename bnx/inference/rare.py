@@ -8,6 +8,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -93,9 +94,8 @@ def _target(method: str) -> float:
 
 def _first_error(event: Finding, result: Result) -> float:
     """Even an exact method loses digits where it subtracts one tail from another."""
-    is_difference = isinstance(event, NumericStatement) and any(
-        math.isfinite(interval.high - interval.low) for interval in event.region.intervals
-    )
+    intervals = event.region.intervals if isinstance(event, NumericStatement) else ()
+    is_difference = any(math.isfinite(interval.high - interval.low) for interval in intervals)
     return max(result.doubt, _ROUNDING if is_difference else 0.0)
 
 
@@ -163,7 +163,6 @@ class _Ratios:
         share = problem.budget._replace(work=problem.budget.work / max(2, runs))
         self._problem = replace(problem.given(problem.evidence), budget=share, tolerance=None)
         self._result, self._reruns, self._structure = result, reruns, structure
-        self._denominator: _Bounded | None = None
         self.disputed: dict[str, float] = {}
         """By event, an error that covers both of two estimates which contradict each other."""
 
@@ -225,7 +224,7 @@ class _Ratios:
             raise ImpossibleEvidenceError
         if (above := self._log_evidence(joint, methods)) is None:
             return None
-        below = self._log_denominator()
+        below = self._log_denominator
         error = above.error + below.error + _ROUNDING * (abs(above.value) + abs(below.value))
         if not error < 2 * _USELESS:
             return None
@@ -234,17 +233,16 @@ class _Ratios:
             return _Bounded(SMALLEST, SMALLEST)
         return _Bounded(value, value * math.expm1(error))
 
+    @cached_property
     def _log_denominator(self) -> _Bounded:
-        if self._denominator is None:
-            result = self._result
-            found = _Bounded(result.log_evidence, result.doubt if self._problem.evidence else 0.0)
-            # The sampler's error is that of what it was asked for, so it is asked for this alone.
-            if found.error > (0 if result.method == "sample" else _share(result.method)):
-                again = self._log_evidence(self._problem, [result.method])
-                if again and (again.error < found.error or result.method == "sample"):
-                    found = again
-            self._denominator = found
-        return self._denominator
+        result = self._result
+        found = _Bounded(result.log_evidence, result.doubt if self._problem.evidence else 0.0)
+        # The sampler's error is that of what it was asked for, so it is asked for this alone.
+        if found.error > (0 if result.method == "sample" else _share(result.method)):
+            again = self._log_evidence(self._problem, [result.method])
+            if again and (again.error < found.error or result.method == "sample"):
+                return again
+        return found
 
     def _log_evidence(self, problem: Problem, methods: Sequence[str]) -> _Bounded | None:
         """The best that these methods give, tried in turn until one is good enough."""

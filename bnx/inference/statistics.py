@@ -48,25 +48,18 @@ def with_statistics(problem: Problem, result: Result, reruns: Reruns) -> Result:
         errors[text] = result.error_of(statistic_key(name, measure)) if exists else math.inf
     if unlisted := {problem.network.names[variable] for variable in query.unlisted}:
         posteriors = {name: own for name, own in posteriors.items() if name not in unlisted}
-    result = replace(
-        result,
-        posteriors=posteriors,
-        statistics=statistics,
-        errors={text: error if error < math.inf else None for text, error in errors.items()},
-        asked=query.statistics,
-    )
+    finite = {text: error if error < math.inf else None for text, error in errors.items()}
+    result = replace(result, posteriors=posteriors, statistics=statistics, errors=finite)
+    notes = (*result.notes, note) if (note := left_out(result)) else result.notes
+    return replace(result, asked=query.statistics, notes=notes)
     note = left_out(result)
     return replace(result, notes=(*result.notes, note)) if note else result
 
 
 def left_out(result: Result) -> str:
     """A note of the moments that the posteriors lack, if any."""
-    keys = [
-        statistic_key(name, moment)
-        for name in result.marginals
-        for moment in MOMENTS
-        if name in result.posteriors and moment not in result.posteriors[name]
-    ]
+    listed = [name for name in result.marginals if name in result.posteriors]
+    keys = [statistic_key(n, m) for n in listed for m in MOMENTS if m not in result.posteriors[n]]
     return f"left out, as bnx cannot tell whether they exist: {listing(keys)}" if keys else ""
 
 
@@ -92,9 +85,8 @@ def _bracketed_quantiles(
     events: list[Finding] = []
     for name, marginal in result.marginals.items():
         posterior, variable = result.posteriors[name], problem.network.number[name]
-        if variable in problem.query.unlisted:
-            continue
-        if not spread(posterior) > _HEAVY * central_spread(posterior):
+        is_heavy = spread(posterior) > _HEAVY * central_spread(posterior)
+        if variable in problem.query.unlisted or not is_heavy:
             continue
         error = result.doubt * spread(posterior)
         for text, value in posterior["quantiles"].items():
@@ -104,10 +96,8 @@ def _bracketed_quantiles(
             low, high = marginal.quantiles([level - margin, level + margin])
             if (reach := max(value - low, high - value)) < error:
                 brackets[key := statistic_key(name, level)] = level, reach
-                events += [
-                    NumericStatement(variable, _up_to(low, is_open=True), f"below {key}"),
-                    NumericStatement(variable, _up_to(high, is_open=False), f"above {key}"),
-                ]
+                events.append(NumericStatement(variable, _up_to(low, is_open=True), f"below {key}"))
+                events.append(NumericStatement(variable, _up_to(high), f"above {key}"))
     check = replace(problem, query=Query([], events), tolerance=aim)
     if events and (found := reruns.attempt(result.method, check)):
         for key, (level, reach) in brackets.items():
@@ -139,5 +129,5 @@ def _checked_means(problem: Problem, result: Result, reruns: Reruns) -> Iterator
             yield statistic_key(name, "mean"), min(error, result.doubt * spread(first))
 
 
-def _up_to(end: float, is_open: bool) -> Region:
+def _up_to(end: float, is_open: bool = False) -> Region:
     return Region([Interval(-math.inf, end, True, is_open)])

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from bnx.model.forms.numeric import Equation
 from bnx.model.layout import Mask
 from bnx.model.region import Region
 from bnx.model.statement import Finding, NumericStatement, Statement
+
+if TYPE_CHECKING:
+    from bnx.inference.rewriting.definitions import Definitions
 
 _MAX_ENTRIES = 1 << 18  # of a table that is searched for zeros
 
@@ -32,7 +36,7 @@ class Structure:
         """Whether an event that a method gave probability 0 is plainly impossible."""
         problem, variable = self._problem, event.variable
         if isinstance(event, Statement):
-            form = (self._normal_form or problem).network.variables[variable].form
+            form = (self._definitions or problem).network.variables[variable].form
             if isinstance(form, Probability) and not event.weights[1 - form.present]:
                 [chance] = form.expressions
                 if _is_null(chance, self._has_atoms):
@@ -41,28 +45,24 @@ class Structure:
         if variable in problem.values:
             return not event.region.contains(np.asarray(problem.values[variable]))
         left = event.region & problem.regions.get(variable, ~Region([]))
-        return not left.intervals or (
-            has_no_width(event._replace(region=left))
-            and not self._has_atoms(Number(self._network.names[variable]))
-        )
+        if left.intervals and has_no_width(event._replace(region=left)):
+            return not self._has_atoms(Number(self._network.names[variable]))
+        return not left.intervals
 
     @cached_property
     def may_observe_atom(self) -> bool:
         """Whether some observed number may be a point mass in one case and a density in another."""
         observed = (v for v, region in self._problem.regions.items() if region.point is not None)
-        if self._normal_form is None:
-            return any(not self._network.numeric_form(v).is_count for v in observed)
-        return any(
-            self._has_atoms(leaf.expression) if isinstance(leaf, Equation) else leaf.family.is_count
-            for variable in observed
-            if not (form := self._normal_form.network.numeric_form(variable)).is_count
-            for leaf in form.leaves
-        )
+        forms = map((self._definitions or self._problem).network.numeric_form, observed)
+        leaves = [leaf for form in forms if not form.is_count for leaf in form.leaves]
+        if not leaves or self._definitions is None:
+            return bool(leaves)
+        return any(map(self._definitions.has_point_mass, leaves))
 
     @cached_property
     def states(self) -> dict[int, Mask]:
         """By variable, the states that the evidence and its parents' possible states allow."""
-        problem, network = self._problem, self._network
+        problem, network, known = self._problem, self._network, self._problem.points()
         allowed = {v: np.ones(network.sizes[v], bool) for v in problem.relevant if network.sizes[v]}
         for finding in problem.findings:
             allowed[finding.variable] &= finding.weights > 0
@@ -70,52 +70,34 @@ class Structure:
             parents = network.parents[variable]
             if not all(parent in allowed or parent in problem.values for parent in parents):
                 continue
-            points = [
-                np.flatnonzero(allowed[p]) if p in allowed else np.array([problem.values[p]])
-                for p in parents
-            ]
+            points = [np.flatnonzero(allowed[p]) if p in allowed else known[p] for p in parents]
             if len(own) * math.prod(map(len, points)) > _MAX_ENTRIES or len(parents) > 30:
                 continue
             form = network.discrete_form(variable)
-            given = dict(
-                zip(network.variables[variable].parents, np.meshgrid(*points, sparse=True))
-            )
             if form.is_combination:
-                own &= _combinations([allowed[parent] for parent in parents])
+                own &= reduce(np.kron, (allowed[parent] for parent in parents), np.ones(1, bool))
             else:
-                own &= (form.log_probabilities(given) != -np.inf).reshape(-1, len(own)).any(0)
+                names = network.variables[variable].parents
+                logs = form.log_probabilities(dict(zip(names, np.meshgrid(*points, sparse=True))))
+                own &= (logs != -np.inf).reshape(-1, len(own)).any(0)
         return allowed
 
     @cached_property
-    def _normal_form(self) -> Problem | None:
-        """With its ties plain to see, as the test for point masses needs. None if too long."""
+    def _definitions(self) -> "Definitions | None":
+        """Of the normal form, which the test for point masses needs. None if that is too long."""
         if self._problem.is_discrete:
             return None
+        from bnx.inference.rewriting.definitions import Definitions
         from bnx.inference.rewriting.ties import with_certain_normals, with_ties_resolved
 
         try:
-            return with_ties_resolved(with_certain_normals(self._problem))
+            return Definitions(with_ties_resolved(with_certain_normals(self._problem)))
         except UnsuitedError:
             return None
 
-    @cached_property
-    def _has_atoms(self) -> Callable[[Expression], bool]:
-        """For expressions of the normal form."""
-        if self._normal_form is None:
-            return lambda _: True
-        from bnx.inference.rewriting.definitions import Definitions
-        from bnx.model.expression.analysis import substitute
-        from bnx.model.expression.atoms import has_atoms
-
-        definitions = Definitions(self._normal_form)
-        return lambda each: has_atoms(substitute(each, definitions.known), definitions.atomless)
-
-
-def _combinations(masks: list[Mask]) -> Mask:
-    table = np.ones(1, bool)
-    for mask in masks:
-        table = np.outer(table, mask).ravel()
-    return table
+    def _has_atoms(self, expression: Expression) -> bool:
+        """For an expression of the normal form."""
+        return self._definitions is None or self._definitions.has_point_mass(Equation(expression))
 
 
 def _is_null(condition: Expression, has_atoms: Callable[[Expression], bool]) -> bool:

@@ -10,12 +10,12 @@ import numpy as np
 from bnx.errors import LimitError
 from bnx.inference.exact.job import Extras
 from bnx.inference.exact.jobs import posteriors
+from bnx.inference.leaves import has_point_mass
 from bnx.inference.problem import Problem
 from bnx.model.evidence import single_values
-from bnx.model.expression.atoms import has_atoms
 from bnx.model.expression.enclosure import Bounds, Box
 from bnx.model.expression.nodes import TIE
-from bnx.model.forms.numeric import Conditional, Equation, Leaf
+from bnx.model.forms.numeric import Conditional
 from bnx.model.layout import Given, Layout
 from bnx.model.region import Interval, Region
 from bnx.tensor.factor import Array, FactorGraph, Scaled
@@ -27,18 +27,13 @@ _SMALL_COUNTS = np.arange(40.0)
 
 def supports(problem: Problem) -> Box:
     """Bounds on every relevant number before any evidence on it; a known one is its value."""
-    network = problem.network
-    box = {
-        network.names[v]: Bounds(np.float64(x), np.float64(x)) for v, x in problem.values.items()
-    }
+    network, values = problem.network, problem.values
+    box = {network.names[v]: Bounds(np.float64(x), np.float64(x)) for v, x in values.items()}
     for name, variable in problem.unknown.items():
-        low, high = np.array(
-            [leaf.support(box, {}) for leaf in network.numeric_form(variable).leaves], float
-        ).T
-        box[name] = Bounds(
-            np.nan_to_num(low, nan=-np.inf, neginf=-np.inf).min(),
-            np.nan_to_num(high, nan=np.inf, posinf=np.inf).max(),
-        )
+        ends = [leaf.support(box, {}) for leaf in network.numeric_form(variable).leaves]
+        lows, highs = np.array(ends, float).T
+        low = np.nan_to_num(lows, nan=-np.inf, neginf=-np.inf).min()
+        box[name] = Bounds(low, np.nan_to_num(highs, nan=np.inf, posinf=np.inf).max())
     return box
 
 
@@ -61,9 +56,7 @@ def _is_past_a_share(problem: Problem) -> bool:
     from bnx.model.expression.tails import Tails, tails
 
     known = dict.fromkeys(problem.network.names, Tails(-math.inf, math.inf))
-    known |= {
-        name: Tails(float(low), float(high)) for name, (low, high) in supports(problem).items()
-    }
+    known |= {name: Tails(float(a), float(b)) for name, (a, b) in supports(problem).items()}
     for variable, region in problem.regions.items():
         equation = problem.network.numeric_form(variable).equation
         if equation and variable not in problem.values and problem.unknown_parents(variable):
@@ -80,48 +73,33 @@ def _no_cells_agree(problem: Problem, breakpoints: Mapping[int, Array]) -> bool:
     sum over these finds if any all agree.
     """
     network, names = problem.network, problem.network.names
-    cells = {names[v]: Bounds(np.array([x]), np.array([x])) for v, x in problem.values.items()}
-    atomless, whole = set[str](), set[str]()
+    cells = {name: Bounds(x, x) for name, x in problem.points_by_name().items()}
+    atomless = set[str]()
     for name, variable in problem.unknown.items():
         form, region = network.numeric_form(variable), problem.regions.get(variable)
-        if not any(_has_atoms(leaf, atomless) for leaf in form.leaves):
+        if not any(has_point_mass(leaf, atomless, {}) for leaf in form.leaves):
             atomless.add(name)
-        if form.is_count:
-            whole.add(name)
         points = np.append(breakpoints.get(variable, []), region.ends if region else [])
-        cells[name] = _cells(points, name in atomless, name in whole, region)
+        cells[name] = _cells(points, name in atomless, form.is_count, region)
         if not len(cells[name].low):
             return True
     points_by_variable = {network.number[name]: own.low for name, own in cells.items()}
     sizes = [len(points_by_variable.get(v, ())) or size for v, size in enumerate(network.sizes)]
     fixed = single_values(problem.findings) | {v: 0 for v, size in enumerate(sizes) if size == 1}
     layout = Layout(FactorGraph(sizes, fixed), network.number, problem.budget)
-    children = [v for v in problem.relevant if network.sizes[v] and problem.unknown_parents(v)]
-    factors = []
+    children, factors = problem.discrete_children, []
     for variable in dict.fromkeys([*problem.unknown.values(), *problem.regions, *children]):
         axes, places = layout.grid([*network.variables[variable].parents, names[variable]])
-        box = {
-            name: Bounds(*(end[places[name]] for end in cells[name]))
-            for name in places
-            if name in problem.unknown
-        }
-        given = {
-            name: np.asarray(cells[name].low[at]) if name in cells else at
-            for name, at in places.items()
-            if name not in box
-        }
+        box, given = {}, {}
+        for name, at in places.items():
+            if name in problem.unknown:
+                box[name] = Bounds(cells[name].low[at], cells[name].high[at])
+            else:
+                given[name] = np.asarray(cells[name].low[at]) if name in cells else at
         possible = np.broadcast_to(_is_possible(problem, variable, box, given), layout.shape(axes))
         factors.append(Scaled(axes, possible / sizes[variable]))
-    return (
-        posteriors(problem, [], Extras(points_by_variable, children, factors)).log_evidence
-        == -math.inf
-    )
-
-
-def _has_atoms(leaf: Leaf, atomless: set[str]) -> bool:
-    return (
-        has_atoms(leaf.expression, atomless) if isinstance(leaf, Equation) else leaf.family.is_count
-    )
+    extras = Extras(points_by_variable, children, factors)
+    return posteriors(problem, [], extras).log_evidence == -math.inf
 
 
 def _cells(points: Array, is_atomless: bool, is_count: bool, region: Region | None) -> Bounds:
@@ -145,9 +123,8 @@ def _is_possible(problem: Problem, variable: int, box: Box, given: Given) -> Any
     if size := network.sizes[variable]:
         for applies, form in network.discrete_form(variable).by_case(given):
             for state in range(size):
-                possible = possible | (
-                    applies & (given[name] == state) & form.may_be_in(state, box, given)
-                )
+                is_state = applies & (given[name] == state)
+                possible = possible | (is_state & form.may_be_in(state, box, given))
         return possible
     own = box.get(name) or Bounds(given[name], given[name])
     for branch in network.numeric_form(variable).branches:
@@ -162,8 +139,7 @@ def _is_possible(problem: Problem, variable: int, box: Box, given: Given) -> Any
                 reaches = reaches & (own.low < own.high)
         else:
             low, high = leaf.support(box, given)
-            reaches = ~(
-                (high < own.low - TIE * np.abs(own.low)) | (low > own.high + TIE * np.abs(own.high))
-            )
+            least, most = own.low - TIE * np.abs(own.low), own.high + TIE * np.abs(own.high)
+            reaches = ~((high < least) | (low > most))
         possible = possible | (branch.applies(given) & reaches)
     return possible

@@ -47,11 +47,8 @@ class _Softmax(NamedTuple):
         if others == 1:
             xi = np.maximum(np.sqrt(centre**2 + self.slopes @ cov @ self.slopes.mT), 1e-8)
             curvature = np.tanh(xi / 2) / (2 * xi)
-            return (
-                curvature,
-                self.chosen - 0.5,
-                curvature * xi**2 / 2 - np.logaddexp(xi / 2, -xi / 2),
-            )
+            constant = curvature * xi**2 / 2 - np.logaddexp(xi / 2, -xi / 2)
+            return curvature, self.chosen - 0.5, constant
         curvature = (np.eye(others) - 1 / (others + 1)) / 2
         log_total = np.logaddexp(0, np.logaddexp.reduce(centre, 1, keepdims=True))
         chances = np.exp(centre - log_total)
@@ -62,9 +59,8 @@ class _Softmax(NamedTuple):
 class _Bound:
     def __init__(self, part: Part, conditioned: Conditioned, directions: int) -> None:
         if part.bounded:
-            raise UnsuitedError(
-                f"the evidence on {part.problem.name(part.bounded[0])} is an interval"
-            )
+            name = part.problem.name(part.bounded[0])
+            raise UnsuitedError(f"the evidence on {name} is an interval")
         self._count, self._rank = part.count, conditioned.rank
         self._constant = np.zeros(part.count)
         self.errors, self.log_missed = np.zeros(part.count), np.full(part.count, -np.inf)
@@ -99,23 +95,18 @@ class _Bound:
             precision = np.tile(np.eye(self._rank), (self._count, 1, 1))
             shift, logs = np.zeros_like(self._mean), np.zeros((self._count, 1, 1))
             for factor in self._factors:
-                curvature, slope, constant = (
-                    factor.applies * each for each in factor.bound(self._mean, self._cov)
-                )
+                bound = factor.bound(self._mean, self._cov)
+                curvature, slope, constant = (factor.applies * each for each in bound)
                 precision += factor.slopes.mT @ curvature @ factor.slopes
                 shift += factor.slopes.mT @ (slope - curvature @ factor.offsets)
                 logs += constant + (slope - curvature @ factor.offsets / 2).mT @ factor.offsets
             cov = np.asarray(np.linalg.inv(precision), float)
-            moved = max(
-                np.abs(cov @ shift - self._mean).max(initial=0),
-                np.abs(cov - self._cov).max(initial=0),
-            )
+            changes = cov @ shift - self._mean, cov - self._cov
             self._mean, self._cov = cov @ shift, cov
-            if moved < 1e-10:
+            if max(np.abs(change).max(initial=0) for change in changes) < 1e-10:
                 logs += shift.mT @ self._mean / 2
-                return np.asarray(
-                    self._constant + logs[:, 0, 0] - np.linalg.slogdet(precision)[1] / 2
-                )
+                log_determinant = np.linalg.slogdet(precision)[1]
+                return np.asarray(self._constant + logs[:, 0, 0] - log_determinant / 2)
         raise LimitError(f"its bounds did not settle in {_MAX_ITERATIONS:,} iterations")
 
     def components(self, belief: Belief) -> Components:

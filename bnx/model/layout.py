@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bnx.mte.roots import Mask as Mask
 from bnx.tensor.factor import Array, Axes, FactorGraph
 from bnx.tensor.plan import Budget, OverBudgetError
 
 Given = Mapping[str, NDArray[Any]]
 """Values of variables, as arrays that broadcast together. A state is given by its place."""
-
-Mask = NDArray[np.bool_]
 
 
 class Suspect(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnx.mte.cuts import Boxes, Cut, Lines, Mask, Segments, find_crossings, subdivide
+from bnx.mte.cuts import Boxes, Cut, Lines, Segments, active_cuts, find_crossings, subdivide
 from bnx.mte.gauss import rule
 from bnx.mte.grid import Grid
 from bnx.mte.roots import Indices
@@ -52,26 +52,20 @@ class Tensor(NamedTuple):
 
 
 def project(kernel: Kernel, contexts: int, grids: Sequence[Grid]) -> Tensor:
-    shape, cells = (
-        (contexts, *(grid.spread for grid in grids)),
-        (contexts, *(g.pieces for g in grids)),
-    )
-    tensor = Tensor(
-        np.zeros((*shape, kernel.columns)),
-        np.zeros((*shape, kernel.columns if kernel.has_logs else 1)),
-        np.zeros(cells),
-        [],
-    )
+    shape = (contexts, *(grid.spread for grid in grids))
+    cells = (contexts, *(grid.pieces for grid in grids))
+    values = np.zeros((*shape, kernel.columns))
+    logs = np.zeros((*shape, kernel.columns if kernel.has_logs else 1))
+    tensor = Tensor(values, logs, np.zeros(cells), [])
     context, *places = np.indices(shape, sparse=True)
     at = [grid.nodes.ravel()[place] for grid, place in zip(grids, places)]
     lead = int(np.argmax(shape))
-    step = max(1, shape[lead] * _BLOCK_ENTRIES // 4 // tensor.values.size)
+    step = max(1, shape[lead] * _BLOCK_ENTRIES // 4 // values.size)
     for first in range(0, shape[lead], step):
         part = (*[slice(None)] * lead, slice(first, first + step))
-        own: list[Any] = [
-            each[part] if axis == lead else each for axis, each in enumerate((context, *at))
-        ]
-        _store(kernel.function(own[0], own[1:]), tensor.values[part], tensor.logs[part])
+        own: list[Any] = [context, *at]
+        own[lead] = own[lead][part]
+        _store(kernel.function(own[0], own[1:]), values[part], logs[part])
     if not kernel.cuts or not grids:
         return tensor
     context, *places = np.indices(cells, sparse=True)
@@ -79,17 +73,15 @@ def project(kernel: Kernel, contexts: int, grids: Sequence[Grid]) -> Tensor:
     needed = np.zeros(cells, bool)
     for cut in kernel.cuts:
         needed |= cut.passes(every) >= cut.fewest_levels
-    if len(grids) > 2:  # too dear to cut; a jump costs Gauss's rule about this much
+    if len(grids) > 2:  # too costly to cut; Gauss's rule errs by about 1 / order² across a jump
         tensor.unresolved[needed] = kernel.may_jump / grids[0].order ** 2
         return tensor
     found = np.argwhere(needed)
-    step = max(
-        1, 4 * _BLOCK_ENTRIES // (kernel.columns * (6 * max(grids[0].order, 3)) ** len(grids))
-    )
+    points_per_cell = (6 * max(grids[0].order, 3)) ** len(grids)
+    step = max(1, 4 * _BLOCK_ENTRIES // (kernel.columns * points_per_cell))
+    project_cut = _project_lines if len(grids) == 1 else _project_cells
     for first in range(0, len(found), step):
-        (_project_lines if len(grids) == 1 else _project_cells)(
-            kernel, grids, found[first : first + step], tensor
-        )
+        project_cut(kernel, grids, found[first : first + step], tensor)
     return tensor
 
 
@@ -103,11 +95,10 @@ def _store(found: Values, values: Array, logs: Array) -> None:
         values[...], logs[...] = found.values, 0 if found.logs is None else found.logs
         return
     # An atom's run of columns may pass the last one; it is 0 there, and its first entry goes last.
-    places = np.minimum(
-        found.start[..., None] + np.arange(found.values.shape[-1]), values.shape[-1] - 1
-    )
-    shape = (*values.shape[:-1], places.shape[-1])
-    for column in reversed(range(shape[-1])):
+    width = found.values.shape[-1]
+    places = np.minimum(found.start[..., None] + np.arange(width), values.shape[-1] - 1)
+    shape = (*values.shape[:-1], width)
+    for column in reversed(range(width)):
         at, own = (np.broadcast_to(each, shape)[..., [column]] for each in (places, found.values))
         np.put_along_axis(values, at, own, -1)
 
@@ -136,9 +127,7 @@ def _gather(
         values, logs = values * (scale if values.ndim == 3 else scale[:, :, None]), top
     terms = matrices @ values.reshape(*values.shape[:2], -1)
     sums, lengths = terms[starts], np.diff(starts, append=len(group))
-    for step in range(
-        1, min(lengths.max(), _SHORT_RUN)
-    ):  # far quicker than `reduceat` on long rows
+    for step in range(1, min(lengths.max(), _SHORT_RUN)):  # `reduceat` is slow on long rows
         sums[lengths > step] += terms[starts[lengths > step] + step]
     for run in np.flatnonzero(lengths > _SHORT_RUN):
         sums[run] += terms[starts[run] + _SHORT_RUN : starts[run] + lengths[run]].sum(0)
@@ -155,9 +144,8 @@ def _along(
         shape = (*x.shape, kernel.columns)
         sound = ~np.isnan(values + (0 if logs is None else logs))
         logs = None if logs is None else np.broadcast_to(np.where(sound, logs, -np.inf), shape)
-        sums, top = _gather(
-            line, matrices, np.broadcast_to(np.where(sound, values, 0), shape), logs
-        )
+        values = np.broadcast_to(np.where(sound, values, 0), shape)
+        sums, top = _gather(line, matrices, values, logs)
         return np.sign(sums) if kernel.takes_peak and len(lines.boxes.low) == 1 else sums, top
     # A segment lies within one run of columns, but for rounding. A stray point keeps its mass.
     start, width, half = np.broadcast_to(start, x.shape), values.shape[-1], x.shape[1] // 2
@@ -165,22 +153,15 @@ def _along(
     sums = matrices @ np.where((start == middle[:, None])[..., None], values, values[:, [half]])
     room = kernel.columns + width
     flat = (line[:, None] * grid.order + np.arange(grid.order)) * room + middle[:, None]
-    dense = np.bincount(
-        (flat[..., None] + np.arange(width)).ravel(), sums.ravel(), len(piece) * grid.order * room
-    )
-    return np.asarray(dense, float).reshape(len(piece), grid.order, room)[
-        ..., : kernel.columns
-    ], None
-
-
-def _active(cuts: Sequence[Cut], boxes: Boxes) -> Mask:
-    return np.stack([cut.passes(boxes) > 0 for cut in cuts], 1)
+    places = (flat[..., None] + np.arange(width)).ravel()
+    dense = np.asarray(np.bincount(places, sums.ravel(), len(piece) * grid.order * room), float)
+    return dense.reshape(len(piece), grid.order, room)[..., : kernel.columns], None
 
 
 def _project_lines(kernel: Kernel, grids: Sequence[Grid], cells: Indices, tensor: Tensor) -> None:
     context, piece = cells.T
     lines = Lines(_boxes(grids, context, [piece]), 0)
-    found = find_crossings(kernel.cuts, _active(kernel.cuts, lines.boxes), lines)
+    found = find_crossings(kernel.cuts, active_cuts(kernel.cuts, lines.boxes), lines)
     values, logs = _along(kernel, grids[0], piece, lines, lines.segments(found.line, found.x))
     tensor.unresolved[context, piece] = found.unresolved
     _put(tensor, grids[0].order, cells, values, logs)
@@ -194,11 +175,8 @@ def _project_cells(kernel: Kernel, grids: Sequence[Grid], cells: Indices, tensor
     for inner, outer in ((0, 1), (1, 0)):
         if not len(chosen := np.flatnonzero(parts.inner == inner)):
             continue
-        boxes, active, pieces = (
-            parts.boxes.take(chosen),
-            parts.active[chosen],
-            cells[parts.cell[chosen], 1:],
-        )
+        boxes, active = parts.boxes.take(chosen), parts.active[chosen]
+        pieces = cells[parts.cell[chosen], 1:]
         # Along the outer axis the inner integral is smooth, except where a curve leaves the box.
         faces = [Lines(boxes.held(inner, end[inner]), outer) for end in boxes.inset()[1:]]
         found = [find_crossings(cuts, active, face) for face in faces]
@@ -208,9 +186,8 @@ def _project_cells(kernel: Kernel, grids: Sequence[Grid], cells: Indices, tensor
         box = across.line.repeat(held.shape[1])
         lines = Lines(boxes.take(box).held(outer, held.ravel()), inner)
         points = find_crossings(cuts, active[box], lines, is_monotone=True)
-        values, logs = _along(
-            kernel, grids[inner], pieces[box, inner], lines, lines.segments(*points[:2])
-        )
+        segments = lines.segments(points.line, points.x)
+        values, logs = _along(kernel, grids[inner], pieces[box, inner], lines, segments)
         tensor.cut_entries.append(values.size)
         logs = None if logs is None else logs.reshape(*held.shape, -1)
         values, logs = _gather(across.line, matrices, values.reshape(*held.shape, order, -1), logs)
@@ -219,14 +196,9 @@ def _project_cells(kernel: Kernel, grids: Sequence[Grid], cells: Indices, tensor
     back = np.argsort(np.concatenate(places))
     whole = np.concatenate(blocks)[back]
     logs = None if scales[0] is None else np.concatenate(scales)[back]
-    if len(back) > len(cells):
-        ones = np.ones((len(back), 1, 1))
-        whole, logs = _gather(
-            parts.cell,
-            ones,
-            whole.reshape(len(back), 1, order**2, -1),
-            None if logs is None else logs[:, None],
-        )
+    if len(back) > len(cells):  # add up the boxes of each cell
+        ones, whole = np.ones((len(back), 1, 1)), whole.reshape(len(back), 1, order**2, -1)
+        whole, logs = _gather(parts.cell, ones, whole, None if logs is None else logs[:, None])
     tensor.unresolved[tuple(cells.T)] = np.bincount(parts.cell, unresolved)
     _put(tensor, order, cells, whole.reshape(len(cells), order, order, -1), logs)
 
@@ -235,15 +207,11 @@ def _put(tensor: Tensor, order: int, cells: Indices, values: Array, logs: Array 
     """A node at which the kernel is undefined stays so."""
     rank, context, *pieces = cells.shape[1] - 1, *cells.T
     index = context, *(each for piece in pieces for each in (piece, slice(None)))
-    own_values, own_logs = (
-        each.reshape(
-            len(each), *(n for size in each.shape[1:-1] for n in (size // order, order)), -1
-        )
-        for each in tensor[:2]
-    )
+    by_piece = [n for pieces in tensor.unresolved.shape[1:] for n in (pieces, order)]
+    own_values, own_logs = (each.reshape(len(each), *by_piece, -1) for each in tensor[:2])
     undefined = np.isnan(own_values[index].sum(-1) + own_logs[..., 0][index])
-    own_values[index] = (
-        np.where(undefined[..., None], np.nan, values) if undefined.any() else values
-    )
+    if undefined.any():
+        values = np.where(undefined[..., None], np.nan, values)
+    own_values[index] = values
     if logs is not None:
         own_logs[index] = logs.reshape(len(cells), *[1] * rank, -1)

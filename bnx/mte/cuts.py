@@ -10,13 +10,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bnx.errors import LimitError
-from bnx.mte.roots import Indices, between, find_roots
+from bnx.mte.roots import Indices, Mask, between, find_roots
 from bnx.tensor.factor import Array
 
-Mask = NDArray[np.bool_]
 Field = Callable[[Indices, Sequence[Array]], Array]
 """Takes context numbers and a coordinate for each axis, which broadcast together."""
 Enclosure = Callable[[Indices, Sequence[Array], Sequence[Array]], tuple[Any, Any]]
@@ -60,13 +58,13 @@ class Boxes(NamedTuple):
 
 def _inset(low: Array, high: Array) -> tuple[Array, Array]:
     width = high - low
-    sizes = (np.abs(x) for x in (low, high))
-    # Beside an end that is tiny for its box there may still be crossings, so it stays near.
-    steps = (
-        np.minimum(_INSET * np.where(x > 0, np.minimum(width, x), width) + _ROUNDING * x, width / 4)
-        for x in sizes
-    )
-    return low + next(steps), high - next(steps)
+
+    def step(x: Array) -> Array:
+        # Beside an end that is tiny for its box there may still be crossings, so it stays near.
+        scale = np.where(x > 0, np.minimum(width, x), width)
+        return np.minimum(_INSET * scale + _ROUNDING * x, width / 4)
+
+    return low + step(np.abs(low)), high - step(np.abs(high))
 
 
 class Cut(NamedTuple):
@@ -121,10 +119,14 @@ class Cut(NamedTuple):
             low, high = np.fmin(low, value), np.fmax(high, value)
         count = self.band(high) - self.band(low, side)
         if self.gentle:
-            count = count * (
-                high - low > np.fmin(*(self.gentle(boxes.context, end) for end in boxes[1:]))
-            )
+            tolerated = np.fmin(*(self.gentle(boxes.context, end) for end in boxes[1:]))
+            count = count * (high - low > tolerated)
         return np.broadcast_to(count, np.broadcast(boxes.context, *boxes.low).shape)
+
+
+def active_cuts(cuts: Sequence[Cut], boxes: Boxes) -> Mask:
+    """Whether each cut may pass through each box, (boxes, cuts)."""
+    return np.stack([cut.passes(boxes) > 0 for cut in cuts], 1)
 
 
 class Segments(NamedTuple):
@@ -225,9 +227,8 @@ def _isolate(cut: Cut, lines: Lines, segments: Segments, unresolved: Array) -> S
 def _roots(cut: Cut, lines: Lines, segments: Segments) -> tuple[Indices, Array]:
     scan = between(segments.low[:, None], segments.high[:, None], _SCAN)
     scan[:, 0], scan[:, -1] = segments.low, segments.high
-    values = np.broadcast_to(
-        cut.function(*lines.arguments(segments.line[:, None], scan)), scan.shape
-    )
+    values = cut.function(*lines.arguments(segments.line[:, None], scan))
+    values = np.broadcast_to(values, scan.shape)
     band = cut.band(values)
     counts = np.where(np.isnan(values[:, 1:]) | np.isnan(values[:, :-1]), 0, np.abs(np.diff(band)))
     if not counts.sum() <= _MAX_CROSSINGS:
@@ -261,13 +262,9 @@ def roots_within(cuts: Sequence[Cut], contexts: int, low: float, high: float) ->
     context, place = (each.ravel() for each in np.indices((contexts, len(edges) - 1)))
     lines = Lines(Boxes(context, [edges[place]], [edges[place + 1]]), 0)
     line, x, cut, unresolved = find_crossings(cuts, np.ones((len(place), len(cuts)), bool), lines)
-    return Roots(
-        context[line],
-        np.where(np.abs(x) < 3 * _NEAR, 0, x),
-        cut,
-        np.array([each.is_soft for each in cuts], bool)[cut],
-        not (unresolved > 1e-15).any(),
-    )
+    x = np.where(np.abs(x) < 3 * _NEAR, 0, x)
+    is_soft = np.array([each.is_soft for each in cuts], bool)
+    return Roots(context[line], x, cut, is_soft[cut], not (unresolved > 1e-15).any())
 
 
 class Parts(NamedTuple):
@@ -288,7 +285,7 @@ def subdivide(cuts: Sequence[Cut], boxes: Boxes, isolate_corners: bool) -> Parts
     cell = np.arange(len(boxes.context))
     done, most = [], 2 * len(cell) + _SPARE_BOXES
     for depth in itertools.count():
-        active = np.stack([cut.passes(boxes) > 0 for cut in cuts], 1)
+        active = active_cuts(cuts, boxes)
         monotone, steep, is_clear, has_corner = _directions(cuts, active, boxes)
         # Where both axes level off on a face, a point can be closed in on, but not a line.
         is_level = steep.any(1) & ~(steep & is_clear).any(1)
@@ -298,25 +295,18 @@ def subdivide(cuts: Sequence[Cut], boxes: Boxes, isolate_corners: bool) -> Parts
             halved &= high - low > 1e3 * _ROUNDING * np.abs(high)
         most -= 4 * int(halved.sum())
         halved &= depth < _MAX_DEPTH[1] and most > 0
-        merit = (
-            4 * steep * (1 + is_clear) + 2 * monotone + _changes_most(cuts, active, boxes.inset())
-        )
-        own: tuple[Any, ...] = (
-            cell,
-            np.full(len(cell), 0.25**depth),
-            active,
-            merit.argmax(1),
-            ~monotone.any(1),
-        )
+        changes_most = _changes_most(cuts, active, boxes.inset())
+        inner = (4 * steep * (1 + is_clear) + 2 * monotone + changes_most).argmax(1)
+        share = np.full(len(cell), 0.25**depth)
+        own: tuple[Any, ...] = cell, share, active, inner, ~monotone.any(1)
         done.append([each[~halved] for each in (boxes.context, *boxes.low, *boxes.high, *own)])
         if not halved.any():
             break
         boxes, cell = boxes.take(np.flatnonzero(halved).repeat(4)), cell[halved].repeat(4)
         for axis, (low, high) in enumerate(zip(boxes.low, boxes.high)):
             middle, is_upper = between(low, high, 0.5), np.arange(len(cell)) >> axis & 1 == 1
-            boxes = boxes.spanning(
-                axis, np.where(is_upper, middle, low), np.where(is_upper, high, middle)
-            )
+            low, high = np.where(is_upper, middle, low), np.where(is_upper, high, middle)
+            boxes = boxes.spanning(axis, low, high)
     columns = list(map(np.concatenate, zip(*done)))
     order = np.argsort(columns[5], kind="stable")
     context, x0, y0, x1, y1, *rest = (each[order] for each in columns)

@@ -19,49 +19,34 @@ _REACH = 3.0  # how far the tails go past the data, in spans of the data
 def estimate(values: Array, bounds: tuple[float, float]) -> list[Piece]:
     """Data with no negative value gets no negative tail."""
     values, span = np.sort(values), float(np.ptp(values))
-    low = max(
-        bounds[0],
-        values[0] - _REACH * span,
-        0 if values[0] >= 0 and bounds[0] == -np.inf else -np.inf,
-    )
+    floor = 0 if values[0] >= 0 and bounds[0] == -np.inf else bounds[0]
+    low = max(floor, values[0] - _REACH * span)
     high = min(bounds[1], values[-1] + _REACH * span)
     # Ties show how the data was rounded, and a piece narrower than that would fit the rounding.
-    grain = 2.5 * float(np.diff(np.unique(values)).min())
-    best = (-math.inf, np.empty(0), np.empty(0))
+    narrowest = 2.5 * float(np.diff(np.unique(values)).min())
+    best_score, best = -math.inf, (np.empty(0), np.empty(0))
     for count in (count for count in _KNOTS if 5 * count <= len(values)):
         levels = (1 - np.cos(np.pi * np.arange(1, count + 1) / (count + 1))) / 2
         knots = [low]
         for knot in np.quantile(values, levels.clip(2 / len(values), 1 - 2 / len(values))).tolist():
-            knots += [knot] * bool(
-                max(knots[-1] + grain, values[0]) < knot < min(high - grain, values[-1])
-            )
+            if max(knots[-1] + narrowest, values[0]) < knot < min(high - narrowest, values[-1]):
+                knots.append(knot)
         edges = np.array([*knots, high])
         log_likelihood, logs = _maximise(values, edges)
-        best = max(
-            best,
-            (log_likelihood - len(edges) * math.log(len(values)) / 2, edges, logs),
-            key=lambda b: b[0],
-        )
-    _, edges, logs = best
-    pieces = [
-        Piece(
-            a,
-            b,
-            a if first > second else b,
-            np.array([[math.exp(max(first, second)), (second - first) / (b - a)]]),
-        )
-        for (a, b), (first, second) in zip(
-            itertools.pairwise(edges.tolist()), itertools.pairwise((logs - logs.max()).tolist())
-        )
-    ]
+        if (score := log_likelihood - len(edges) * math.log(len(values)) / 2) > best_score:
+            best_score, best = score, (edges, logs)
+    edges, logs = best
+    points, pieces = zip(edges.tolist(), (logs - logs.max()).tolist()), []
+    for (a, first), (b, second) in itertools.pairwise(points):
+        term = math.exp(max(first, second)), (second - first) / (b - a)
+        pieces.append(Piece(a, b, a if first > second else b, np.array([term])))
     return normalised(pieces)
 
 
 def _maximise(values: Array, edges: Array) -> tuple[float, Array]:
     """The log likelihood, and the log density at each edge up to a constant, by Newton's method."""
-    x, weights = map(
-        np.concatenate, zip(*(quadrature(a, b, 24) for a, b in itertools.pairwise(edges)))
-    )
+    rules = [quadrature(a, b, 24) for a, b in itertools.pairwise(edges)]
+    x, weights = map(np.concatenate, zip(*rules))
     hats = np.eye(len(edges))
     features = np.array([np.interp(x, edges, hat) for hat in hats])
     seen = np.array([np.interp(values, edges, hat).mean() for hat in hats])

@@ -2,19 +2,13 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from heapq import heappop, heappush
 
 import numpy as np
 
 from bnx.mte.gauss import rule
-from bnx.mte.pieces import (
-    Piece,
-    gap,
-    measure,
-    non_negative,
-    normalised,
-    quadrature,
-)
+from bnx.mte.pieces import Piece, gap, measure, non_negative, normalised, quadrature
 from bnx.mte.univariate import Univariate
 from bnx.tensor.factor import Array
 
@@ -65,26 +59,15 @@ def _halves(target: Univariate, piece: Piece, ridge: float) -> list[tuple[float,
     low, high = piece.low, piece.high
     if high - low < 1e-13 * max(abs(low), abs(high)) + 1e-290:
         return []
-    trial = np.unique(
-        np.concatenate(
-            [
-                end + (other - end) * np.geomspace(1e-12, 0.5, 60)
-                for end, other in ((low, high), (high, low))
-            ]
-        )
-    )
+    steps = (high - low) * np.geomspace(1e-12, 0.5, 60)
+    trial = np.union1d(low + steps, high - steps)
     upper = bool(target.tail(np.array([low]), False)[0] > 0.5)
     shares = abs(target.tail(trial, upper) - target.tail(np.array([low]), upper))
     median = float(trial[abs(shares - target.mass(low, high) / 2).argmin()])
-    middle = (low + high) / 2
-    cuts = (
-        [middle, median]
-        if abs(median - middle) > 0.4 * (high - low) and low < median < high
-        else [middle]
-    )
-    options = [
-        [_fit(target, a, b, _PAIRS, ridge) for a, b in ((low, cut), (cut, high))] for cut in cuts
-    ]
+    cuts = [(low + high) / 2]
+    if abs(median - cuts[0]) > 0.4 * (high - low) and low < median < high:
+        cuts.append(median)
+    options = ([_fit(target, a, b, _PAIRS, ridge) for a, b in ((low, x), (x, high))] for x in cuts)
     return min(options, key=lambda halves: halves[0][0] + halves[1][0])
 
 
@@ -92,28 +75,26 @@ def _fit(
     target: Univariate, low: float, high: float, pairs: int, ridge: float
 ) -> tuple[float, Piece]:
     """With the exponents fixed, the fit is linear."""
-    origin, half = (low + high) / 2, (high - low) / 2
-    rates = (
-        _RATE / half * np.array([0, *(sign * j for j in range(1, pairs + 1) for sign in (-1, 1))])
-    )
+    half = (high - low) / 2
+    multiples = np.array([0, *(sign * j for j in range(1, pairs + 1) for sign in (-1, 1))])
     x, weights = rule(32).on(np.asarray(low), np.asarray(high))
-    piece = _solve(
-        target, Piece(low, high, origin, np.c_[rates, rates]), x, np.sqrt(weights / half), ridge
-    )
-    piece = non_negative(piece)
+    rates, weights = _RATE / half * multiples, np.sqrt(weights / half)
+    piece = non_negative(_solve(target, (low, high), rates, x, weights, ridge))
     return gap(piece, target), piece
 
 
-def _solve(target: Univariate, shape: Piece, x: Array, weights: Array, ridge: float) -> Piece:
-    """The piece with the least weighted squares for its exponents."""
-    rates = shape.terms[:, 1]
-    design = np.exp(np.outer(x - shape.origin, rates)) * weights[:, None]
+def _solve(
+    target: Univariate, ends: Sequence[float], rates: Array, x: Array, weights: Array, ridge: float
+) -> Piece:
+    """The piece with the least weighted squares for these exponents."""
+    low, high = ends
+    origin = (low + high) / 2
+    design = np.exp(np.outer(x - origin, rates)) * weights[:, None]
     norms = np.linalg.norm(design, axis=0)
     damped = np.vstack([design / norms, ridge * np.eye(len(rates))])
     wanted = np.append(np.nan_to_num(target.density(x), posinf=0) * weights, np.zeros(len(rates)))
-    return shape._replace(
-        terms=np.c_[np.linalg.lstsq(damped, wanted, rcond=1e-15)[0] / norms, rates]
-    )
+    coefficients = np.linalg.lstsq(damped, wanted, rcond=1e-15)[0] / norms
+    return Piece(low, high, origin, np.c_[coefficients, rates])
 
 
 def fit_to_size(target: Univariate, pieces: int, terms: int) -> list[Piece]:
@@ -129,21 +110,16 @@ def fit_to_size(target: Univariate, pieces: int, terms: int) -> list[Piece]:
     def build(parameters: Array) -> tuple[list[Piece], Array]:
         """From each piece's log width and scaled exponents, by variable projection."""
         own = parameters.reshape(pieces, terms + 1)
-        edges = (
-            low + (high - low) * np.append(0, np.exp(own[:, 0]).cumsum()) / np.exp(own[:, 0]).sum()
-        )
+        widths = np.exp(own[:, 0])
+        edges = low + (high - low) * np.append(0, widths.cumsum()) / widths.sum()
         edges[-1] = high
         fitted, residuals = [], []
         for a, b, scaled in zip(edges.tolist(), edges[1:].tolist(), own[:, 1:]):
             x, weights = quadrature(a, b, 4)
             wanted = np.maximum(target.density(x), 0)
-            weights = np.sqrt(
-                weights / (wanted + floor)
-            )  # so that the squares add up to twice the KL
+            weights = np.sqrt(weights / (wanted + floor))  # the squares then sum to twice the KL
             rates = np.append(0, scaled) * 2 / (b - a)
-            fitted.append(
-                _solve(target, Piece(a, b, (a + b) / 2, np.c_[rates, rates]), x, weights, 1e-7)
-            )
+            fitted.append(_solve(target, (a, b), rates, x, weights, 1e-7))
             residuals.append((fitted[-1].density(x) - wanted) * weights)
         return fitted, np.concatenate(residuals)
 
@@ -152,24 +128,20 @@ def fit_to_size(target: Univariate, pieces: int, terms: int) -> list[Piece]:
 
     levels = np.arange(1, pieces) / pieces
     starts = [np.array(target.quantiles(levels.tolist()) if pieces > 1 else [])]
-    starts += [
-        (starts[0] + low + (high - low) * levels) / 2,
-        *[np.array(kinks)] * (0 < len(kinks) == pieces - 1),
-    ]
+    starts.append((starts[0] + low + (high - low) * levels) / 2)
+    if 0 < len(kinks) == pieces - 1:
+        starts.append(np.array(kinks))
     found = []
     for inner, spacing in itertools.product(starts, (0.4, 1.5)):
         edges = np.array([low, *inner, high])
         parameters = []
         for a, b in itertools.pairwise(edges):
-            near, far = np.log(
-                np.maximum(target.density(a + (b - a) * np.array([0.15, 0.85])), floor)
-            )
+            heights = target.density(a + (b - a) * np.array([0.15, 0.85]))
+            near, far = np.log(np.maximum(heights, floor))
             slope = np.clip((far - near) / 1.4, -12, 12)
             width = math.log(max((b - a) / (high - low), 1e-12))
             parameters += [width, *(slope + 0.1 + spacing * (np.arange(terms) - (terms - 1) / 2))]
-        most = max(3, 1500 // len(parameters) // pieces)
-        best = least_squares(
-            residuals, parameters, bounds=(-40, 40), max_nfev=min(most, 60), gtol=1e-14
-        )
+        most = min(60, max(3, 1500 // len(parameters) // pieces))
+        best = least_squares(residuals, parameters, bounds=(-40, 40), max_nfev=most, gtol=1e-14)
         found.append(normalised([non_negative(piece) for piece in build(best.x)[0]]))
     return min(found, key=lambda each: measure(each, target).kl)

@@ -14,13 +14,10 @@ class Rule:
         self.nodes: Array
         self.weights: Array
         self.nodes, self.weights = legendre.leggauss(order)
-        # values @ this = Legendre coefficients
-        self._analysis: Array = np.asarray(
-            np.linalg.inv(legendre.legvander(self.nodes, order - 1)).T, float
-        )
-        self._antiderivative: Array = np.asarray(
-            legendre.legint(self._analysis, lbnd=-1, axis=1), float
-        )
+        vandermonde = legendre.legvander(self.nodes, order - 1)
+        self._analysis = np.asarray(np.linalg.inv(vandermonde).T, float)
+        """`values @ this` are the Legendre coefficients."""
+        self._antiderivative = np.asarray(legendre.legint(self._analysis, lbnd=-1, axis=1), float)
 
     def basis(self, at: Array) -> Array:
         """Along a new last dimension, each node's Lagrange polynomial at these points."""
@@ -40,7 +37,7 @@ class Rule:
 
     def coefficients(self, values: Array) -> Array:
         """In the Legendre basis."""
-        return values @ self._analysis
+        return np.asarray(values @ self._analysis)
 
     def roughness(self, values: Array) -> Array:
         """The size of the last two coefficients, which stands for the error of interpolation."""

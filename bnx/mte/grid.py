@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bnx.mte.gauss import rule
-from bnx.mte.roots import Indices
+from bnx.mte.roots import Indices, Mask
 from bnx.tensor.factor import Array
 
 ROUNDING = 1e-13
@@ -38,9 +37,8 @@ class Grid:
         for origin in log_origins:
             with np.errstate(all="ignore"):
                 logs = np.log((self.high - origin) / (self.low - origin))
-            better = np.isfinite(logs) & (
-                abs(logs) > np.maximum(abs(self.log_ratio), math.log(_LOG_RATIO))
-            )
+            to_beat = np.maximum(abs(self.log_ratio), math.log(_LOG_RATIO))
+            better = np.isfinite(logs) & (abs(logs) > to_beat)
             self._origin[better], self.log_ratio[better] = origin, logs[better]
         self._has_logs = bool(self.log_ratio.any())
 
@@ -80,7 +78,7 @@ class Grid:
             scale = np.where(log_ratio != 0, (x - self._origin[piece]) * log_ratio, scale)
         return np.asarray(scale / (2 * _RATE * (local + 1 + 2 / math.expm1(2 * _RATE))))
 
-    def atom_at(self, x: Array) -> tuple[Indices, NDArray[np.bool_]]:
+    def atom_at(self, x: Array) -> tuple[Indices, Mask]:
         """The nearest atom, and whether it is tied with x."""
         atom = np.searchsorted((self.atoms[1:] + self.atoms[:-1]) / 2, x)
         return atom, np.abs(self.atoms[atom] - x) <= 2 * ROUNDING * np.abs(x)
@@ -104,7 +102,7 @@ class Grid:
         return np.append(self.nodes, self.atoms)
 
     @cached_property
-    def is_thin(self) -> NDArray[np.bool_]:
+    def is_thin(self) -> Mask:
         """For each piece, whether it is too few doubles wide to be split."""
         return self.high - self.low < 100 * ROUNDING * np.maximum(abs(self.low), abs(self.high))
 
@@ -134,12 +132,9 @@ class Grid:
         """
         piece, outwards = -side, slice(None, None, 2 * side - 1)
         x, end, origin = self.nodes[piece, outwards], self.edges[-side], self._origin[piece]
-        own = (
-            masses[..., self.spread - self.order : self.spread]
-            if side
-            else masses[..., : self.order]
-        )
-        heights = np.abs(own / self.weights[piece])[..., outwards]
+        start = side * (self.spread - self.order)
+        heights = np.abs(masses[..., start : start + self.order] / self.weights[piece])
+        heights = heights[..., outwards]
         if is_far or self.log_ratio[piece] * (2 * side - 1) > 0:
             heights, left = heights * np.abs(x - origin), np.log((end - origin) / (x - origin))
             least = _LEAST_FALL / 10
@@ -147,9 +142,8 @@ class Grid:
             left, least = np.abs(end - x), _LEAST_FALL / abs(end - x[0])
 
         def beyond(start: int, least: float) -> Array:
-            rate = np.fmax(
-                np.log(heights[..., start] / heights[..., -1]) / (left[start] - left[-1]), least
-            )
+            fall = np.log(heights[..., start] / heights[..., -1])
+            rate = np.fmax(fall / (left[start] - left[-1]), least)
             return np.asarray(heights[..., -1] * np.exp(-rate * left[-1]) / rate)
 
         return beyond(0, least), beyond(self.order // 2, least / 2)  # so they differ if it is flat

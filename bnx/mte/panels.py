@@ -39,9 +39,13 @@ class Panels:
     def nodes(self) -> Array:
         return RULE.on(self.low, self.high)[0]
 
-    def mean(self, values: Array) -> Array:
-        """For each function, the mean of values given at the nodes."""
-        return np.asarray(np.bincount(self.row, (self.masses * values).sum(1), self.count), float)
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        """The mean and the variance of each function, taken as a density."""
+        mean = np.bincount(self.row, (self.masses * self.nodes).sum(1), self.count)
+        squares = self.masses * (self.nodes - mean[self.row, None]) ** 2
+        variance = np.bincount(self.row, squares.sum(1), self.count)
+        return np.asarray(mean, float), np.asarray(variance, float)
 
     def local(self, panel: Indices, x: Array) -> Array:
         low, high = self.low[panel], self.high[panel]
@@ -70,10 +74,8 @@ class Panels:
         return first
 
     def _tail(self, panel: Indices, at: Array, upper: bool) -> Array:
-        heights = self.heights[panel]
-        inside = RULE.basis_integral(-at if upper else at) * (
-            heights[:, ::-1] if upper else heights
-        )
+        heights = self.heights[panel, :: -1 if upper else 1]
+        inside = RULE.basis_integral(-at if upper else at) * heights
         return np.asarray(self._outside[upper][panel] + np.maximum(inside.sum(1), 0))
 
     def tail(self, row: Indices, x: Array, upper: bool) -> Array:
@@ -85,11 +87,8 @@ class Panels:
         below, above = self._outside
         keys, target = (-above - self.masses.sum(1), -share) if upper else (below, share)
         panel = self._last_with(row, keys, target)
-        at = find_roots(
-            lambda which, at: self._tail(panel[which], at - 2, upper) - share[which],
-            np.full(len(row), 1.0),  # shifted off 0, since the precision is relative
-            np.full(len(row), 3.0),
-        )
+        ends = np.full((2, len(row)), [[1.0], [3.0]])  # [-1, 1] + 2, as the precision is relative
+        at = find_roots(lambda i, at: self._tail(panel[i], at - 2, upper) - share[i], *ends)
         return np.asarray(self.low[panel] + (at - 1) / 2 * (self.high[panel] - self.low[panel]))
 
 
@@ -109,7 +108,7 @@ def resolve(function: LogFunction, edges: Array, tolerance: float, depth: float 
         rough &= np.bincount(row, minlength=count)[row] < _MAX_PANELS
         if not rough.any():
             break
-        # A singularity at 0 is met in long strides.
+        # Cut close to 0, so that a singularity there takes few rounds.
         cut = np.where((low == 0) | (high == 0), (low + high) / 256, between(low, high, 0.5))[rough]
         second = np.flatnonzero(rough) + np.arange(1, len(cut) + 1)
         row = row.repeat(1 + rough)

@@ -20,9 +20,8 @@ class Piece(NamedTuple):
     """A row [a, b] for each."""
 
     def density(self, x: Array) -> Array:
-        return np.asarray(
-            np.exp(np.multiply.outer(x - self.origin, self.terms[:, 1])) @ self.terms[:, 0]
-        )
+        exponentials = np.exp(np.multiply.outer(x - self.origin, self.terms[:, 1]))
+        return np.asarray(exponentials @ self.terms[:, 0])
 
     @property
     def mass(self) -> float:
@@ -48,10 +47,8 @@ class Piece(NamedTuple):
     @property
     def rounding(self) -> float:
         """How far rounding can move the density when its terms cancel."""
-        ends = np.array([self.low, self.high])
-        return 1e-15 * float(
-            self._replace(terms=np.c_[abs(self.terms[:, 0]), self.terms[:, 1]]).density(ends).max()
-        )
+        unsigned = self._replace(terms=np.c_[abs(self.terms[:, 0]), self.terms[:, 1]])
+        return 1e-15 * float(unsigned.density(np.array([self.low, self.high])).max())
 
 
 def integral(terms: Array, start: Array | float, width: Array | float) -> Array:
@@ -102,10 +99,8 @@ def gap(piece: Piece, target: Univariate, panels: int = 8) -> float:
 
 
 def measure(pieces: Sequence[Piece], target: Univariate) -> Errors:
-    outside = (
-        target.tail(np.array([pieces[0].low]), False)[0]
-        + target.tail(np.array([pieces[-1].high]), True)[0]
-    )
+    low, high = np.array([[pieces[0].low], [pieces[-1].high]])
+    outside = target.tail(low, False)[0] + target.tail(high, True)[0]
     kl = largest = 0.0
     for piece in pieces:
         x, weights = quadrature(piece.low, piece.high, 32)
@@ -114,10 +109,8 @@ def measure(pieces: Sequence[Piece], target: Univariate) -> Errors:
         # Each term is non-negative, so tiny divergences do not cancel away.
         ratio = np.maximum(wanted / (1 - outside) / fitted, 1e-300)
         near = abs(ratio - 1) < 1e-4
-        kl += float(
-            weights
-            @ (fitted * np.where(near, (ratio - 1) ** 2 / 2, ratio * np.log(ratio) - ratio + 1))
-        )
+        terms = np.where(near, (ratio - 1) ** 2 / 2, ratio * np.log(ratio) - ratio + 1)
+        kl += float(weights @ (fitted * terms))
     # The kinks of |fit − target| cost the quadrature a little, which the factor covers.
     inside = 1.01 * sum(gap(piece, target, 32) for piece in pieces)
     return Errors(float(inside + outside) / 2, kl, largest)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from bnx.tensor.factor import Array
 
 Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 _MAX_STEPS = 200
 

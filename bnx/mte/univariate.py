@@ -39,8 +39,7 @@ class Univariate(ABC):
         """P(low < X ≤ high), from the side where the tails are small."""
         ends = np.clip(np.broadcast_arrays(low, high), -1e300, 1e300)
         below, above = (self.tail(ends.ravel(), up).reshape(ends.shape) for up in (False, True))
-        masses: Array = np.where(above[0] < below[1], above[0] - above[1], below[1] - below[0])
-        return masses
+        return np.asarray(np.where(above[0] < below[1], above[0] - above[1], below[1] - below[0]))
 
     def mass_at(self, x: Array) -> Array:
         """P(X = x), for some of the atoms."""
@@ -80,6 +79,11 @@ class Univariate(ABC):
         before = sign * self.tail(np.nextafter(marks[at], -np.inf), upper)
         is_reached = (targets - tie <= reached[at]) & (before <= targets + tie)
         return np.where(is_reached, marks[at], math.nan)
+
+
+def tail_sums(masses: Array) -> tuple[Array, Array]:
+    """For i from 0 to n, Σ masses[:i] and Σ masses[i:], each summed from its own end."""
+    return np.append(0, masses.cumsum()), np.append(masses[::-1].cumsum()[::-1], 0)
 
 
 def smaller_tail(levels: Array) -> tuple[Array, Any]:

@@ -4,7 +4,6 @@ from bnx.inference.answer import Answer, chances
 from bnx.inference.gaussian.mixture import GaussianMixture
 from bnx.inference.gaussian.quadrature import Quadrature
 from bnx.inference.gaussian.queries import estimate_with, solve_with
-from bnx.inference.marginal import Marginal
 from bnx.inference.problem import Problem, UnsuitedError
 from bnx.inference.result import Estimate
 
@@ -13,16 +12,13 @@ def solve(problem: Problem) -> Answer:
     result = solve_with(problem, "gaussian", Quadrature)
     if not result.error:
         return Answer(result)
-    if problem.needs_density and not all(map(_has_density, result.marginals.values())):
+    mixtures = (own for own in result.marginals.values() if isinstance(own, GaussianMixture))
+    if problem.needs_density and any(own.has_profile for own in mixtures):
         raise UnsuitedError("it gives no density after a quadrature")
     # States are integrated one by one, to a relative error; an event is a tail of a quadrature.
     events = (chance for chance in chances(problem, result) if chance.state is None)
     numeric = [chance for chance in events if not problem.network.sizes[chance.finding.variable]]
     return Answer(result, [chance for chance in numeric if chance.value < 1e4 * result.error])
-
-
-def _has_density(marginal: Marginal) -> bool:
-    return not (isinstance(marginal, GaussianMixture) and marginal.has_profile)
 
 
 def estimate(problem: Problem) -> Estimate:

@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import ge, gt, le, lt
 from typing import NamedTuple
 
 import numpy as np
@@ -76,8 +77,9 @@ class Factors:
         def log(given: Given) -> Array:
             inside = np.zeros((), bool)
             for low, high, low_open, high_open in region.intervals:
-                above = low == -math.inf or _is_positive(given[steps[low]], low_open)
-                below = high == math.inf or _is_positive(-given[steps[high]], high_open)
+                # Each step is the value less that end, so only its sign matters.
+                above = low == -math.inf or (gt if low_open else ge)(given[steps[low]], 0)
+                below = high == math.inf or (lt if high_open else le)(given[steps[high]], 0)
                 inside = inside | (above & below)
             return np.where(inside, 0, -np.inf)
 
@@ -97,9 +99,8 @@ class Factors:
     def _on_steps(self, child: int, form: DiscreteForm) -> DiscreteForm:
         """An equal form, whose numeric parents are steps."""
         if form.scores is not None:
-            return Softmax(
-                form.name, self._scores(child, [self._line(child, e) for e in form.scores])
-            )
+            lines = [self._line(child, score) for score in form.scores]
+            return Softmax(form.name, self._scores(child, lines))
         if isinstance(form, Bins):
             line = self._line(child, form.expressions[0])
             passed = [Call(">=", [Number(self._past(line, cut))]) for cut in form.cuts]
@@ -110,15 +111,12 @@ class Factors:
         """Each less the first. Every pair has a step, since the softmax turns where they meet."""
         for one, other in itertools.combinations(lines[1:], 2):
             self._step(_less(other, one), is_soft=True)
-        first = lines[0]._replace(
-            constant=np.nan_to_num(lines[0].constant, nan=0, posinf=0, neginf=0)
-        )
-        scores: list[Expression] = [
-            Number(self._step(_less(line, first), True)) for line in lines[1:]
-        ]
-        if np.isfinite(lines[0].constant).all():
+        constant = lines[0].constant
+        first = lines[0]._replace(constant=np.nan_to_num(constant, nan=0, posinf=0, neginf=0))
+        scores = [Number(self._step(_less(line, first), True)) for line in lines[1:]]
+        if np.isfinite(constant).all():
             return [Constant(0.0), *scores]
-        return [Number(self._step(Linear(lines[0].constant - first.constant, {}), True)), *scores]
+        return [Number(self._step(Linear(constant - first.constant, {}), True)), *scores]
 
     def _compared(self, child: int, expression: Expression) -> Expression:
         if not (isinstance(expression, Call) and uses(expression, self._problem.unknown)):
@@ -139,10 +137,6 @@ class Factors:
                 raise self._problem.undefined(variable, {})
             logs = logs + own
         return logs
-
-
-def _is_positive(value: Array, strictly: bool) -> Mask:
-    return value > 0 if strictly else value >= 0
 
 
 def _log_prob(form: DiscreteForm, given: Given) -> Array:

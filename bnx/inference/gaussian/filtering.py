@@ -83,22 +83,22 @@ def _filter(
 ) -> tuple[Conditioned, Rounding, float]:
     """Also returns the multiplications that it took."""
     steps, nodes = part.factors.steps, _ordered(part.nodes)
-    uses = Counter(
-        name for line in [n.mean for n in nodes] + [s.line for s in steps] for name in line.slopes
-    )
+    lines_used = [node.mean for node in nodes] + [step.line for step in steps]
+    uses = Counter(name for line in lines_used for name in line.slopes)
     evidence, rounding = part.evidence, Rounding(part.count)
     blocks: list[_Block] = []
     active: list[str] = []
     means, loadings = numbers.zeros((part.count, 0)), numbers.zeros((part.count, 0, 0))
     lines = np.zeros((part.count, 0, 1))
-    start, work = 0, 0.0
+    start, work, budget = 0, 0.0, part.problem.budget
     while start < len(nodes):
         chunk = nodes[start : start + max(24 if part.count < 64 else 4, len(active))]
         start += len(chunk)
         carried = loadings.shape[2]
         entries = part.count * (carried + len(active) + len(chunk)) * (carried + len(chunk))
         work += entries * len(chunk) / 2
-        _afford(part, entries, work)
+        if 40 * entries > budget.memory or _DOUBLE_COST * work > budget.work:
+            raise OverBudgetError(_DOUBLE_COST * work, 40 * entries, budget)
         state = State(numbers, rounding, part.given, active, (means, loadings), len(chunk))
         for node in chunk:
             if observed := state.add(node):
@@ -117,12 +117,6 @@ def _filter(
     may_be_certain = bool(steps) or not all(n.observed is None or n.sd.all() for n in nodes)
     beliefs = _smooth(blocks, numbers, may_be_certain) if blocks else {}
     return Conditioned(evidence, beliefs, lines, errors * (errors > NEGLIGIBLE)), rounding, work
-
-
-def _afford(part: Part, entries: int, work: float) -> None:
-    budget = part.problem.budget
-    if 40 * entries > budget.memory or _DOUBLE_COST * work > budget.work:
-        raise OverBudgetError(_DOUBLE_COST * work, 40 * entries, budget)
 
 
 def _product(left: Any, right: Any, numbers: Doubles) -> Any:
@@ -160,10 +154,8 @@ def _smooth(blocks: Sequence[_Block], numbers: Doubles, may_be_certain: bool) ->
     beliefs: dict[str, Belief] = {}
     first = next((place for place, block in enumerate(blocks) if block.names), len(blocks))
     for block in reversed(blocks[first:]):
-        mean, loadings, root = (
-            _product(block.loadings, x, numbers) for x in (mean, loadings, root)
-        )
-        mean = mean + block.means[:, :, None]
+        mean = _product(block.loadings, mean, numbers) + block.means[:, :, None]
+        loadings, root = (_product(block.loadings, x, numbers) for x in (loadings, root))
         carried = block.residuals.shape[1]
         sds = numbers.norm(np.dstack([root[:, carried:], block.residual_sds]))
         if may_be_certain:

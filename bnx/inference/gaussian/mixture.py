@@ -15,22 +15,14 @@ from bnx.tensor.factor import Array
 _BLUR_CUTS = np.array([-np.inf, -8.5, -4, 0, 4, 8.5, np.inf])
 
 
-class Profile:
-    """For each configuration, the density of one number t."""
-
-    def __init__(self, panels: Panels) -> None:
-        self.panels = panels
-        self.mean = panels.mean(panels.nodes)
-        self.variance = panels.mean((panels.nodes - self.mean[panels.row, None]) ** 2)
-
-
 class Components(NamedTuple):
     """For each configuration, `mean + sd * noise + loading * t`."""
 
     mean: Array
     sd: Array
     loading: Array | None = None
-    profile: Profile | None = None
+    profile: Panels | None = None
+    """For each configuration, the density of t."""
 
 
 class GaussianMixture(Marginal):
@@ -39,25 +31,25 @@ class GaussianMixture(Marginal):
         self.has_profile = components.profile is not None
         centres, sds = components.mean, components.sd
         if components.profile and components.loading is not None:
-            centres = centres + components.loading * components.profile.mean
-            sds = np.hypot(sds, components.loading * np.sqrt(components.profile.variance))
+            mean, variance = components.profile.moments
+            centres = centres + components.loading * mean
+            sds = np.hypot(sds, components.loading * np.sqrt(variance))
         kept = weights > 0
         self._normals = Mixtures(*(each[kept, None] for each in (weights, centres, sds)))
         """The posterior itself, or with a profile one of the same mean and sd."""
-        self._mean = self.mean = float(self._normals.mean[0])
-        self._sd = self.sd = float(self._normals.sd[0])
+        self.mean, self.sd = float(self._normals.mean[0]), float(self._normals.sd[0])
         if not sds.all():
             self.atoms = np.unique(centres[kept & (sds == 0)])
 
     def quantiles(self, levels: Sequence[float]) -> list[float]:
-        if self._components.profile:
+        if self.has_profile:
             return super().quantiles(levels)
         shape = len(self._normals.weights), len(levels)
         copies = Mixtures(*(np.broadcast_to(each, shape) for each in self._normals))
         return list(map(float, copies.quantile(np.array(levels))))
 
     def probability(self, region: Region) -> float:
-        if self._components.profile:
+        if self.has_profile:
             return super().probability(region)
         return float(self._normals.probability(region)[0])
 
@@ -68,23 +60,20 @@ class GaussianMixture(Marginal):
         ends = np.array(region.ends)
         moves = np.spacing(np.maximum(np.abs(ends), np.abs(means))) / sds
         scores = (ends - means) / sds
-        return float(
-            (
-                weights
-                * np.where(sds > 0, normal_mass(scores - moves, scores + moves, 2 * moves) / 2, 0)
-            ).sum()
-        )
+        masses = normal_mass(scores - moves, scores + moves, 2 * moves)
+        return float((weights * np.where(sds > 0, masses / 2, 0)).sum())
 
     def brackets(self, levels: Array) -> tuple[Array, Array]:
         odds = np.sqrt(levels / (1 - levels))  # Cantelli's inequality
-        return self._mean - 1.01 * self._sd / odds, self._mean + 1.01 * self._sd * odds
+        mean, reach = self._normals.mean, 1.01 * self._normals.sd
+        return mean - reach / odds, mean + reach * odds
 
     @np.errstate(all="ignore")
     def tail(self, x: Array, upper: bool) -> Array:
         *_, loading, profile = self._components
         if profile is None or loading is None:
             return self._normals.tail(x, upper)
-        return np.array([self._blurred_tail(at, upper, loading, profile.panels) for at in x])
+        return np.array([self._blurred_tail(at, upper, loading, profile) for at in x])
 
     def density(self, x: Array) -> Array:
         mean, sd, *_ = self._components
@@ -99,14 +88,11 @@ class GaussianMixture(Marginal):
         shares = (panels.masses[live] * beyond(gap - slope * panels.nodes[live], sd, upper)).sum(1)
         # Where the noise is narrow beside a panel, its step is cut out and integrated apart.
         cuts = np.clip(gap / slope + np.maximum(sd, 1e-300) / np.abs(slope) * _BLUR_CUTS, low, high)
-        sharp = (
-            (np.abs(slope) * (high - low) > 4 * sd) & (cuts[:, 1:2] < high) & (cuts[:, -2:-1] > low)
-        )
+        width = high - low
+        sharp = (np.abs(slope) * width > 4 * sd) & (cuts[:, 1:2] < high) & (cuts[:, -2:-1] > low)
         if len(at := np.flatnonzero(sharp)):
             t, widths = (each.reshape(len(at), -1) for each in RULE.on(cuts[at, :-1], cuts[at, 1:]))
-            basis = RULE.basis(2 * (t - low[at]) / (high - low)[at] - 1)
-            masses = (
-                (basis @ panels.heights[live[at], :, None])[..., 0] * widths * 2 / (high - low)[at]
-            )
+            basis = RULE.basis(2 * (t - low[at]) / width[at] - 1)
+            masses = (basis @ panels.heights[live[at], :, None])[..., 0] * widths * 2 / width[at]
             shares[at] = (masses * beyond(gap[at] - slope[at] * t, sd[at], upper)).sum(1)
         return float(shares @ self._weights[row])

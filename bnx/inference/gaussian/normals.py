@@ -101,7 +101,6 @@ def normal_mass(low: Array, high: Array, width: Array) -> Array:
     flip = np.where(low > 0, -1, 1)  # to subtract on the side where the tails are small
     wide = flip * (normal_cdf(flip * high) - normal_cdf(flip * low))
     middle = low + width / 2
-    narrow = (
-        width * np.exp(-(middle**2) / 2 - LOG_ROOT_TWO_PI) * (1 + width**2 * (middle**2 - 1) / 24)
-    )
+    density = np.exp(-(middle**2) / 2 - LOG_ROOT_TWO_PI)
+    narrow = width * density * (1 + width**2 * (middle**2 - 1) / 24)
     return np.where((width < _NARROW) & (np.abs(middle) < 40), narrow, wide)

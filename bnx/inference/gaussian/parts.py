@@ -10,13 +10,12 @@ import numpy as np
 from bnx.inference.gaussian.factors import Factors, as_line
 from bnx.inference.likelihood import log_likelihood
 from bnx.inference.problem import Problem, UnsuitedError
-from bnx.model.evidence import single_values
 from bnx.model.expression.analysis import Linear, uses
 from bnx.model.forms.numeric import EVERYWHERE, Equation, Leaf, Parametric
 from bnx.model.layout import Layout, Mask
 from bnx.model.log_prob import LogProb
 from bnx.model.partition import Partition
-from bnx.tensor.factor import Array, FactorGraph
+from bnx.tensor.factor import Array
 
 _FAR = 1e4  # a value times its density, above which the value's last digits start to matter
 
@@ -116,9 +115,7 @@ class Part:
 
 def parts(problem: Problem, layout: Layout | None = None) -> list[Part]:
     """A `layout` may put the known numbers on an axis of cases."""
-    network = problem.network
-    partition = Partition()
-    members = []
+    network, partition, members = problem.network, Partition(), []
     for variable in problem.relevant:
         parents = [problem.unknown[name] for name in problem.unknown_parents(variable)]
         if variable in problem.values and variable not in problem.regions:
@@ -130,9 +127,5 @@ def parts(problem: Problem, layout: Layout | None = None) -> list[Part]:
     groups = defaultdict(list)
     for variable in members:
         groups[partition.find(variable)].append(variable)
-
-    if layout is None:
-        fixed = single_values(problem.findings) | dict.fromkeys(problem.values, 0)
-        layout = Layout(FactorGraph(network.sizes, fixed), network.number, problem.budget)
-        layout.points.update({network.names[v]: np.array([x]) for v, x in problem.values.items()})
+    layout = layout or problem.layout(problem.points())
     return [Part(problem, group, layout) for group in groups.values()]

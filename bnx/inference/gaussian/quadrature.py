@@ -12,7 +12,7 @@ import numpy as np
 from bnx.errors import LimitError
 from bnx.inference.gaussian.arithmetic import EPSILON
 from bnx.inference.gaussian.filtering import Belief, Conditioned
-from bnx.inference.gaussian.mixture import Components, Profile
+from bnx.inference.gaussian.mixture import Components
 from bnx.inference.gaussian.parts import Part
 from bnx.model.distributions.families import LOG_ROOT_TWO_PI
 from bnx.model.expression.analysis import Linear
@@ -52,7 +52,7 @@ class Quadrature:
         levels = [level for own in part.problem.query.levels.values() for level in own]
         self._depth = min([1.0, *(20 * min(level, 1 - level) for level in levels)])
         """How much smaller than 5% a tail is whose quantile is wanted."""
-        self._profiles: dict[bytes, Profile] = {}
+        self._profiles: dict[bytes, Panels] = {}
         self._radius = np.full(part.count, _RADIUS)
         self.errors = np.zeros(part.count)
         self.log_missed = np.full(part.count, -np.inf)
@@ -75,12 +75,11 @@ class Quadrature:
         """For each configuration, the mean of the factors' product."""
         count, rank = self._part.count, self._rank
         if not rank:
-            return np.broadcast_to(
-                self._log_factors(np.arange(count), np.zeros((count, 1, 0))), (count, 1)
-            )[:, 0]
+            logs = self._log_factors(np.arange(count), np.zeros((count, 1, 0)))
+            return np.broadcast_to(logs, (count, 1))[:, 0]
         direction = np.broadcast_to(np.eye(rank)[0], (count, rank))
         while True:
-            logs = self._profile(direction).panels.log_totals
+            logs = self._profile(direction).log_totals
             # The factors are at most 1, so what lies outside the radius is at most exp(-r²/2).
             needed = np.sqrt(2 * (30 - math.log(self._depth) - logs))
             if (is_empty := logs == -np.inf).any():
@@ -124,18 +123,13 @@ class Quadrature:
         if not size.any():
             return Components(belief.mean, belief.sd)
         if self._rank == 1:
-            return Components(
-                belief.mean,
-                belief.sd,
-                belief.loadings[:, 0],
-                self._profile(np.ones((len(size), 1))),
-            )
-        direction = np.where(
-            size[:, None] > 0, belief.loadings / size[:, None], np.eye(self._rank)[0]
-        )
+            profile = self._profile(np.ones((len(size), 1)))
+            return Components(belief.mean, belief.sd, belief.loadings[:, 0], profile)
+        first_axis = np.eye(self._rank)[0]
+        direction = np.where(size[:, None] > 0, belief.loadings / size[:, None], first_axis)
         return Components(belief.mean, belief.sd, size, self._profile(direction))
 
-    def _profile(self, direction: Array) -> Profile:
+    def _profile(self, direction: Array) -> Panels:
         key = (direction.round(13) + 0.0).tobytes()
         if key not in self._profiles:
             turn, triangle = np.linalg.qr(direction[:, :, None], mode="complete")
@@ -147,19 +141,15 @@ class Quadrature:
             levels = [cuts]
             for _ in range(1, self._rank):
                 corners = _shadows(corners)
-                levels.insert(
-                    0,
-                    np.concatenate(
-                        [_parallel(levels[0]), _exits(levels[0], self._radius), corners], 1
-                    ),
-                )
+                planes = _parallel(levels[0]), _exits(levels[0], self._radius), corners
+                levels.insert(0, np.concatenate(planes, 1))
             count = self._part.count
             panels = self._integrate(np.arange(count), np.zeros((count, 0)), turn, levels)
-            profile = self._profiles[key] = Profile(panels)
+            self._profiles[key], (mean, variance) = panels, panels.moments
             rough = 20 * np.bincount(panels.row, panels.roughness, count)
             # A posterior that is narrow beside its distance from the prior has few doubles in it.
-            grain = 4 * EPSILON * np.abs(profile.mean) / np.sqrt(profile.variance)
-            own = rough + np.nan_to_num(grain) + (1e-12 if self._rank == 1 else 1e-9)
+            rounding = 4 * EPSILON * np.abs(mean) / np.sqrt(variance)
+            own = rough + np.nan_to_num(rounding) + (1e-12 if self._rank == 1 else 1e-9)
             self.errors = np.maximum(self.errors, own)
         return self._profiles[key]
 
@@ -168,9 +158,7 @@ class Quadrature:
         depth = outer.shape[1]
         lines, radius = levels[depth][config], self._radius[config, None]
         offsets = lines[..., -1] + (lines[..., :depth] @ outer[:, :, None])[..., 0]
-        crossings = np.clip(
-            np.nan_to_num(-offsets / lines[..., depth], nan=np.inf), -radius, radius
-        )
+        crossings = np.nan_to_num(-offsets / lines[..., depth], nan=np.inf).clip(-radius, radius)
         edges = np.sort(np.hstack([radius * np.linspace(-1, 1, 7), crossings]), 1)
 
         def block(row: Indices, x: Array) -> Array:
@@ -186,9 +174,8 @@ class Quadrature:
         def function(row: Indices, x: Array) -> Array:
             most = max(16, min(_BLOCK, 16 * _BLOCK // len(self._steps)))
             blocks = math.ceil(len(row) / (most if depth + 1 == self._rank else 64))
-            return np.concatenate(
-                list(map(block, np.array_split(row, blocks), np.array_split(x, blocks)))
-            )
+            rows, nodes = np.array_split(row, blocks), np.array_split(x, blocks)
+            return np.concatenate(list(map(block, rows, nodes)))
 
         if depth:
             return resolve(function, edges, 1e-8)
@@ -206,10 +193,8 @@ def _is_same(one: Linear, other: Linear) -> bool:
     """Whether two combinations are written alike, but for their sign."""
     if one.slopes.keys() != other.slopes.keys():
         return False
-    pairs = [
-        (one.constant, other.constant),
-        *((one.slopes[n], other.slopes[n]) for n in one.slopes),
-    ]
+    pairs = [(slope, other.slopes[name]) for name, slope in one.slopes.items()]
+    pairs.append((one.constant, other.constant))
     return any(all((a == sign * b).all() for a, b in pairs) for sign in (1, -1))
 
 
@@ -219,9 +204,8 @@ def _is_flat(lines: Array) -> Mask:
 
 def _exits(lines: Array, radius: Array) -> Array:
     """Where nearly flat planes leave the box. A thin wedge lies between there and its corner."""
-    is_tilted = _is_flat(lines) & (
-        np.abs(lines[..., -2]) > 4 * EPSILON * np.abs(lines[..., :-1]).max(2)
-    )
+    rounding = 4 * EPSILON * np.abs(lines[..., :-1]).max(2)
+    is_tilted = _is_flat(lines) & (np.abs(lines[..., -2]) > rounding)
     lines = (lines * is_tilted[..., None])[:, is_tilted.any(0)]
     shifts = (lines[..., -2] * radius[:, None])[..., None] * np.eye(lines.shape[2])[-1]
     return np.delete(np.concatenate([lines - shifts, lines + shifts], 1), -2, 2)

@@ -18,6 +18,7 @@ from bnx.inference.gaussian.parts import Part, parts
 from bnx.inference.marginal import Marginal
 from bnx.inference.problem import AIM, Problem
 from bnx.inference.result import Estimate, Result
+from bnx.model.expression.switches import select
 from bnx.model.log_prob import LogProb
 from bnx.model.query import Query
 from bnx.model.statement import NumericStatement
@@ -54,26 +55,18 @@ class _Run:
             self.parts.append((part, conditioned, integrator(part, conditioned, directions)))
 
     def extras(self, weights: list[LogProb]) -> Extras:
-        return Extras(
-            {variable: np.array([value]) for variable, value in self.problem.values.items()},
-            {child for part, *_ in self.parts for child in part.children},
-            [
-                scaled(
-                    part.axes,
-                    1,
-                    *(np.broadcast_to(a, part.count).reshape(part.shape) for a in each),
-                )
-                for (part, *_), each in zip(self.parts, weights)
-            ],
-            [
-                part.axes
-                for part, conditioned, _ in self.parts
-                if conditioned.beliefs
-                or conditioned.rank
-                or conditioned.errors.any()
-                or part.illegal
-            ],
-        )
+        factors, targets = [], []
+        for (part, own, _), weight in zip(self.parts, weights):
+            tables = (np.broadcast_to(each, part.count).reshape(part.shape) for each in weight)
+            factors.append(scaled(part.axes, 1, *tables))
+            if own.beliefs or own.rank or own.errors.any() or part.illegal:
+                targets.append(part.axes)
+        return Extras(self.problem.points(), set(self.problem.discrete_children), factors, targets)
+
+    def cost(self, method: str) -> Estimate:
+        """Of joining the parts."""
+        weights = [LogProb(np.zeros(part.count)) for part, *_ in self.parts]
+        return cost(method, self.problem, self.discrete, self.extras(weights))
 
     def solve(self, marginals: dict[int, Array | Marginal]) -> float:
         """Adds its marginals, and returns the logarithm of the evidence."""
@@ -90,14 +83,12 @@ class _Run:
         for part, conditioned, integrator in self.parts:
             for variable, illegal in part.illegal.items():
                 if len(occurs := np.flatnonzero(illegal & (joints[part.axes].ravel() > 0))):
-                    given = {n: v[occurs[0]] if v.ndim else v for n, v in part.given.items()}
+                    given = select(part.given, occurs[0])
                     raise problem.undefined(variable, defaultdict(lambda: np.zeros(()), given))
             for name, belief in conditioned.beliefs.items():
                 if name in self._wanted:
-                    mixture = GaussianMixture(
-                        joints[part.axes].ravel(), integrator.components(belief)
-                    )
-                    marginals[problem.unknown[name]] = mixture
+                    chances, components = joints[part.axes].ravel(), integrator.components(belief)
+                    marginals[problem.unknown[name]] = GaussianMixture(chances, components)
             if (errors := conditioned.errors + integrator.errors).any():
                 self.error += errors[joints[part.axes].ravel() > 0].max()
         return log_evidence
@@ -109,15 +100,11 @@ def _sub_queries(problem: Problem) -> Iterator[Problem]:
     A discrete child of a Gaussian with no evidence below it adds a dimension to the integral only
     for itself and its descendants, so those are asked apart.
     """
-    network = problem.network
+    network, barren = problem.network, set(problem.discrete_children) - problem.evidence_ancestors
     extra: dict[int, frozenset[int]] = {}
     for variable in problem.relevant:
         inherited = [extra[parent] for parent in network.parents[variable] if parent in extra]
-        if (
-            network.sizes[variable]
-            and variable not in problem.evidence_ancestors
-            and problem.unknown_parents(variable)
-        ):
+        if variable in barren:
             inherited.append(frozenset([variable]))
         if inherited:
             extra[variable] = inherited[0].union(*inherited[1:]) if inherited[1:] else inherited[0]
@@ -125,9 +112,8 @@ def _sub_queries(problem: Problem) -> Iterator[Problem]:
     for variable in problem.query.needed:
         groups.setdefault(extra.get(variable, frozenset()), []).append(variable)
     for variables in groups.values():
-        yield (
-            replace(problem, query=Query(variables, [], problem.query.levels)) if extra else problem
-        )
+        query = Query(variables, [], problem.query.levels)
+        yield replace(problem, query=query) if extra else problem
 
 
 def solve_with(problem: Problem, method: str, integrator: type[Integrator]) -> Result:
@@ -145,21 +131,13 @@ def solve_with(problem: Problem, method: str, integrator: type[Integrator]) -> R
 
 def estimate_with(problem: Problem, method: str, integrator: type[Integrator]) -> Estimate:
     runs = [_Run(each, integrator) for each in _sub_queries(problem)]
-    costs = [
-        cost(
-            method,
-            run.problem,
-            run.discrete,
-            run.extras([LogProb(np.zeros(p.count)) for p, *_ in run.parts]),
-        )
-        for run in runs
-    ]
+    costs = [run.cost(method) for run in runs]
     every = [(part, each) for run in runs for part, _, each in run.parts]
+    held = sum(200.0 * part.count * len(part.nodes) for part, _ in every)
     return Estimate(
         method,
         steps=sum(each.steps for each in costs) + sum(len(part.nodes) for part, _ in every),
         work=sum(each.work for each in costs) + sum(each.work for _, each in every),
-        memory=max(each.memory for each in costs)
-        + sum(200.0 * p.count * len(p.nodes) for p, _ in every),
+        memory=max(each.memory for each in costs) + held,
         slices=max(each.slices for each in costs),
     )

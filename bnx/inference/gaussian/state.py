@@ -110,32 +110,21 @@ class State:
         return finest
 
     def _note(
-        self,
-        node: Node,
-        weights: Array,
-        doubt: Any,
-        size: Array,
-        reach: Array,
-        spread: Array,
+        self, node: Node, weights: Array, doubt: Any, size: Array, reach: Array, spread: Array
     ) -> None:
         """`size` and `reach` measure the terms of the mean and of the loadings."""
-        rounding, finest = self._rounding, node.sd
+        rounding, finest, scale = self._rounding, node.sd, np.where(spread > 0, spread, np.inf)
         if not finest.all():
-            inherited = self._inherited(
-                weights, (n for n in node.mean.slopes if n not in self._given)
-            )
-            finest = np.where(
-                finest > 0, finest, np.fmin(inherited, np.where(spread > 0, spread, np.inf))
-            )
+            unknown = (name for name in node.mean.slopes if name not in self._given)
+            finest = np.where(finest > 0, finest, np.fmin(self._inherited(weights, unknown), scale))
         rounding.finest[node.name] = finest
         loss = (np.where(size < np.inf, size, 0) + reach) / finest
         is_extreme = (finest < 1 / _SQUARABLE) | ~(reach + node.sd < _SQUARABLE)
-        rounding.loss = np.fmax(
-            rounding.loss, np.where(is_extreme, np.fmax(loss, 1 / EPSILON), loss)
-        )
+        loss = np.where(is_extreme, np.fmax(loss, 1 / EPSILON), loss)
+        rounding.loss = np.fmax(rounding.loss, loss)
         if np.any(doubt):
-            scale = finest if node.name else np.where(spread > 0, spread, np.inf)
-            rounding.input_error = np.maximum(rounding.input_error, doubt / scale)
+            error = doubt / (finest if node.name else scale)
+            rounding.input_error = np.maximum(rounding.input_error, error)
 
     def add(self, node: Node) -> LogProb | None:
         """Returns the probability or density of the node's value, if it is observed."""

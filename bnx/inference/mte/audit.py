@@ -46,7 +46,7 @@ def contradictions(
     batch = draw(program, proposal, random, settings.audit_cases)
     logs, values = _shares(batch.cases, batch.log_weights, solution)
     weights = np.exp(np.minimum(logs, 300))
-    guilty = np.zeros(len(weights), bool)
+    in_excess = np.zeros(len(weights), bool)
     for variable, masses in solution.masses.items():
         name = problem.network.names[variable]
         sets, claimed = cast(Indices, values[name]), masses
@@ -55,10 +55,10 @@ def contradictions(
         found, squares = (np.bincount(sets, own, len(claimed)) for own in (weights, weights**2))
         allowed = np.abs(claimed) + 2 * error + settings.negligible
         most = allowed + settings.audit_errors * np.sqrt(squares)
-        guilty |= (found > np.minimum(most, settings.audit_ratio * allowed))[sets]
-    if not guilty.any():
+        in_excess |= (found > np.minimum(most, settings.audit_ratio * allowed))[sets]
+    if not in_excess.any():
         return None
-    worst = np.argsort(weights * guilty)[-min(_WORST_CASES, int(guilty.sum())) :]
+    worst = np.argsort(weights * in_excess)[-min(_WORST_CASES, int(in_excess.sum())) :]
     return {name: values[name][worst] for name in solution.grids}
 
 
@@ -71,9 +71,8 @@ def far_misses(
     if not (scored := len(program.scored)):
         return None
     scores, z = random.standard_normal((scored, count)), random.uniform(near, far, count)
-    scores[random.integers(scored, size=count), np.arange(count)] = z * random.choice(
-        [-1, 1], count
-    )
+    signed = z * random.choice([-1, 1], count)
+    scores[random.integers(scored, size=count), np.arange(count)] = signed
     cases = program.run(random, scores, {}, np.zeros(count, int))
     ratios = np.log(2 * (far - near) * scored / np.sqrt(2 * np.pi)) - z**2 / 2
     logs, values = _shares(cases, cases.log_likelihood + ratios, solution)

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from bnx.errors import LimitError
+from bnx.inference.leaves import equations_in
 from bnx.inference.problem import Problem
 from bnx.model.expression.atoms import has_floor, images, is_spread
 from bnx.model.expression.enclosure import Bounds
-from bnx.model.forms.numeric import Equation
 from bnx.mte.cuts import FAR
 from bnx.mte.grid import ROUNDING, Grid, distinct
 from bnx.tensor.factor import Array
@@ -55,12 +55,12 @@ NumericAxes = dict[int, Axis]
 def make_grids(problem: Problem, axes: NumericAxes, order: int) -> dict[str, Grid]:
     """By name. The atoms of an equation follow from those of its parents."""
     network = problem.network
-    atoms = {network.names[v]: np.array([value]) for v, value in problem.values.items()}
+    atoms = problem.points_by_name()
     grids = {}
     spans = {network.names[v]: Bounds(*a.edges[[0, -1]]) for v, a in axes.items() if len(a.edges)}
     for variable, axis in axes.items():
         form = network.numeric_form(variable)
-        equations = [leaf.expression for leaf in form.leaves if isinstance(leaf, Equation)]
+        equations = equations_in(form)
         if any(has_floor(each, spans) and is_spread(each, spans) for each in equations):
             # Jumps that are not among the breakpoints make the error look smaller than it is.
             raise LimitError(f"the density of {problem.name(variable)} may jump at a floor's steps")

@@ -8,12 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from bnx.errors import LimitError
+from bnx.inference.leaves import equations_in
 from bnx.inference.mte.axis import NONE, NumericAxes, make_grids
 from bnx.inference.mte.potentials import Potentials
 from bnx.inference.supports import supports
 from bnx.model.expression.atoms import images
 from bnx.model.expression.enclosure import Bounds, Box
-from bnx.model.expression.switches import Arguments, Switch, crossings, levelling, turns
+from bnx.model.expression.switches import Arguments, Switch, crossings, levelling, select, turns
 from bnx.model.forms.numeric import Equation
 from bnx.model.layout import Given
 from bnx.mte.cuts import FAR, Roots
@@ -29,9 +30,8 @@ def with_breakpoints(potentials: Potentials, axes: NumericAxes) -> NumericAxes:
     axes, box = dict(axes), supports(potentials.problem)
     atoms = {name: grid.atoms for name, grid in make_grids(potentials.problem, axes, 1).items()}
     _push(potentials, axes, atoms)
-    for variable in reversed(potentials.problem.relevant):
-        if potentials.problem.unknown_parents(variable):
-            _pull(potentials, axes, variable, box, atoms)
+    for variable in filter(potentials.problem.unknown_parents, potentials.problem.relevant[::-1]):
+        _pull(potentials, axes, variable, box, atoms)
     _push(potentials, axes, atoms)
     return axes
 
@@ -47,8 +47,7 @@ def _add(axes: NumericAxes, variable: int, found: Sequence[Array]) -> None:
 
 
 def _push(potentials: Potentials, axes: NumericAxes, atoms: dict[str, Array]) -> None:
-    network = potentials.problem.network
-    points = {network.names[v]: np.array([value]) for v, value in potentials.problem.values.items()}
+    network, points = potentials.problem.network, potentials.problem.points_by_name()
     for variable in axes:
         form = network.numeric_form(variable)
         for leaf in form.leaves if len(axes[variable].edges) else ():
@@ -68,12 +67,11 @@ def _pull(
     if network.sizes[variable]:
         found = network.discrete_form(variable).switches(unknown)
     else:
-        leaves, region = network.numeric_form(variable).leaves, problem.regions.get(variable)
+        form, region = network.numeric_form(variable), problem.regions.get(variable)
         levels = region.ends if region else []
         if variable in axes:
-            levels = axes[variable].breakpoints.tolist()
-            equations = [leaf.expression for leaf in leaves if isinstance(leaf, Equation)]
-        found = [switch for leaf in leaves for switch in leaf.switches(levels, unknown)]
+            levels, equations = axes[variable].breakpoints.tolist(), equations_in(form)
+        found = [switch for leaf in form.leaves for switch in leaf.switches(levels, unknown)]
     spread = {name for name in unknown if len(axes[problem.unknown[name]].edges)}
     # Two variables can give a pole, an extreme or a saddle, as in X·Y, where each of them turns.
     sharp = [*equations, *(switch.expression for switch in found if not switch.is_soft)]
@@ -81,7 +79,7 @@ def _pull(
     found += [switch for each in equations if joint for switch in levelling(each, sorted(spread))]
     by_parent: dict[str, list[Switch]] = defaultdict(list)
     for switch in found:
-        names = problem.unknown.keys() & switch.expression.names
+        names = problem.unknowns_in(switch.expression)
         if len(lone := names if len(names) == 1 else names & spread) == 1 and switch.may_turn:
             by_parent[lone.pop()].append(switch)
 
@@ -92,8 +90,7 @@ def _pull(
         if math.prod(shape := [count, *(len(atoms[n]) for n in held)]) > _MAX_CONTEXTS:
             return None
         row, *places = (each.ravel() for each in np.indices(shape))
-        given = {n: atoms[n][at] for n, at in zip(held, places)}
-        given |= Arguments(contexts, ()).given(row)
+        given = {n: atoms[n][at] for n, at in zip(held, places)} | select(contexts, row)
         within, edges = box[name], axes[problem.unknown[name]].edges
         if len(edges) and any(each.period and not each.is_soft for each in switches):
             within = Bounds(edges[0], edges[-1])  # a floor's steps have no end
@@ -109,7 +106,7 @@ def _pull(
             _add(axes, problem.unknown[name], [own[0].x[bool(joint) | ~own[0].is_soft]])
     # Where an equation turns, its density is infinite.
     for equation in equations:
-        if len(names := problem.unknown.keys() & equation.names) == 1:
+        if len(names := problem.unknowns_in(equation)) == 1:
             [name] = names
             if name in spread and (result := roots_of(list(turns(equation, name)), name)):
                 _add(axes, problem.unknown[name], [result[0].x])

@@ -12,8 +12,9 @@ import numpy as np
 from bnx.inference.mte.axis import NONE, Axis
 from bnx.inference.mte.importance import Bulk, bulk
 from bnx.inference.mte.settings import Settings
-from bnx.mte.cuts import Mask
 from bnx.mte.grid import Grid
+from bnx.mte.roots import Mask
+from bnx.mte.univariate import tail_sums
 from bnx.tensor.factor import Array
 
 _GAP_PARTS = np.linspace(0, 1, 17)
@@ -126,7 +127,7 @@ def around(axis: Axis, points: Array) -> Axis:
 
 def _scores(masses: Array) -> Array:
     """The normal score of each edge."""
-    below, above = np.append(0, masses.cumsum()), np.append(masses[::-1].cumsum()[::-1], 0)
+    below, above = tail_sums(masses)
     tails = np.maximum(np.minimum(below, above) / masses.sum(), 1e-15)
     return np.asarray(np.copysign(list(map(NormalDist().inv_cdf, tails)), below - above))
 

@@ -17,7 +17,7 @@ from bnx.model.forms.transformed import Transformed
 from bnx.model.layout import Given
 from bnx.model.region import Region
 from bnx.mte.cubature import Kernel, Values
-from bnx.mte.cuts import Cut, Field
+from bnx.mte.cuts import Cut
 from bnx.mte.grid import ROUNDING, Grid
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
@@ -31,14 +31,8 @@ _ONE = np.ones(())
 Measure = Callable[[Conditional, Given], Array]
 
 
-def _law_cut(
-    leaf: Conditional,
-    measure: Measure,
-    levels: Array,
-    arguments: Arguments,
-    gentle: Field | None = None,
-) -> Cut:
-    """A soft cut on a measure of the law that moves one way with each of its parameters."""
+def _parameter_cut(leaf: Conditional, measure: Measure, levels: Array, arguments: Arguments) -> Cut:
+    """A soft cut on a measure of the distribution that is monotone in each parameter."""
     named = {f"\0{at}": each for at, each in enumerate(leaf.expressions)}
     moving = {name: each for name, each in named.items() if uses(each, arguments.varying)}
     free = leaf.with_expressions(lambda _: [Number(n) if n in moving else named[n] for n in named])
@@ -49,17 +43,16 @@ def _law_cut(
     def enclosure(context: Indices, low: Sequence[Array], high: Sequence[Array]) -> Bounds:
         given, box = arguments.given(context), arguments.box(low, high)
         if all(linear(each, box, given) for each in moving.values()):
-            return Bounds(_ONE * np.nan, _ONE * np.nan)  # the corners of the box say it all
+            return Bounds(_ONE * np.nan, _ONE * np.nan)  # its extremes are at the box's corners
         corners = itertools.product(*(bounds(each, box, given) for each in moving.values()))
         found = [measure(free, {**given, **dict(zip(moving, map(np.asarray, c)))}) for c in corners]
         return Bounds(reduce(np.fmin, found), reduce(np.fmax, found))
 
-    gradients = arguments.gradients(moving.values())
-    return Cut(function, levels, enclosure, gradients, is_soft=True, gentle=gentle)
+    return Cut(function, levels, enclosure, arguments.gradients(moving.values()), is_soft=True)
 
 
 def _quantile_cuts(leaf: Conditional, levels: Array, arguments: Arguments) -> Iterator[Cut]:
-    """Where a law that is narrow beside a parent's piece sweeps past the levels."""
+    """Where a distribution that is narrow beside a parent's piece sweeps past the levels."""
 
     def quantile(z: float, own: Conditional, given: Given) -> Array:
         return own.law(given).near_score(np.asarray(z))
@@ -69,7 +62,8 @@ def _quantile_cuts(leaf: Conditional, levels: Array, arguments: Arguments) -> It
         return (_GENTLE_SDS + abs(z)) * (law.near_score(_ONE) - law.near_score(-_ONE)) / 2
 
     for z in _QUANTILE_SCORES:
-        yield _law_cut(leaf, partial(quantile, z), levels, arguments, partial(gentle, z))
+        cut = _parameter_cut(leaf, partial(quantile, z), levels, arguments)
+        yield cut._replace(gentle=partial(gentle, z))
 
 
 def discrete_kernel(
@@ -95,21 +89,21 @@ def evidence_kernel(leaf: Leaf, region: Region, takes_peak: bool, arguments: Arg
     cuts = arguments.cuts(leaf.switches(region.ends, arguments.varying))
     if isinstance(leaf, Conditional) and _may_be_narrow(leaf, arguments.varying):
         for x in region.ends:
-            cuts.append(_law_cut(leaf, partial(score, x), _OBSERVED_SCORES, arguments))
+            cuts.append(_parameter_cut(leaf, partial(score, x), _OBSERVED_SCORES, arguments))
     # The peak of a singular Jacobian says nothing of its mass.
     is_bounded = not (isinstance(leaf, Transformed) and uses(leaf.jacobian, arguments.varying))
     return Kernel(function, 1, cuts, takes_peak=takes_peak and is_bounded)
 
 
 def _may_be_narrow(leaf: Conditional, varying: Collection[str]) -> bool:
-    """A law whose shape and scale both vary gives a broad likelihood, which needs no cuts."""
+    """If both shape and scale vary, the likelihood is broad and needs no cuts."""
     moving = sum(uses(each, varying) for each in leaf.expressions)
     has_shape = isinstance(leaf, Parametric) and not leaf.family.location
     return len(varying) == 1 or moving == 1 or not has_shape
 
 
-def sampled_parents(leaf: Leaf, unknown: Collection[str]) -> list[str]:
-    """A law that one parent shifts is cut along that one only, however narrow others make it."""
+def smooth_parents(leaf: Leaf, unknown: Collection[str]) -> list[str]:
+    """A location family that one parent shifts is cut along that parent only."""
     if not (isinstance(leaf, Parametric) and leaf.family.location) or leaf.range != EVERYWHERE:
         return []
     shifting = [name for name in leaf.parameters[leaf.family.location].names if name in unknown]

@@ -8,6 +8,7 @@ from bnx.inference.marginal import Marginal
 from bnx.inference.moments import Moments
 from bnx.inference.mte.axis import Axis
 from bnx.mte.grid import Grid
+from bnx.mte.univariate import tail_sums
 from bnx.tensor.factor import Array
 
 
@@ -18,7 +19,7 @@ class Piecewise(Marginal):
         self.grid, self._heights = grid, grid.by_piece(masses) / grid.rule.weights
         held = masses[grid.spread :] > 0
         self.atoms, self.atom_masses = grid.atoms[held], masses[grid.spread :][held]
-        self._sums = [_running(each) for each in (grid.by_piece(masses).sum(1), self.atom_masses)]
+        self._sums = tail_sums(grid.by_piece(masses).sum(1)), tail_sums(self.atom_masses)
         is_fine = grid.pieces and grid.order > 1
         sides = [side for side in (0, 1) if is_fine and grid.edges[-side] in axis.limits]
 
@@ -76,8 +77,3 @@ class Piecewise(Marginal):
         reached = np.maximum.accumulate(self.tail(marks, False))
         above = np.searchsorted(reached, levels).clip(0, len(marks) - 1)
         return marks[np.maximum(above - 1, 0)], marks[above]
-
-
-def _running(masses: Array) -> tuple[Array, Array]:
-    """The mass before each place, and the mass from it on."""
-    return np.append(0, masses.cumsum()), np.append(masses[::-1].cumsum()[::-1], 0)

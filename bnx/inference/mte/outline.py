@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bnx.inference.leaves import is_count, spreads
 from bnx.inference.mte.axis import Axis, NumericAxes
 from bnx.inference.mte.breakpoints import with_breakpoints
 from bnx.inference.mte.potentials import Potentials
-from bnx.inference.rewriting.definitions import spreads
 from bnx.inference.simulation.survey import survey
 from bnx.model.expression.switches import Arguments
-from bnx.model.forms.numeric import Conditional, Equation
+from bnx.model.forms.numeric import Equation
 from bnx.mte.cuts import FAR
 from bnx.mte.grid import ROUNDING, distinct
 from bnx.tensor.factor import Array
@@ -35,7 +35,7 @@ def first_axes(potentials: Potentials) -> NumericAxes:
         axis = Axis(breakpoints=np.array(region.ends if region else []))
         extremes = np.concatenate([typical, *_reach(potentials, variable, marks)]).clip(-FAR, FAR)
         marks[form.name] = np.array([extremes.min(), np.median(typical), extremes.max()])
-        if any(isinstance(leaf, Conditional) and leaf.family.is_count for leaf in form.leaves):
+        if any(map(is_count, form.leaves)):
             axis = axis.with_counts(np.append(typical, _counts(typical, extremes.max())))
         if any(spreads(leaf, spread) for leaf in form.leaves):
             spread.add(form.name)

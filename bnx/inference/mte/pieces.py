@@ -10,8 +10,8 @@ from bnx.inference.mte.axis import NONE, Axis
 from bnx.inference.mte.cells import filled
 from bnx.inference.mte.importance import bulk
 from bnx.inference.mte.settings import Settings
-from bnx.mte.cuts import Mask
 from bnx.mte.grid import ROUNDING, Grid
+from bnx.mte.roots import Mask
 from bnx.tensor.factor import Array
 
 _COUNTS_BEYOND = 10.0  # what a gap in the counts may hold, in masses of the count beside it

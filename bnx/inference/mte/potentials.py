@@ -15,22 +15,16 @@ from bnx.errors import BnxError
 from bnx.inference.exact.job import Extras
 from bnx.inference.exact.jobs import cost, posteriors
 from bnx.inference.likelihood import log_likelihood
-from bnx.inference.mte.kernels import (
-    discrete_kernel,
-    evidence_kernel,
-    sampled_parents,
-    value_kernel,
-)
+from bnx.inference.mte.kernels import discrete_kernel, evidence_kernel, smooth_parents, value_kernel
 from bnx.inference.problem import REAL_MASS, Problem
 from bnx.inference.result import Estimate
-from bnx.model.evidence import single_values
 from bnx.model.expression.effort import Allowance
-from bnx.model.expression.switches import Arguments
+from bnx.model.expression.switches import Arguments, select
 from bnx.model.forms.numeric import Conditional, Equation, Numeric
-from bnx.model.layout import Given, Layout, Mask
+from bnx.model.layout import Given, Mask
 from bnx.mte.cubature import Kernel, project
 from bnx.mte.grid import Grid
-from bnx.tensor.factor import Array, Axes, FactorGraph, Scaled, scaled
+from bnx.tensor.factor import Array, Axes, Scaled, scaled
 from bnx.tensor.plan import OverBudgetError
 
 ENTRY_COST = 25
@@ -69,7 +63,7 @@ class _Branch(NamedTuple):
     applies: Mask
     parents: Sequence[str]
     kernel: Callable[[Arguments], Kernel]
-    sampled: Collection[str] = ()
+    smooth: Collection[str] = ()
     """The parents whose nodes serve as they are."""
     is_density: bool = False
 
@@ -80,12 +74,10 @@ class Potentials:
         needed = {*problem.query.needed, *(p for v in problem.relevant for p in network.parents[v])}
         self.gridded = [variable for variable in problem.unknown.values() if variable in needed]
         """The unknown numbers with an axis. One that only carries evidence needs none."""
-        discrete = [variable for variable in problem.relevant if network.sizes[variable]]
-        self._children = [variable for variable in discrete if problem.unknown_parents(variable)]
+        self._children = problem.discrete_children
         self._queried = [variable for variable in problem.query.needed if network.sizes[variable]]
         self._owners = [*dict.fromkeys([*self.gridded, *problem.regions]), *self._children]
-        self._has_axis = {*self.gridded, *self._children}
-        self._fixed = single_values(problem.findings) | dict.fromkeys(problem.values, 0)
+        self._has_axis, self._fixed = {*self.gridded, *self._children}, problem.fixed()
         self._cache: dict[int, tuple[object, Potential]] = {}
         work = problem.budget.work * _SEARCH_SHARES[bool(problem.tolerance)]
         self._allowances = {
@@ -108,15 +100,14 @@ class Potentials:
         unknown = tuple(p for p in parents if not network.sizes[p])
         return discrete, unknown, (variable,) if variable in self._has_axis else ()
 
-    def _extras(self, grids: Grids, factors: Sequence[Scaled], targets: Sequence[Axes]) -> Extras:
-        points = {variable: np.array([value]) for variable, value in self.problem.values.items()}
-        points |= {self.problem.unknown[name]: grid.points for name, grid in grids.items()}
-        return Extras(points, set(self._children), factors, targets)
+    def _points(self, grids: Grids) -> dict[int, Array]:
+        nodes = {self.problem.unknown[name]: grid.points for name, grid in grids.items()}
+        return self.problem.points() | nodes
 
     def cost(self, method: str, grids: Grids) -> Estimate:
         """From the sizes alone. Raises if one solution on these grids is over the budget."""
-        budget = self.problem.budget
-        sizes = self._layout(grids).graph.sizes
+        budget, points = self.problem.budget, self._points(grids)
+        sizes = self.problem.layout(points).graph.sizes
         scopes = [sum(self._axes(variable), ()) for variable in self._owners]
         shapes = [[sizes[axis] for axis in axes] for axes in scopes]
         entries = float(min(sum(map(math.prod, shapes)), 10**100))
@@ -124,7 +115,7 @@ class Potentials:
         if memory > budget.memory or work > budget.work:
             raise OverBudgetError(work, memory, budget)
         factors = [Scaled(axes, np.ones(shape)) for axes, shape in zip(scopes, shapes)]
-        extras = self._extras(grids, factors, list(zip(self.gridded)))
+        extras = Extras(points, set(self._children), factors, list(zip(self.gridded)))
         own = cost(method, self.problem, self._queried, extras)
         return replace(own, work=own.work + work, memory=own.memory + memory)
 
@@ -135,7 +126,8 @@ class Potentials:
         suspects = {v: own.factor.axes[:-1] for v, own in potentials.items() if own.illegal.any()}
         mixed = {v: self._axes(v)[0] for v, each in potentials.items() if each.densities.ndim}
         targets = [*zip(self.gridded), *suspects.values(), *mixed.values()]
-        found = posteriors(self.problem, self._queried, self._extras(grids, factors, targets))
+        extras = Extras(self._points(grids), set(self._children), factors, targets)
+        found = posteriors(self.problem, self._queried, extras)
         if found.log_evidence == -math.inf:
             return Solution(-math.inf, {}, grids)
         illegal_mass, fault = 0.0, None
@@ -145,31 +137,19 @@ class Potentials:
             if masses.sum() > REAL_MASS and not self._has_roots:
                 given = self._values_at(grids, variable, axes, masses)
                 fault = fault or self.problem.undefined(variable, given)
-        by_variable = found.marginals | {v: found.joints[v,] for v in self.gridded}
+        marginals = found.marginals | {v: found.joints[v,] for v in self.gridded}
         densities, unresolved = 0.0, {name: np.zeros(grid.pieces) for name, grid in grids.items()}
         for v, own in potentials.items():
             densities += (own.densities * (found.joints[mixed[v]] if v in mixed else 1)).sum()
             for name, shares in own.unresolved.items():
                 unresolved[name] += shares
         return Solution(
-            found.log_evidence,
-            by_variable,
-            grids,
-            illegal_mass,
-            fault,
-            round(densities),
-            unresolved,
+            found.log_evidence, marginals, grids, illegal_mass, fault, round(densities), unresolved
         )
 
-    def _layout(self, grids: Grids) -> Layout:
-        network, points = self.problem.network, self._extras(grids, (), ()).points
-        sizes = [len(points[v]) if v in points else size for v, size in enumerate(network.sizes)]
-        layout = Layout(FactorGraph(sizes, dict(self._fixed)), network.number, self.problem.budget)
-        layout.points.update({network.names[v]: own for v, own in points.items()})
-        return layout
-
     def _values_at(self, grids: Grids, variable: int, axes: Axes, masses: Array) -> Given:
-        layout, places = self._layout(grids), np.unravel_index(masses.argmax(), masses.shape)
+        layout = self.problem.layout(self._points(grids))
+        places = np.unravel_index(masses.argmax(), masses.shape)
         layout.graph.fixed.update(zip(axes, map(int, places)))
         return layout.grid(self.problem.network.variables[variable].parents)[1]
 
@@ -209,16 +189,15 @@ class Potentials:
         has_logs = grid is None or not all(isinstance(leaf, Equation) for leaf in leaves)
         if (memory := _ENTRY_BYTES * float(entries) / (2 - has_logs)) > problem.budget.memory:
             raise OverBudgetError(ENTRY_COST * float(entries), memory, problem.budget)
-        values: Array = np.zeros(0)
-        logs = values
+        values = logs = np.zeros(0)
         densities, unresolved = np.zeros(count, int), {n: np.zeros(grids[n].pieces) for n in names}
         for branch in self._branches(variable, grids, contexts):
             if not len(rows := np.flatnonzero(np.broadcast_to(branch.applies, count))):
                 continue
-            some = {name: each[rows] if each.ndim else each for name, each in contexts.items()}
+            some = select(contexts, rows)
             used = {name: grids[name] for name in names if name in branch.parents}
             sizes = [size if name in used else 1 for name, size in zip(names, shape)]
-            projected, work = _project(branch, len(rows), some, used, columns, unresolved)
+            projected, work = _project(branch, len(rows), some, used, unresolved)
             self.work += work
             part = [each.reshape(len(rows), *sizes, -1) for each in projected]
             densities[rows] = branch.is_density
@@ -236,7 +215,7 @@ class Potentials:
         whole = [*(network.sizes[parent] for parent in discrete), *shape, -1]
         values, logs = values.reshape(whole), logs.reshape(whole)
         illegal = np.asarray(np.isnan(values @ np.ones(columns) + logs.max(-1)))
-        # Its mass must show, but keep out of the far ends, where it would swamp the moments.
+        # An illegal row keeps its mass, to be reported, but away from the tails and their moments.
         middle = np.abs(np.linspace(-1, 1, columns)) <= (1 if grid is None or columns < 6 else 0.4)
         values[illegal], logs[illegal] = middle / middle.sum(), 0
         if grid is not None and (region := problem.regions.get(variable)):
@@ -255,12 +234,10 @@ class Potentials:
 
     def _branches(self, variable: int, grids: Grids, contexts: Given) -> Iterator[_Branch]:
         problem, network = self.problem, self.problem.network
-        takes_peak = self.takes_peaks and all(grid.order == 1 for grid in grids.values())
+        peaks = self.takes_peaks and all(grid.order == 1 for grid in grids.values())
         if size := network.sizes[variable]:
             for applies, case in network.discrete_form(variable).by_case(contexts):
-                kernel = partial(
-                    discrete_kernel, case, size, takes_peak and variable in self._fixed
-                )
+                kernel = partial(discrete_kernel, case, size, peaks and variable in self._fixed)
                 yield _Branch(applies, case.parents, kernel)
             return
         form = network.numeric_form(variable)
@@ -268,50 +245,44 @@ class Potentials:
             leaf, applies = branch.leaf, branch.applies(contexts)
             if form.name in grids:
                 kernel = partial(value_kernel, leaf, grids[form.name])
-                yield _Branch(applies, leaf.parents, kernel, sampled_parents(leaf, problem.unknown))
+                yield _Branch(applies, leaf.parents, kernel, smooth_parents(leaf, problem.unknown))
                 continue
             region = problem.regions[variable]
             is_point = region.point is not None
             if is_point and problem.unknown.keys().isdisjoint(leaf.parents):  # refuses an infinity
                 log_likelihood(Numeric(form.name, [branch], 0), np.asarray(region.point), contexts)
             is_density = is_point and isinstance(leaf, Conditional) and not leaf.family.is_count
-            kernel = partial(evidence_kernel, leaf, region, takes_peak)
+            kernel = partial(evidence_kernel, leaf, region, peaks)
             yield _Branch(applies, leaf.parents, kernel, (), is_density)
 
 
 def _project(
-    branch: _Branch,
-    count: int,
-    contexts: Given,
-    grids: Grids,
-    columns: int,
-    unresolved: dict[str, Array],
+    branch: _Branch, count: int, contexts: Given, grids: Grids, unresolved: dict[str, Array]
 ) -> tuple[Sequence[Array], int]:
     """Values and logarithms, over pieces and atoms alike, and the work. Adds to `unresolved`.
 
     To the kernel, a parent at one node is part of the context.
     """
-    shape = (count, *map(len, grids.values()), columns)
+    shape = (count, *map(len, grids.values()))
     whole, stretches, cut_entries = None, [], 0
     for name, grid in grids.items():  # a slice without a start is of pieces, and varies
         apart = [slice(grid.spread)] * bool(grid.spread)
         apart += [slice(grid.spread, None)] * bool(len(grid.atoms))
-        stretches.append([slice(0, None)] if name in branch.sampled else apart)
+        stretches.append([slice(0, None)] if name in branch.smooth else apart)
     for index in itertools.product(*stretches):
         held = {n: grids[n].points[own] for n, own in zip(grids, index) if own.start is not None}
         varying = [name for name in grids if name not in held]
         sizes = [count, *map(len, held.values())]
         row, *places = (each.ravel() for each in np.indices(sizes))
-        given = {name: each[row] if each.ndim else each for name, each in contexts.items()}
-        given |= {name: held[name][place] for name, place in zip(held, places)}
+        given = select(contexts, row) | {name: held[name][at] for name, at in zip(held, places)}
         kernel = branch.kernel(Arguments(given, varying))
         *part, shares, entries = project(kernel, len(row), [grids[name] for name in varying])
         cut_entries += sum(entries)
         if shares.any():  # a cell's mass is at most that of either of its pieces
             unresolved[varying[0]] += shares.max((0, *range(2, shares.ndim)))
-        if not held and part[0].shape == shape:
+        if not held and part[0].shape[:-1] == shape:
             return part, cut_entries
-        whole = whole or [np.zeros((*shape[:-1], each.shape[-1])) for each in part]
+        whole = whole or [np.zeros((*shape, each.shape[-1])) for each in part]
         order = [0, *(1 + [*held, *varying].index(name) for name in grids), -1]
         for target, source in zip(whole, part):
             source = source.reshape(*sizes, *source.shape[1:])

@@ -1,4 +1,4 @@
-"""A law as masses on a grid's nodes, such that sums over them are expectations."""
+"""A distribution as masses on a grid's nodes, such that sums over them are expectations."""
 
 import numpy as np
 
@@ -41,7 +41,7 @@ def spread_law(leaf: Conditional, given: Given, grid: Grid) -> Values:
         if rough.any():
             flat = {name: np.broadcast_to(given[name], shape).ravel() for name in leaf.parents}
             rough, breaks = rough.reshape(-1, grid.pieces), breaks.reshape(-1, breaks.shape[-1])
-            _integrate(leaf, flat, grid, rough, breaks, values, logs)
+            _integrate(leaf, flat, grid, rough, breaks, (values, logs))
     if not np.all(law.legal):
         values = np.where(law.legal, values, np.nan)
     return Values(values, logs)
@@ -65,10 +65,9 @@ def _integrate(
     grid: Grid,
     rough: Mask,
     breaks: Array,
-    values: Array,
-    logs: Array,
+    out: tuple[Array, Array],
 ) -> None:
-    """Integrate against the basis between the law's own quantiles, with exact masses between."""
+    """Fills `out` on the rough pieces, by quadrature between quantiles, with exact masses."""
     row, piece = np.nonzero(rough)
     support = breaks[:, len(_SCORES) : len(_SCORES) + 2]
     breaks = np.pad(breaks, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
@@ -92,5 +91,5 @@ def _integrate(
     weights *= np.nan_to_num(np.exp(log_masses - top[pair]) / weights.sum(1))[:, None]
     index = row[:, None], piece[:, None] * grid.order + np.arange(grid.order)
     sums = np.add.reduceat(grid.rule.spread(local, weights), starts)
-    values.reshape(len(rough), -1)[index] = sums
-    logs.reshape(len(rough), -1)[index] = top[:, None]
+    values, logs = (each.reshape(len(rough), -1) for each in out)
+    values[index], logs[index] = sums, top[:, None]

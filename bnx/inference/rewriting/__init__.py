@@ -11,9 +11,8 @@ from bnx.inference.rewriting.ties import with_certain_normals, with_ties_resolve
 
 def prepared(problem: Problem, must_resolve_ties: bool = True) -> Problem:
     """With observed equations solved, and ties in normal form."""
-    problem = with_ties_resolved(
-        with_betas_reflected(with_certain_normals(problem)), must_resolve_ties
-    )
+    problem = with_betas_reflected(with_certain_normals(problem))
+    problem = with_ties_resolved(problem, must_resolve_ties)
     solved = with_noise_apart(conditioned(problem))
     is_same = solved.network is problem.network
     return solved if is_same else with_ties_resolved(solved, must_resolve_ties)

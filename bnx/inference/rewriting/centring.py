@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 
 from bnx.inference.answer import Answer, chances, report
+from bnx.inference.leaves import with_leaves
 from bnx.inference.marginal import Marginal, Point
 from bnx.inference.problem import Problem
 from bnx.inference.rewriting.definitions import Definitions
@@ -21,7 +22,7 @@ from bnx.model.expression.nodes import COMPARISONS, Call, Constant, Number, call
 from bnx.model.forms.base import DiscreteForm, Form, Rewriter
 from bnx.model.forms.cases import Cases
 from bnx.model.forms.links import Bins, Link
-from bnx.model.forms.numeric import Branch, Equation, Leaf, Numeric, Parametric, names_in
+from bnx.model.forms.numeric import Equation, Leaf, Numeric, Parametric, names_in
 from bnx.model.forms.transformed import Transformed
 from bnx.model.lowering import Rewrite
 from bnx.model.region import Region
@@ -37,7 +38,7 @@ def prior_origins(problem: Problem) -> Origins:
     cases, continuous, bulks = survey(problem), Definitions(problem).continuous, {}
     for name, variable in problem.unknown.items():
         low, centre, high = np.nanquantile(np.append(cases[name], 0), [0.1, 0.5, 0.9])
-        # Point masses are tied to within their rounding, which another origin would bare.
+        # Point masses are tied to within their rounding, which a shift of origin would expose.
         if low < high and (name in continuous or abs(centre) > _FAR_FOR_ATOMS * (high - low)):
             bulks[variable] = float(centre), float(high - low)
     return far_origins(problem, {}, bulks)
@@ -56,13 +57,10 @@ def far_origins(
     for variable, region in problem.regions.items():  # one that only carries evidence has no bulk
         if variable not in {*bulks, *problem.values} and far.keys() & network.parents[variable]:
             far[variable] = (region.ends or [0.0])[0]
-    fixed = {
-        name for v in problem.relevant if far for name in fixed_parents(network.variables[v].form)
-    }
-    movable = (
-        v for v in far if network.names[v] not in fixed and _can_shift(network.numeric_form(v))
-    )
-    return {**origins, **{variable: far[variable] for variable in movable}}
+    forms = (network.variables[v].form for v in problem.relevant if far)
+    fixed = {name for form in forms for name in fixed_parents(form)}
+    movable = (v for v in far if network.names[v] not in fixed)
+    return {**origins, **{v: far[v] for v in movable if _can_shift(network.numeric_form(v))}}
 
 
 def fixed_parents(form: Form) -> set[str]:
@@ -70,11 +68,8 @@ def fixed_parents(form: Form) -> set[str]:
     if isinstance(form, Numeric):
         return {p for leaf in form.leaves for p in _unwritten_parents(leaf)}
     if isinstance(form, Cases):
-        return {
-            p
-            for b in form.branches
-            for p in (b.parents if isinstance(b, Bins) else fixed_parents(b))
-        }
+        own = (b.parents if isinstance(b, Bins) else fixed_parents(b) for b in form.branches)
+        return set().union(*own)
     return set() if isinstance(form, Link) else set(form.parents)
 
 
@@ -93,27 +88,19 @@ def _locations(leaf: Parametric) -> list[str]:
 
 
 def _can_shift(form: Numeric) -> bool:
-    return all(
-        isinstance(leaf, Equation) or (isinstance(leaf, Parametric) and _locations(leaf))
-        for leaf in form.leaves
-    )
+    drawn = (leaf for leaf in form.leaves if not isinstance(leaf, Equation))
+    return all(isinstance(leaf, Parametric) and _locations(leaf) for leaf in drawn)
 
 
 def centred(problem: Problem, origins: Origins) -> Problem:
     """Each variable with an origin stands for its distance from it, in evidence and events too."""
-    network, rewrite = problem.network, Rewrite(problem.network)
-    known: dict[str, Expression] = {
-        network.names[v]: Constant(x) for v, x in problem.values.items()
-    }
-    moved = {
-        network.names[v]: total([Number(network.names[v]), Constant(x)]) for v, x in origins.items()
-    }
-    values = known | moved
-
-    atomless = Definitions(problem).atomless
+    network, rewrite, definitions = problem.network, Rewrite(problem.network), Definitions(problem)
+    known, names = definitions.known, network.names
+    moved = {names[v]: total([Number(names[v]), Constant(x)]) for v, x in origins.items()}
+    values = {**known, **moved}
 
     def in_place(expressions: Sequence[Expression]) -> list[Expression]:
-        return [folded(substitute(each, values), atomless) for each in expressions]
+        return [folded(substitute(each, values), definitions.atomless) for each in expressions]
 
     for variable in (v for v in problem.relevant if v in origins or problem.unknown_parents(v)):
         form = network.variables[variable].form
@@ -121,40 +108,32 @@ def centred(problem: Problem, origins: Origins) -> Problem:
         if isinstance(form, DiscreteForm):
             is_touched |= any(_cancels(substitute(s.expression, known)) for s in form.switches())
         if isinstance(form, Numeric) and variable in problem.values:
-            value, branches = Constant(problem.values[variable]), []
-            for guards, leaf in form.branches:
-                own = _about_observed(leaf, value, in_place, is_touched)
-                branches.append(Branch(guards, own))
-            if any(new.leaf is not old.leaf for new, old in zip(branches, form.branches)):
-                rewrite.set(variable, Numeric(form.name, branches, form.numbers))
+            value = Constant(problem.values[variable])
+            leaves = [_about_observed(leaf, value, in_place, is_touched) for leaf in form.leaves]
+            if any(new is not old for new, old in zip(leaves, form.leaves)):
+                rewrite.set(variable, with_leaves(form, leaves))
         elif is_touched:
             form = form.with_expressions(in_place)
             if isinstance(form, Numeric) and variable in origins:
-                shifted = [
-                    Branch(guards, _shifted(leaf, origins[variable]))
-                    for guards, leaf in form.branches
-                ]
-                form = Numeric(form.name, shifted, form.numbers)
+                form = with_leaves(form, (_shifted(own, origins[variable]) for own in form.leaves))
             rewrite.set(variable, form.about(form.cuts[0]) if isinstance(form, Bins) else form)
+    if not origins:
+        return problem.on(rewrite.result())
     evidence = [_moved(finding, origins) for finding in problem.evidence]
     query = problem.query._replace(events=[_moved(each, origins) for each in problem.query.events])
     return replace(problem, network=rewrite.result(), evidence=evidence, query=query)
 
 
 def _about_observed(leaf: Leaf, value: Expression, in_place: Rewriter, is_touched: bool) -> Leaf:
-    """A likelihood, with the observed value and the law's location taken from one origin."""
-    own = (
-        leaf
-        if isinstance(leaf, Transformed | Equation)
-        else Transformed(leaf, value, Constant(1.0))
-    )
+    """A likelihood, with the observed value and the location taken from one origin."""
+    own = leaf
+    if not isinstance(leaf, Transformed | Equation):
+        own = Transformed(leaf, value, Constant(1.0))
     if isinstance(own, Transformed) and isinstance(own.base, Parametric) and _locations(own.base):
         own = own.with_expressions(in_place)
         base = cast(Parametric, own.base)
-        origin, location = (
-            _constant_term(own.at),
-            _constant_term(base.parameters[_locations(base)[0]]),
-        )
+        origin = _constant_term(own.at)
+        location = _constant_term(base.parameters[_locations(base)[0]])
         if is_touched or _FAR * abs(origin - location) < abs(origin):
             at = total([own.at, Constant(-origin)])
             return replace(own, base=cast(Parametric, _shifted(base, origin)), at=at)
@@ -191,24 +170,17 @@ def _shifted(leaf: Leaf, origin: float) -> Leaf:
 
     if not isinstance(leaf, Parametric):
         return leaf.with_expressions(lambda own: list(map(less, own)))
-    parameters = {
-        **leaf.parameters,
-        **{key: less(leaf.parameters[key]) for key in _locations(leaf)},
-    }
-    return replace(
-        leaf, parameters=parameters, range=(leaf.range[0] - origin, leaf.range[1] - origin)
-    )
+    moved = {key: less(leaf.parameters[key]) for key in _locations(leaf)}
+    low, high = (end - origin for end in leaf.range)
+    return replace(leaf, parameters={**leaf.parameters, **moved}, range=(low, high))
 
 
 def _moved(finding: Finding, origins: Origins) -> Finding:
     if not isinstance(finding, NumericStatement) or finding.variable not in origins:
         return finding
-    origin = origins[finding.variable]
-    intervals = (
-        each._replace(low=each.low - origin, high=each.high - origin)
-        for each in finding.region.intervals
-    )
-    return finding._replace(region=Region(intervals))
+    origin, intervals = origins[finding.variable], finding.region.intervals
+    moved = (each._replace(low=each.low - origin, high=each.high - origin) for each in intervals)
+    return finding._replace(region=Region(moved))
 
 
 def restored(
@@ -226,14 +198,10 @@ def restored(
         if variable in origins and isinstance(marginal, Marginal):
             found[variable] = _Shifted(marginal, origins[variable])
     before = answer.result
-    result = replace(
-        report(original, before.method, before.error, before.log_evidence, found),
-        events=before.events,
-    )
+    result = report(original, before.method, before.error, before.log_evidence, found)
+    result = replace(result, events=before.events)
     doubted = {chance.finding.text for chance in answer.doubtful}
-    return Answer(
-        result, [chance for chance in chances(original, result) if chance.finding.text in doubted]
-    )
+    return Answer(result, [own for own in chances(original, result) if own.finding.text in doubted])
 
 
 class _Shifted(Marginal):

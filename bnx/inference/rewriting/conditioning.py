@@ -7,14 +7,14 @@ piece on which f is flat stays a point mass.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnx.errors import LimitError
+from bnx.inference.leaves import equations_in, is_count, spreads, with_leaves
 from bnx.inference.problem import Problem, UnsuitedError
-from bnx.inference.rewriting.definitions import Definitions, guard, spreads
+from bnx.inference.rewriting.definitions import Definitions, guard
 from bnx.inference.simulation.survey import survey
 from bnx.model.expression import Expression
 from bnx.model.expression.analysis import derivative, power, substitute, uses
@@ -28,7 +28,6 @@ from bnx.model.forms.links import Probability
 from bnx.model.forms.numeric import Branch, Conditional, Equation, Numeric
 from bnx.model.forms.table import Table
 from bnx.model.forms.transformed import Transformed
-from bnx.model.layout import Given
 from bnx.model.lowering import Rewrite
 from bnx.model.region import Region
 from bnx.model.statement import NumericStatement, Statement
@@ -55,10 +54,8 @@ class _Root(NamedTuple):
 def conditioned(problem: Problem) -> Problem:
     """No equation of continuous variables is observed in the result."""
     for variable in [v for v in problem.relevant if v in problem.regions]:
-        leaves = problem.network.numeric_form(variable).leaves
-        if variable in problem.values and any(
-            isinstance(leaf, Equation) and uses(leaf.expression, problem.unknown) for leaf in leaves
-        ):
+        equations = equations_in(problem.network.numeric_form(variable))
+        if variable in problem.values and any(uses(each, problem.unknown) for each in equations):
             problem = _Conditioning(_with_counts_apart(problem), variable).result()
     return problem
 
@@ -68,103 +65,87 @@ def _with_counts_apart(problem: Problem) -> Problem:
     rewrite = Rewrite(problem.network)
     for name, variable in problem.unknown.items():
         form = problem.network.numeric_form(variable)
-        is_count = [isinstance(leaf, Conditional) and leaf.family.is_count for leaf in form.leaves]
-        if any(is_count) and any(spreads(leaf, problem.unknown) for leaf in form.leaves):
-            hidden, pairs = rewrite.new_name(name), list(zip(form.branches, is_count))
+        leaves = form.leaves
+        if any(map(is_count, leaves)) and any(spreads(leaf, problem.unknown) for leaf in leaves):
+            hidden = rewrite.new_name(name)
             idle, taken = Equation(_ONE), Equation(Number(hidden))
-            rewrite.add(
-                Numeric(hidden, [b if own else b._replace(leaf=idle) for b, own in pairs], 0)
-            )
-            branches = [b._replace(leaf=taken) if own else b for b, own in pairs]
-            rewrite.set(variable, Numeric(name, branches, form.numbers))
-    return replace(problem, network=rewrite.result())
+            counts = with_leaves(form, (leaf if is_count(leaf) else idle for leaf in leaves))
+            rewrite.add(Numeric(hidden, counts.branches, 0))
+            rest = (taken if is_count(leaf) else leaf for leaf in leaves)
+            rewrite.set(variable, with_leaves(form, rest))
+    return problem.on(rewrite.result())
 
 
 class _Conditioning:
     def __init__(self, problem: Problem, observed: int) -> None:
         self._problem, self._observed = problem, observed
         self._definitions, self._target = Definitions(problem), problem.values[observed]
+        self._continuous, self._unknowns = self._definitions.continuous, problem.unknowns_in
+        self._name = problem.name(observed)
         self._missed = Constant(2 * abs(self._target) + 1)
+        """A value that is not y, to stand for a piece that cannot be a point mass at y."""
         self._roots: list[_Root] = []
         self._may_be_flat = False
 
     def result(self) -> Problem:
-        problem, definitions = self._problem, self._definitions
-        form = problem.network.numeric_form(self._observed)
+        form = self._problem.network.numeric_form(self._observed)
         rest = []
         for branch in form.branches:
-            if isinstance(branch.leaf, Equation) and spreads(branch.leaf, definitions.continuous):
-                branch = branch._replace(
-                    leaf=Equation(self._solve(branch.leaf.expression, guard(branch)))
-                )
+            if isinstance(leaf := branch.leaf, Equation) and spreads(leaf, self._continuous):
+                leaf = Equation(self._solve(leaf.expression, guard(branch)))
             else:
                 self._may_be_flat = True
-            rest.append(branch)
+            rest.append(leaf)
         if len(self._roots) > _MAX_ROOTS:
             raise LimitError(f"the equation of {self._name} has over {_MAX_ROOTS} roots")
-        return self._rewritten(Numeric(form.name, rest, form.numbers))
-
-    @property
-    def _name(self) -> str:
-        return self._problem.name(self._observed)
+        return self._rewritten(with_leaves(form, rest))
 
     def _solve(self, expression: Expression, conditions: Sequence[Expression]) -> Expression:
         """Collects the roots. Returns the expression with only its flat pieces left to hit y."""
-        definitions = self._definitions
-        continuous = definitions.continuous
-        expression = definitions.expanded(expression, continuous - definitions.atomless)
+        definitions, names = self._definitions, self._continuous
+        expression = definitions.expanded(expression, names - definitions.atomless)
         try:
-            for _ in range(2):  # collecting terms can bare a discrete factor that may be 0
-                expression, _ = normal_form(
-                    expression, continuous, continuous, definitions.positive
-                )
+            for _ in range(2):  # collecting terms can expose a discrete factor that may be 0
+                expression, _ = normal_form(expression, names, names, definitions.positive)
         except TooManyPiecesError:
             raise UnsuitedError(f"the equation of {self._name} has too many pieces") from None
         return self._by_piece(expression, conditions)
 
     def _by_piece(self, value: Expression, conditions: Sequence[Expression]) -> Expression:
-        definitions = self._definitions
-        if isinstance(value, Call) and value.symbol == "if" and uses(value, definitions.continuous):
+        definitions, continuous = self._definitions, self._continuous
+        if isinstance(value, Call) and value.symbol == "if" and uses(value, continuous):
             test, yes, no = value.operands
             sides = (yes, test), (no, call("not", test))
             return call("if", test, *(self._by_piece(own, [*conditions, c]) for own, c in sides))
-        if not is_spread(value, definitions.continuous):
-            self._may_be_flat |= bool(value.names) or bool(
-                Region.at(self._target).contains(value.evaluate({}))
-            )
+        if not is_spread(value, continuous):
+            if value.names or Region.at(self._target).contains(value.evaluate({})):
+                self._may_be_flat = True
             return value
         if not bounds(value, definitions.supports, {}).holds(self._target):
             return self._missed
-        if has_inner_floor(value, definitions.continuous):
+        if has_inner_floor(value, continuous):
             raise UnsuitedError(f"the equation of {self._name} may be flat between a floor's steps")
         if (roots := self._best_roots(value, conditions)) is not None:
             self._roots += roots
             return self._missed
-        equations = {
-            name: definitions.of[name]
-            for name in value.names
-            if not self._is_drawn(name) and name in definitions.continuous
-        }
-        if not equations:
-            raise UnsuitedError(
-                f"it cannot solve the equation of {self._name}; observe an interval"
-            )
+        derived = [name for name in value.names if name in continuous and not self._is_drawn(name)]
+        if not derived:
+            reason = f"it cannot solve the equation of {self._name}; observe an interval"
+            raise UnsuitedError(reason)
+        equations = {name: definitions.of[name] for name in derived}
         return self._solve(substitute(value, equations), conditions)
 
     def _is_drawn(self, name: str) -> bool:
         """Whether, standing in a piece, it has a density of its own."""
-        definitions = self._definitions
-        return (
-            name in definitions.continuous and name in definitions.of.get(name, Number(name)).names
-        )
+        definition = self._definitions.of.get(name, Number(name))
+        return name in self._continuous and name in definition.names
 
     def _best_roots(
         self, value: Expression, conditions: Sequence[Expression]
     ) -> list[_Root] | None:
         network = self._problem.network
-        earlier = network.ancestors(
-            p for name in value.names for p in network.parents[network.number[name]]
-        )
+        parents = (p for name in value.names for p in network.parents[network.number[name]])
+        earlier = network.ancestors(parents)
         options = {}
         for name in value.names:
             if self._is_drawn(name) and network.number[name] not in earlier:
@@ -176,28 +157,18 @@ class _Conditioning:
         if len(options) < 2:
             return next(iter(options.values()), None)
         effects = {name: self._effect(own[0]) for name, own in options.items()}
-        return options[
-            min(
-                options,
-                key=lambda name: (
-                    effects[name] < _NARROW * max(effects.values()),
-                    len(options[name]),
-                    len(options[name][0].slope.names),
-                    -effects[name],
-                ),
-            )
-        ]
 
-    @cached_property
-    def _cases(self) -> Given:
-        return survey(self._problem)
+        def demerits(name: str) -> tuple[bool, int, int, float]:
+            is_narrow = effects[name] < _NARROW * max(effects.values())
+            return is_narrow, len(options[name]), len(options[name][0].slope.names), -effects[name]
+
+        return options[min(options, key=demerits)]
 
     def _effect(self, root: _Root) -> float:
-        """How far the variable's typical spread moves f."""
-        low, high = np.nanquantile(self._cases[root.name], [0.25, 0.75])
-        return float(
-            np.nan_to_num((high - low) * np.nanmedian(np.abs(root.slope.value_at(self._cases))))
-        )
+        """How far the variable moves f: its interquartile range times the median |∂f/∂X|."""
+        cases = survey(self._problem)
+        low, high = np.nanquantile(cases[root.name], [0.25, 0.75])
+        return float(np.nan_to_num((high - low) * np.nanmedian(np.abs(root.slope.value_at(cases)))))
 
     def _solutions(
         self, value: Expression, name: str, slope: Expression
@@ -210,13 +181,12 @@ class _Conditioning:
         def at_target(expression: Expression) -> Expression:
             return simplified(substitute(expression, {_TARGET: Constant(self._target)}))
 
-        support = self._definitions.supports[name]
+        def is_possible(root: Expression) -> bool:
+            support = self._definitions.supports[name]
+            return bool(root.names or (np.isfinite(x := root.evaluate({})) and support.holds(x)))
+
         found = [(at_target(root), at_target(derivative(root, _TARGET))) for root in general]
-        return [
-            (r, own)
-            for r, own in found
-            if r.names or (np.isfinite(x := r.evaluate({})) and support.holds(x))
-        ]
+        return [(root, jacobian) for root, jacobian in found if is_possible(root)]
 
     def _numeric_roots(self, value: Expression, name: str) -> list[Any] | None:
         if value.names != (name,):
@@ -225,11 +195,8 @@ class _Conditioning:
         inner = [each for each in switches(value, [name]) if each.may_turn]
         leaves = self._problem.network.numeric_form(self._problem.unknown[name]).leaves
         if any(each.period for each in inner) and not any(leaf.parents for leaf in leaves):
-            ends = [
-                leaf.law({}).at_score(_FAR_SCORES)
-                for leaf in leaves
-                if isinstance(leaf, Conditional)
-            ]
+            laws = [leaf.law({}) for leaf in leaves if isinstance(leaf, Conditional)]
+            ends = [law.at_score(_FAR_SCORES) for law in laws]
             within = Bounds(np.min(ends), np.max(ends))
         roots = crossings([*inner, Switch(value, (self._target,))], name, within, {})
         if not roots.is_complete:
@@ -237,9 +204,8 @@ class _Conditioning:
         # A root that lies on an inner switch shows as that switch's, so every crossing is tried.
         x = distinct(roots.x)
         steps = _STEP * np.abs(x) + 1e-100
-        below, miss, above = (
-            value.value_at({name: x + side * steps}) - self._target for side in (-1, 0, 1)
-        )
+        near = (value.value_at({name: x + side * steps}) for side in (-1, 0, 1))
+        below, miss, above = (own - self._target for own in near)
         # A pole or a jump changes the sign too, but the miss does not shrink there.
         is_root = (below * above < 0) & (np.abs(miss) < np.fmin(abs(below), abs(above)) / 2)
         is_root |= (miss == 0) & (below != 0) & (above != 0)
@@ -259,9 +225,8 @@ class _Conditioning:
                 return Numeric(name, forms.get(0, otherwise).branches, 0)
             options = [*forms.values(), otherwise][: len(forms) + (len(forms) < count)]
             places = {state: place for place, state in enumerate(forms)}
-            return Numeric.by_cases(
-                name, selector, options, [places.get(s, len(forms)) for s in range(count)]
-            )
+            choice = [places.get(state, len(forms)) for state in range(count)]
+            return Numeric.by_cases(name, selector, options, choice)
 
         likelihoods, jacobians = {}, {}
         for state, root in enumerate(roots):
@@ -276,9 +241,8 @@ class _Conditioning:
         rewrite.set(self._observed, by_state(rest.name, likelihoods, rest))
         if jacobians:
             name, unit = rewrite.new_name(rest.name), Numeric.of("", Transformed(None, _ONE, _ONE))
-            evidence.append(
-                NumericStatement(rewrite.add(by_state(name, jacobians, unit)), Region.at(0), "")
-            )
+            number = rewrite.add(by_state(name, jacobians, unit))
+            evidence.append(NumericStatement(number, Region.at(0), ""))
         for name in dict.fromkeys(root.name for root in roots):
             variable = problem.unknown[name]
             solved = {
@@ -289,44 +253,27 @@ class _Conditioning:
             rewrite.set(variable, by_state(name, solved, problem.network.numeric_form(variable)))
         return replace(problem, network=rewrite.result(), evidence=evidence)
 
-    def _unknowns(self, expression: Expression) -> set[str]:
-        return self._problem.unknown.keys() & expression.names
-
     def _at_root(self, expression: Expression, root: _Root) -> Expression:
         """With the root in place of its variable, unless that names more unknowns."""
         replaced = simplified(substitute(expression, {root.name: root.value}))
         is_simpler = len(self._unknowns(replaced)) <= max(1, len(self._unknowns(expression)))
-        return (
-            replaced
-            if is_simpler
-            and not (
-                expression.is_condition
-                and _may_be_undefined(root.value)
-                and root.name in expression.names
-            )
-            else expression
-        )
+        is_test_of_root = expression.is_condition and root.name in expression.names
+        may_fail = is_test_of_root and _may_be_undefined(root.value)
+        return replaced if is_simpler and not may_fail else expression
 
     def _likelihood(self, root: _Root) -> tuple[Numeric, Numeric | None]:
         """p(X = root) / |slope|; the second factor apart, if it names further unknowns."""
         at = self._at_root(Number(root.name), root)
-        jacobian = min(
-            root.jacobian,
-            power(root.slope, -1),
-            key=lambda each: len(self._unknowns(each) | self._unknowns(at)),
-        )
+        options = root.jacobian, power(root.slope, -1)
+        jacobian = min(options, key=lambda each: len(self._unknowns(each) | self._unknowns(at)))
         for condition in root.conditions:  # it may be infinite off the piece, as 1 / K is at 0
-            if self._unknowns(condition) <= self._unknowns(jacobian) - self._definitions.continuous:
+            if self._unknowns(condition) <= self._unknowns(jacobian) - self._continuous:
                 jacobian = call("if", condition, jacobian, Constant(0.0))
         is_apart = not self._unknowns(jacobian) <= self._unknowns(at)
         form = self._problem.network.numeric_form(self._problem.unknown[root.name])
+        factor, missed = _ONE if is_apart else jacobian, Equation(self._missed)
         branches = [
-            Branch(
-                guards,
-                Transformed(leaf, at, _ONE if is_apart else jacobian)
-                if isinstance(leaf, Conditional)
-                else Equation(self._missed),
-            )
+            Branch(guards, missed if isinstance(leaf, Equation) else Transformed(leaf, at, factor))
             for guards, leaf in form.branches
         ]
         apart = Numeric.of("", Transformed(None, _ONE, jacobian)) if is_apart else None
@@ -335,7 +282,6 @@ class _Conditioning:
 
 def _may_be_undefined(root: Expression) -> bool:
     if isinstance(root, Call):
-        return root.symbol in ("log", "log1p", "sqrt", "**") or any(
-            map(_may_be_undefined, root.operands)
-        )
+        is_partial = root.symbol in ("log", "log1p", "sqrt", "**")
+        return is_partial or any(map(_may_be_undefined, root.operands))
     return isinstance(root, Constant) and np.isnan(root.value)

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from functools import cached_property
 
+from bnx.inference.leaves import equations_in, has_point_mass, spreads
 from bnx.inference.problem import Problem, UnsuitedError
 from bnx.inference.supports import supports
 from bnx.model.expression import Expression
 from bnx.model.expression.analysis import size, substitute
-from bnx.model.expression.atoms import has_atoms, is_spread
 from bnx.model.expression.enclosure import Box
 from bnx.model.expression.nodes import ByState, Constant, Number, call
 from bnx.model.forms.numeric import Branch, Equation, Leaf
@@ -20,15 +20,10 @@ def guard(branch: Branch) -> list[Expression]:
     return [ByState(name, states.tolist(), True) for name, states in branch.guards]
 
 
-def spreads(leaf: Leaf, continuous: Collection[str]) -> bool:
-    if isinstance(leaf, Equation):
-        return is_spread(leaf.expression, continuous)
-    return not leaf.family.is_count
-
-
 class Definitions:
     def __init__(self, problem: Problem) -> None:
-        self._problem, network = problem, problem.network
+        self._problem = problem
+        self.network = network = problem.network
         self.known = {network.names[v]: Constant(x) for v, x in problem.values.items()}
         self.of: dict[str, Expression] = {}
         """For a number with an equation in some branch. In the others it stands for itself."""
@@ -37,15 +32,15 @@ class Definitions:
         self.atomless: set[str] = set()
         for name, variable in problem.unknown.items():
             form = network.numeric_form(variable)
-            equations = [leaf.expression for leaf in form.leaves if isinstance(leaf, Equation)]
             if any(spreads(leaf, self.continuous) for leaf in form.leaves):
                 self.continuous.add(name)
-            if all(spreads(leaf, self.continuous) for leaf in form.leaves) and not any(
-                has_atoms(substitute(each, self.known), self.atomless) for each in equations
-            ):
+            if not any(map(self.has_point_mass, form.leaves)):
                 self.atomless.add(name)
-            if equations:
+            if equations_in(form):
                 self.of[name] = substitute(_by_branch(name, form.branches), self.known)
+
+    def has_point_mass(self, leaf: Leaf) -> bool:
+        return has_point_mass(leaf, self.atomless, self.known)
 
     @cached_property
     def supports(self) -> Box:
@@ -77,10 +72,7 @@ def _by_branch(name: str, branches: tuple[Branch, ...]) -> Expression:
 
     expression = value(branches[-1])
     for branch in reversed(branches[:-1]):
-        expression = call(
-            "if",
-            call("and", *tests) if (tests := guard(branch))[1:] else tests[0],
-            value(branch),
-            expression,
-        )
+        tests = guard(branch)
+        applies = call("and", *tests) if tests[1:] else tests[0]
+        expression = call("if", applies, value(branch), expression)
     return expression

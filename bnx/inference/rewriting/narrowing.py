@@ -2,11 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import cast
 
+from bnx.inference.leaves import with_leaves
 from bnx.inference.problem import Problem
 from bnx.inference.rewriting.centring import folded
 from bnx.inference.rewriting.definitions import Definitions
@@ -25,7 +25,7 @@ from bnx.model.expression.analysis import (
 from bnx.model.expression.nodes import COMPARISONS, OPERATORS, Call, Constant, Number, call
 from bnx.model.expression.normal_form import simplified
 from bnx.model.forms.base import DiscreteForm, Form
-from bnx.model.forms.numeric import Branch, Equation, Numeric, names_in
+from bnx.model.forms.numeric import Equation, Leaf, Numeric, names_in
 from bnx.model.lowering import Rewrite
 
 _MAX_INLINED_SIZE = 40
@@ -45,7 +45,7 @@ def _inlined(problem: Problem) -> Problem:
     def inline(expressions: Sequence[Expression], into_equation: bool) -> list[Expression]:
         names, chosen = problem.unknown.keys() & set(names_in(expressions)), {}
         for name in sorted(names & equations.keys()):
-            own = problem.unknown.keys() & set(equations[name].names)
+            own = problem.unknowns_in(equations[name])
             after = (names - {name}) | own
             # A threshold on a sum lies along the sum's own axis, and across the axes of its terms.
             if len(after) <= len(names) and (into_equation or len(own) < 2 or own & names):
@@ -65,7 +65,12 @@ def _inlined(problem: Problem) -> Problem:
             states = math.prod(len(network[name].states) or 1 for name in own.names)
             if size(own) <= _MAX_INLINED_SIZE and states <= _MAX_INLINED_STATES:
                 equations[form.name] = own
-    return replace(problem, network=rewrite.result())
+    return problem.on(rewrite.result())
+
+
+def _combination(terms: Iterable[tuple[float, Expression]]) -> Expression:
+    """Σ coefficient · term."""
+    return total(product([Constant(coefficient), term]) for coefficient, term in terms)
 
 
 def _ridge_ratio(expression: Expression, names: Sequence[str]) -> float | None:
@@ -75,13 +80,11 @@ def _ridge_ratio(expression: Expression, names: Sequence[str]) -> float | None:
     operands: Sequence[Expression] = expression.operands
     if expression.symbol == "+" or expression.symbol in COMPARISONS:  # its linear terms are one
         terms = list(terms_of(call("+", *operands)))
-        line = total(product([Constant(c), t]) for c, t in terms if not isinstance(t, Call))
+        line = _combination((c, t) for c, t in terms if not isinstance(t, Call))
         operands = [t for _, t in terms if isinstance(t, Call) and uses(t, names)]
         operands = [*operands, line] if operands else []
     ratios = [_ridge_ratio(each, names) for each in operands if uses(each, names)]
-    if ratios and all(
-        each and math.isclose(each, ratios[0] or 0, rel_tol=1e-13) for each in ratios
-    ):
+    if ratios and all(r and math.isclose(r, ratios[0] or 0, rel_tol=1e-13) for r in ratios):
         return ratios[0]
     ratio = simplified(call("/", *(derivative(expression, name) for name in reversed(names))))
     return ratio.value if isinstance(ratio, Constant) and math.isfinite(ratio.value) else None
@@ -103,12 +106,8 @@ class _Splitter:
         self._tested: Counter[Hashable] = Counter()
 
     def result(self) -> Problem:
-        problem = self._problem
-        forms = {
-            v: problem.network.variables[v].form
-            for v in problem.relevant
-            if problem.unknown_parents(v)[1:]
-        }
+        problem, variables = self._problem, self._problem.network.variables
+        forms = {v: variables[v].form for v in problem.relevant if problem.unknown_parents(v)[1:]}
         for variable, form in forms.items():
             self._tested.update({self._linear(each)[0] for each in self._sharp_sums(form)})
             if variable in problem.unknown.values() and isinstance(form, Numeric) and form.equation:
@@ -117,19 +116,16 @@ class _Splitter:
                 self._named.setdefault(key, product([Constant(1 / factor), own]))
         for variable, form in forms.items():
             self._served = form.name
-            if isinstance(form, Numeric):
-                # A narrow law is cut along one parent only, so a parameter of two gets an axis.
-                is_drawn = variable not in problem.values
-                branches = []
-                for guards, leaf in form.branches:
-                    is_lone = is_drawn and not isinstance(leaf, Equation)
-                    own = leaf.with_expressions(partial(self._together, lone_axis=is_lone))
-                    branches.append(Branch(guards, own))
-                form = Numeric(form.name, branches, form.numbers)
+            if isinstance(form, Numeric) and variable not in problem.values:
+                form = with_leaves(form, map(self._split_drawn, form.leaves))
             else:
-                form = form.with_expressions(self._together)
+                form = form.with_expressions(self._split)
             self._rewrite.set(variable, form)
-        return replace(problem, network=self._rewrite.result())
+        return problem.on(self._rewrite.result())
+
+    def _split_drawn(self, leaf: Leaf) -> Leaf:
+        """A narrow distribution is cut along one parent, so a parameter of two gets an axis."""
+        return leaf.with_expressions(partial(self._split, lone_axis=not isinstance(leaf, Equation)))
 
     def _count(self, *expressions: Expression) -> int:
         return len(self._unknown.intersection(names_in(expressions)))
@@ -152,22 +148,21 @@ class _Splitter:
             return None
         if not (ratio := _ridge_ratio(expression, names)):
             return None
-        ridge = self._to_one(
-            total([Number(names[0]), product([Constant(ratio), Number(names[1])])])
-        )
-        return substitute(expression, {names[0]: ridge, names[1]: Constant(0.0)})
+        line = total([Number(names[0]), product([Constant(ratio), Number(names[1])])])
+        return substitute(expression, {names[0]: self._to_one(line), names[1]: Constant(0.0)})
 
     def _linear(self, expression: Expression) -> tuple[Hashable, float, Expression]:
         """The key of u, a and b, where the expression is a·u + b and b is known."""
         terms = list(terms_of(expression, 1.0))
         varying = sorted(((repr(signature(t)), c) for c, t in terms if uses(t, self._unknown)))
         factor = varying[0][1] if varying else 1.0
-        rest = total(product([Constant(c), t]) for c, t in terms if not uses(t, self._unknown))
+        rest = _combination((c, t) for c, t in terms if not uses(t, self._unknown))
         return tuple((key, f"{c / factor:.14e}") for key, c in varying), factor, rest
 
-    def _together(
+    def _split(
         self, expressions: Sequence[Expression], lone_axis: bool = False
     ) -> list[Expression]:
+        """The expressions of one form, with at most two unknowns among them where that can be."""
         shared = [self._shared(each, as_flag=False) for each in expressions]
         if self._count(*shared) > min(2, self._count(*expressions)):
             shared = [self._shared(each, as_flag=True) for each in expressions]
@@ -189,9 +184,8 @@ class _Splitter:
         if self._tested[key] > 1 and self._served not in self._named.get(key, Constant(0)).names:
             own = call(expression.symbol, self._to_one(whole)) if is_test else self._to_one(whole)
             return self._hidden(own) if is_test and as_flag else own
-        return call(
-            expression.symbol, *(self._shared(each, as_flag) for each in expression.operands)
-        )
+        operands = [self._shared(each, as_flag) for each in expression.operands]
+        return call(expression.symbol, *operands)
 
     def _hidden(self, expression: Expression) -> Number:
         name = self._rewrite.new_name(self._served)
@@ -204,7 +198,7 @@ class _Splitter:
         key, factor, rest = self._linear(expression)
         if key not in self._named or self._served in self._named[key].names:
             terms = terms_of(expression, 1 / factor)
-            unit = total(product([Constant(c), t]) for c, t in terms if uses(t, self._unknown))
+            unit = _combination((c, t) for c, t in terms if uses(t, self._unknown))
             self._named[key] = self._hidden(self._to_two(unit))
             self._unknown.update(self._named[key].names)
         return total([product([Constant(factor), self._named[key]]), rest])
@@ -225,11 +219,8 @@ class _Splitter:
     def _to_two(self, expression: Expression) -> Expression:
         if self._count(expression) <= 2 or not isinstance(expression, Call):
             return expression
-        repeated = {
-            name
-            for name in self._unknown.intersection(expression.names)
-            if occurrences(expression, [name]) > 1
-        }
+        names = self._unknown.intersection(expression.names)
+        repeated = {name for name in names if occurrences(expression, [name]) > 1}
         if repeated and self._count(expression := self._grouped(expression, repeated)) <= 2:
             return expression
         assert isinstance(expression, Call)

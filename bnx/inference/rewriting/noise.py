@@ -20,7 +20,7 @@ _RANGE = [0.01, 0.99]
 
 
 def with_noise_apart(problem: Problem) -> Problem:
-    network, rewrite, cases = problem.network, Rewrite(problem.network), None
+    network, rewrite = problem.network, Rewrite(problem.network)
     parents = {variable: problem.unknown_parents(variable) for variable in problem.relevant}
     pairs = {(a, b) for own in parents.values() for a in own for b in own}
     for name, variable in problem.unknown.items():
@@ -32,7 +32,7 @@ def with_noise_apart(problem: Problem) -> Problem:
         location = leaf.parameters[key]
         if pairs.isdisjoint((name, other) for other in location.names):
             continue
-        cases = cases or survey(problem)
+        cases = survey(problem)
         centres = location.value_at(cases)
         wide, narrow = (np.ptp(np.nanquantile(x, _RANGE)) for x in (centres, cases[name] - centres))
         if wide > _NARROW * narrow:
@@ -40,4 +40,4 @@ def with_noise_apart(problem: Problem) -> Problem:
             centred = replace(leaf, parameters={**leaf.parameters, key: Constant(0.0)})
             rewrite.add(Numeric.of(noise, centred))
             rewrite.set(variable, Numeric.of(name, Equation(total([location, Number(noise)]))))
-    return replace(problem, network=rewrite.result())
+    return problem.on(rewrite.result())

@@ -35,7 +35,7 @@ def with_betas_reflected(problem: Problem) -> Problem:
         form = network.variables[variable].form
         if form.name not in values and values.keys() & form.parents and not fixed_parents(form):
             rewrite.set(variable, form.with_expressions(in_place))
-    return replace(problem, network=rewrite.result()) if values else problem
+    return problem.on(rewrite.result())
 
 
 def _piles_at_one(leaf: Parametric) -> bool:

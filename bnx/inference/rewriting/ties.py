@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from bnx.inference.problem import Problem, UnsuitedError
@@ -27,15 +26,13 @@ Influences = dict[str, int]
 def with_ties_resolved(problem: Problem, is_required: bool = True) -> Problem:
     """Each expression in which continuous variables can cancel is put in normal form."""
     ties, rewrite = _Ties(problem), Rewrite(problem.network)
-    for variable in problem.relevant:
-        if problem.unknown_parents(variable):
-            form = problem.network.variables[variable].form
-            ties.changed = False
-            with suppress(*() if is_required else [UnsuitedError]):
-                resolved = form.with_expressions(partial(ties.resolved, problem.name(variable)))
-                if ties.changed:
-                    rewrite.set(variable, resolved)
-    return replace(problem, network=rewrite.result())
+    for variable in filter(problem.unknown_parents, problem.relevant):
+        form, ties.changed = problem.network.variables[variable].form, False
+        with suppress(*() if is_required else [UnsuitedError]):
+            resolved = form.with_expressions(partial(ties.resolved, problem.name(variable)))
+            if ties.changed:
+                rewrite.set(variable, resolved)
+    return problem.on(rewrite.result())
 
 
 class _Ties:
@@ -58,13 +55,10 @@ class _Ties:
         if not opposed or not isinstance(expression, Call):
             return expression
         through = {name for name, own in self._influences.items() if not opposed.isdisjoint(own)}
+        continuous, positive = definitions.continuous, definitions.positive
+        expanded = definitions.expanded(expression, through)
         try:
-            found, has_ties = normal_form(
-                definitions.expanded(expression, through),
-                definitions.continuous,
-                opposed,
-                definitions.positive,
-            )
+            found, has_ties = normal_form(expanded, continuous, opposed, positive)
         except TooManyPiecesError:
             raise UnsuitedError(f"{served} has too many pieces to search for ties") from None
         before, after = (len(self._unknown.keys() & each.names) for each in (expression, found))
@@ -108,11 +102,8 @@ def with_certain_normals(problem: Problem) -> Problem:
         if not (isinstance(leaf, Parametric) and leaf.family.is_normal):
             return [branch]
         sd = leaf.parameters["sd"]
-        if (
-            not sd.names
-            or not has_atoms(sd, definitions.atomless)
-            or bounds(sd, definitions.supports, {}).low > 0
-        ):
+        may_be_fixed = sd.names and has_atoms(sd, definitions.atomless)
+        if not may_be_fixed or bounds(sd, definitions.supports, {}).low > 0:
             return [branch]
         is_certain = rewrite.new_name(name)
         rewrite.add(Probability(is_certain, call("==", sd), 1), 2)
@@ -125,4 +116,4 @@ def with_certain_normals(problem: Problem) -> Problem:
         branches = [own for branch in form.branches for own in split(form.name, branch)]
         if len(branches) > len(form.branches):
             rewrite.set(variable, Numeric(form.name, branches, form.numbers))
-    return replace(problem, network=rewrite.result())
+    return problem.on(rewrite.result())

@@ -55,9 +55,8 @@ def solve(original: Problem) -> Answer:
     rare = [chance for chance in chances(problem, result) if chance.value < error / 10]
     if len(rare) > _FEW_RARE:
         rare = [chance for chance in rare if chance.state is None or not chance.value]
-    return restored(
-        original, origins, Answer(replace(result, error=error), rare), marginals, problem
-    )
+    answer = Answer(replace(result, error=error), rare)
+    return restored(original, origins, answer, marginals, problem)
 
 
 def estimate(problem: Problem) -> Estimate:
@@ -66,10 +65,5 @@ def estimate(problem: Problem) -> Estimate:
     spread = 8.5 if problem.unknown else 2
     cases = (spread / (problem.tolerance or _AIM)) ** 2
     work = min(cases * program.cost * DRAW_COST, problem.budget.work)
-    return Estimate(
-        "sample",
-        len(program.order),
-        work,
-        min(cases * tally.bytes_a_case, problem.budget.memory),
-        1,
-    )
+    memory = min(cases * tally.bytes_a_case, problem.budget.memory)
+    return Estimate("sample", len(program.order), work, memory, 1)

@@ -16,6 +16,7 @@ from bnx.inference.simulation.proposal import Weighted, without_illegal
 from bnx.model.layout import Mask
 from bnx.model.region import Region
 from bnx.model.statement import Statement
+from bnx.mte.univariate import tail_sums
 from bnx.tensor.factor import Array
 
 _ERRORS = 4
@@ -31,14 +32,13 @@ class Empirical(Marginal):
         self._has_density = has_density
         order = np.argsort(values)
         self.values, self.weights = values[order], weights[order]
-        self._below = np.append(0, self.weights.cumsum())
+        self._below, self._above = tail_sums(self.weights)
         index = self._tail_index() if not moments.is_proved else math.inf
         centre = float(self.values[np.searchsorted(self._below, 0.5).clip(1) - 1])
         mean = centre + float(self.weights @ (self.values - centre))
         seen = Moments(min(moments.known, (index > 1.1) + (index > 2.15)), moments.absent)
-        self.mean, self.sd = seen.reported(
-            mean, math.sqrt(self.weights @ (self.values - mean) ** 2)
-        )
+        sd = math.sqrt(self.weights @ (self.values - mean) ** 2)
+        self.mean, self.sd = seen.reported(mean, sd)
 
     def _tail_index(self) -> float:
         """Hill's estimate of the power at which moments stop existing."""
@@ -59,18 +59,12 @@ class Empirical(Marginal):
         """By counting, since a rare point mass may have been drawn only once."""
         return min(1.0, float(self.weights @ self.inside(region)))
 
-    @cached_property
-    def _above(self) -> Array:
-        return np.append(self.weights[::-1].cumsum()[::-1], 0)
-
     def tail(self, x: Array, upper: bool) -> Array:
         return (self._above if upper else self._below)[np.searchsorted(self.values, x, "right")]
 
     def brackets(self, levels: Array) -> tuple[Array, Array]:
-        found = self.values[
-            (np.searchsorted(self._below, levels) - 1).clip(0, len(self.values) - 1)
-        ]
-        return found, found
+        places = (np.searchsorted(self._below, levels) - 1).clip(0, len(self.values) - 1)
+        return self.values[places], self.values[places]
 
     def quantiles(self, levels: Sequence[float]) -> list[float]:
         return list(map(float, self.brackets(np.array(levels))[0]))
@@ -81,9 +75,8 @@ class Empirical(Marginal):
             centred = (self.values - self.mean) ** 2
             errors.append(_ERRORS * math.sqrt(squares @ centred))
             if self.sd and not math.isnan(self.sd):
-                errors.append(
-                    _ERRORS * math.sqrt(squares @ (centred - self.sd**2) ** 2) / (2 * self.sd)
-                )
+                fourth = squares @ (centred - self.sd**2) ** 2
+                errors.append(_ERRORS * math.sqrt(fourth) / (2 * self.sd))
         for level, value in zip(levels, self.quantiles(levels)):
             below = float(squares[: np.searchsorted(self.values, value, "right")].sum())
             reach = _spread(level, below, float(squares.sum())) + slack
@@ -125,13 +118,9 @@ class Tally:
         weights = np.exp(log_weights - self._top)
         self._log_weights.append(log_weights)
         for variable, sums in self._sums.items():
-            if (
-                rows := batch.cases.rows.get(variable)
-            ) is not None:  # so that no rare state is missed
-                sums += (
-                    np.array([weights, weights**2])
-                    @ np.broadcast_to(rows, (len(kept), rows.shape[-1]))[kept]
-                )
+            if (rows := batch.cases.rows.get(variable)) is not None:  # Rao-Blackwellised
+                rows = np.broadcast_to(rows, (len(kept), rows.shape[-1]))
+                sums += np.array([weights, weights**2]) @ rows[kept]
                 continue
             states = np.broadcast_to(batch.cases.values[names[variable]], kept.shape)[kept]
             sums += [np.bincount(states, each, sums.shape[1]) for each in (weights, weights**2)]
@@ -153,12 +142,8 @@ class Tally:
         }
         for variable, parts in self._numbers.items():
             has_density = self._problem.network.numeric_form(variable).has_density
-            marginals[variable] = Empirical(
-                np.concatenate(parts),
-                weights / total,
-                self._moments.get(variable, Moments(0, 3)),
-                has_density,
-            )
+            values, moments = np.concatenate(parts), self._moments.get(variable, Moments(0, 3))
+            marginals[variable] = Empirical(values, weights / total, moments, has_density)
         return self._top + math.log(total / self.count), marginals
 
     def error(self, result: Result, marginals: dict[int, Array | Marginal]) -> float:

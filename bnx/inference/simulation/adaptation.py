@@ -42,9 +42,8 @@ def adapt(program: Program, random: Generator, work: float) -> list[Component]:
     for turn in range(int(np.clip(work / program.cost / count, 8, _MAX_ROUNDS))):
         weights = _tempered(batch.log_weights)
         if turn:
-            shares = np.exp(
-                batch.log_shares[: len(fitted)] - batch.log_shares[: len(fitted)].max(0)
-            )
+            logs = batch.log_shares[: len(fitted)]
+            shares = np.exp(logs - logs.max(0))
         else:
             sides = directions @ (batch.scores - (batch.scores @ weights / weights.sum())[:, None])
             shares = 0.05 + (sides == sides.max(0))
@@ -67,9 +66,8 @@ def _find_evidence(
 ) -> tuple[Component, Weighted]:
     """Widen the prior until enough cases agree with the evidence at all."""
     count = len(batch.log_weights)
-    typical = {
-        v: rows.reshape(-1, rows.shape[-1]).mean(0) for v, (rows, _) in batch.cases.draws.items()
-    }
+    draws = batch.cases.draws
+    typical = {v: rows.reshape(-1, rows.shape[-1]).mean(0) for v, (rows, _) in draws.items()}
     best, most = (prior(program), batch), np.isfinite(batch.log_weights).sum()
     for heat in _HEATS[1:] * 3:
         if most >= _ENOUGH_HITS:

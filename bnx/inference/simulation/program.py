@@ -1,7 +1,7 @@
 """Forward simulation of many cases at once, each with the likelihood of the evidence.
 
 A numeric variable is a function of its parents and a standard normal score, and a discrete one is
-drawn from its row times a tilt. A proposal is thus a law for the scores and a set of tilts.
+drawn from its row times a tilt. A proposal is thus a density of the scores and a set of tilts.
 """
 
 from collections.abc import Mapping
@@ -16,6 +16,7 @@ from bnx.inference.problem import Problem
 from bnx.model.distributions.base import Truncated
 from bnx.model.distributions.families import Normal
 from bnx.model.evidence import single_values
+from bnx.model.expression.switches import select
 from bnx.model.forms.numeric import Conditional, Equation, Numeric
 from bnx.model.layout import Given, Mask
 from bnx.model.region import Interval, Region
@@ -54,20 +55,13 @@ class Program:
         self.order = problem.relevant
         self._barren_queries = set(problem.query.needed) - problem.evidence_ancestors
         drawn = [v for v in self.order if steer_all or v in problem.evidence_ancestors]
-        self.scored = {
-            variable: place
-            for place, variable in enumerate(
-                v
-                for v in drawn
-                if network.names[v] in problem.unknown and not network.numeric_form(v).equation
-            )
-        }
+        unknown = (v for v in drawn if network.names[v] in problem.unknown)
+        scored = (v for v in unknown if not network.numeric_form(v).equation)
+        self.scored = {variable: place for place, variable in enumerate(scored)}
         """The variables whose scores a proposal sets, each with its place among them."""
         self.tilted = [v for v in drawn if network.sizes[v] > 1 and v not in self.fixed]
-        self.cost = sum(
-            len(network.parents[v]) + (3 + network.sizes[v] if network.sizes[v] else 15)
-            for v in self.order
-        )
+        own_costs = (3 + network.sizes[v] if network.sizes[v] else 15 for v in self.order)
+        self.cost = sum(own_costs) + sum(len(network.parents[v]) for v in self.order)
         """The work of one case."""
         self.fewest_densities = len(problem.regions)
         """In any possible case so far. A case with more has no weight beside that one."""
@@ -83,15 +77,13 @@ class Program:
         """`scores` has a row for each scored variable, and each tilt a row for each component."""
         problem, network, count = self.problem, self.problem.network, len(component)
         components = max((len(tilt) for tilt in tilts.values()), default=1)
-        cases = Cases(
-            {}, np.zeros(count), np.zeros(count, int), np.zeros((components, count)), {}, {}, {}
-        )
+        log_tilts = np.zeros((components, count))
+        cases = Cases({}, np.zeros(count), np.zeros(count, int), log_tilts, {}, {}, {})
         for variable in self.order:
             name = network.names[variable]
             if network.sizes[variable]:
-                value, logs = self._discrete(
-                    variable, cases, random, tilts.get(variable), component, keep_rows
-                )
+                tilt = tilts.get(variable)
+                value, logs = self._discrete(variable, cases, random, tilt, component, keep_rows)
             elif variable in problem.values:
                 value, logs = np.asarray(problem.values[variable]), np.zeros(())
                 if variable in problem.regions:
@@ -101,9 +93,8 @@ class Program:
             else:
                 place = self.scored.get(variable)
                 z = random.standard_normal(count) if place is None else scores[place]
-                value, logs = draw(
-                    network.numeric_form(variable), problem.regions.get(variable), cases.values, z
-                )
+                form, region = network.numeric_form(variable), problem.regions.get(variable)
+                value, logs = draw(form, region, cases.values, z)
             cases.values[name] = value
             if logs.ndim or logs:
                 if (illegal := np.isnan(logs)).any():
@@ -117,9 +108,8 @@ class Program:
         possible = cases.log_likelihood > -np.inf
         for illegal in cases.illegal.values():
             possible &= ~illegal
-        self.fewest_densities = int(
-            cases.densities.min(initial=self.fewest_densities, where=possible)
-        )
+        fewest = cases.densities.min(initial=self.fewest_densities, where=possible)
+        self.fewest_densities = int(fewest)
         cases.log_likelihood[cases.densities > self.fewest_densities] = -np.inf
 
     def _discrete(
@@ -134,21 +124,16 @@ class Program:
         form, weights = self.problem.network.discrete_form(variable), self.weights.get(variable)
         if variable in self.fixed and weights is not None:
             state = self.fixed[variable]
-            return np.asarray(state), form.log_probabilities(cases.values)[..., state] + np.log(
-                weights[state]
-            )
+            logs = form.log_probabilities(cases.values)[..., state]
+            return np.asarray(state), logs + np.log(weights[state])
         rows, logs = form.probabilities(cases.values), np.zeros(())
         if form.may_be_undefined and (illegal := np.isnan(rows[..., 0])).any():
-            rows, logs = (
-                np.where(illegal[..., None], 1 / rows.shape[-1], rows),
-                np.where(illegal, np.nan, 0),
-            )
+            rows = np.where(illegal[..., None], 1 / rows.shape[-1], rows)
+            logs = np.where(illegal, np.nan, 0)
         if weights is not None:
             kept = rows @ weights
-            rows, logs = (
-                np.where(kept[..., None] > 0, rows * weights / kept[..., None], rows),
-                logs + np.log(kept),
-            )
+            rows = np.where(kept[..., None] > 0, rows * weights / kept[..., None], rows)
+            logs = logs + np.log(kept)
         uniform = random.random(len(component))
         if variable in self._barren_queries:
             cases.rows[variable] = rows
@@ -178,23 +163,13 @@ def _pick(columns: list[Array], threshold: Array) -> NDArray[Any]:
     return states
 
 
-def _truncation(interval: Interval, is_count: bool) -> tuple[Any, Any]:
-    """Bounds that are both included."""
-    if is_count:
-        before, last = interval.counts()
-        return before + 1, last
-    return interval.low, interval.high
-
-
 def draw(form: Numeric, region: Region | None, given: Given, z: Array) -> tuple[Array, Array]:
-    """The value at each score, within the region if its law allows; and the log weight of that."""
+    """The value at each score, within the region where that can be; and the log weight of that."""
     values, logs = np.zeros(len(z)), np.zeros(len(z))
     for branch in form.branches:
         leaf, here = branch.leaf, np.broadcast_to(branch.applies(given), z.shape)
         where = slice(None) if here.all() else here
-        own = {
-            name: given[name][where] if given[name].ndim else given[name] for name in leaf.parents
-        }
+        own = select({name: given[name] for name in leaf.parents}, where)
         if not here.any():
             continue
         if not isinstance(leaf, Conditional):
@@ -207,7 +182,8 @@ def draw(form: Numeric, region: Region | None, given: Given, z: Array) -> tuple[
                 first, last = region.intervals[0], region.intervals[-1]
                 hull = Interval(first.low, last.high, first.low_open, last.high_open)
                 may_be_certain = isinstance(law, Normal) and not np.all(law.sd)
-                law = Truncated(law, *_truncation(hull, law.is_count))
+                low, high = hull.counts() if law.is_count else hull[:2]  # counts are in (low, high]
+                law = Truncated(law, low + 1 if law.is_count else low, high)
                 logs[where] += leaf.log_mass(hull, own) if may_be_certain else law.log_kept
             values[where] = np.clip(law.at_score(z[where]), -1e300, 1e300)
         if region:

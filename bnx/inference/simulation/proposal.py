@@ -15,6 +15,7 @@ from numpy.random import Generator
 from bnx.inference.problem import REAL_MASS, Problem
 from bnx.inference.simulation.program import Cases, Program
 from bnx.model.distributions.families import LOG_ROOT_TWO_PI
+from bnx.model.expression.switches import select
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
@@ -50,12 +51,9 @@ class Component(NamedTuple):
         square = np.einsum("ij,ij->j", noise, noise)
         if not self.is_heavy:
             return np.asarray(-square / 2 - size * LOG_ROOT_TWO_PI - np.log(diagonal).sum())
-        constant = (
-            math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
-        )
-        return np.asarray(
-            constant - np.log(diagonal).sum() - (df + size) / 2 * np.log1p(square / df)
-        )
+        constant = math.lgamma((df + size) / 2) - math.lgamma(df / 2)
+        constant = constant - size / 2 * math.log(df * math.pi) - np.log(diagonal).sum()
+        return np.asarray(constant - (df + size) / 2 * np.log1p(square / df))
 
 
 class Weighted(NamedTuple):
@@ -85,9 +83,8 @@ def draw(
     top = logs.max(0)
     log_proposal = top + np.log(np.exp(logs - top).sum(0))
     log_prior = -np.einsum("ij,ij->j", scores, scores) / 2 - len(scores) * LOG_ROOT_TWO_PI
-    log_weights = np.nan_to_num(
-        cases.log_likelihood + log_prior - log_proposal, nan=-np.inf, neginf=-np.inf
-    )
+    log_weights = cases.log_likelihood + log_prior - log_proposal
+    log_weights = np.nan_to_num(log_weights, nan=-np.inf, neginf=-np.inf)
     return Weighted(cases, scores, log_weights, logs - log_proposal, log_prior - log_proposal)
 
 
@@ -108,10 +105,8 @@ def defended(program: Program, fitted: Sequence[Component]) -> list[Component]:
     shares /= shares.sum()
     mean = shares @ np.array([component.mean for component in fitted])
     if fitted[0].root.ndim == 2:
-        cov = sum(
-            share * (c.root @ c.root.T + np.outer(c.mean - mean, c.mean - mean))
-            for share, c in zip(shares, fitted)
-        )
+        moments = (c.root @ c.root.T + np.outer(c.mean - mean, c.mean - mean) for c in fitted)
+        cov = sum(share * own for share, own in zip(shares, moments))
         variances, axes = np.linalg.eigh(cov)
         root = np.linalg.cholesky(axes * np.maximum(variances, 1) @ axes.T)
     else:
@@ -133,9 +128,8 @@ def refit(component: Component, batch: Weighted, weights: Array, share: float) -
     centred = batch.scores - mean[:, None]
     if component.root.ndim == 2:
         pull = effective / (effective + 3 * size + 3)
-        cov = (
-            pull * (centred * weights) @ centred.T + (1 - pull) * component.root @ component.root.T
-        )
+        cov = pull * (centred * weights) @ centred.T
+        cov += (1 - pull) * component.root @ component.root.T
         root = np.linalg.cholesky(cov + np.diag(1e-12 * np.diag(cov) + 1e-28))
     else:
         root = np.sqrt(pull * centred**2 @ weights + (1 - pull) * component.root**2)
@@ -153,9 +147,8 @@ def _retilt(
     """The tilt under which each state is drawn as often as the weighted cases have it."""
 
     def frequencies(tilt: Array) -> Array:
-        return np.asarray(
-            tilt * (rows / (rows @ tilt) if rows.ndim == 1 else weights / (rows @ tilt) @ rows)
-        )
+        untilted = rows / (rows @ tilt) if rows.ndim == 1 else weights / (rows @ tilt) @ rows
+        return np.asarray(tilt * untilted)
 
     untilted, seen = frequencies(np.ones(len(tilt))), np.bincount(states, weights, len(tilt))
     target = (effective * seen + 2 * frequencies(tilt)) / (effective + 2)
@@ -181,12 +174,8 @@ def without_illegal(problem: Problem, batch: Weighted, log_weights: Array | None
     sound = np.ones(len(weights), bool)
     for variable, illegal in batch.cases.illegal.items():
         own = weights * (illegal & sound)
-        if own.sum() > REAL_MASS * weights.sum() and (
-            own.sum() > 1e-3 * weights.sum() or np.count_nonzero(own) > 2
-        ):
-            case = own.argmax()
-            raise problem.undefined(
-                variable, {n: v[case] if v.ndim else v for n, v in batch.cases.values.items()}
-            )
+        is_repeated = own.sum() > 1e-3 * weights.sum() or np.count_nonzero(own) > 2
+        if own.sum() > REAL_MASS * weights.sum() and is_repeated:
+            raise problem.undefined(variable, select(batch.cases.values, own.argmax()))
         sound &= ~illegal
     return np.where(sound, log_weights, -np.inf)

@@ -1,5 +1,7 @@
 """A quick look at the prior, with the evidence clamped and the tails exaggerated."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from bnx.inference.problem import Problem
@@ -8,10 +10,13 @@ from bnx.inference.simulation.proposal import draw, prior, without_illegal
 from bnx.model.layout import Given
 
 _CASES = 1500
+_SURVEYS: WeakKeyDictionary[Problem, Given] = WeakKeyDictionary()
 
 
 def survey(problem: Problem) -> Given:
-    """Cases of every variable. Raises if a parameter is illegal with real mass."""
+    """Cases of every variable, drawn once. Raises if a parameter is illegal with real mass."""
+    if problem in _SURVEYS:
+        return _SURVEYS[problem]
     program = Program(problem, steer_all=True)
     proposal = [prior(program, 0.5), prior(program, 0.5, heat=2.5)]
     with np.errstate(all="ignore"):
@@ -19,4 +24,4 @@ def survey(problem: Problem) -> Given:
         likelihood = batch.cases.log_likelihood
         # Of the evidence, only what it rules out counts here.
         without_illegal(problem, batch, np.where(likelihood > -np.inf, batch.log_ratios, -np.inf))
-    return batch.cases.values
+    return _SURVEYS.setdefault(problem, batch.cases.values)

@@ -1,6 +1,7 @@
-"""What every law offers. Callers silence NumPy's warnings, since infinities are ordinary here."""
+"""The interface of a distribution. Callers silence NumPy's warnings: infinities are ordinary."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ _FAR_SCORE = 37.0  # past this, the tail that a quantile function takes underflo
 _NARROW = -12.0  # the log of an interval's share of a tail, below which their difference cancels
 _SIGN = np.int64(2**63 - 1)
 
+Inverse = Callable[..., Array]
+
 
 class Distribution(ABC):
     low: Any = -np.inf
     high: Any = np.inf
     legal: Any = True
-    """Where the parameters are in range. Elsewhere the law's answers mean nothing."""
+    """Where the parameters are in range. Elsewhere its answers mean nothing."""
     kinks: tuple[Array, ...] = ()
     """Places inside the support where the density is not smooth."""
     marks: tuple[Array, ...] = ()
@@ -107,6 +110,15 @@ class Distribution(ABC):
         return np.where(is_narrow & agrees, flat, logs)
 
 
+def by_nearer_tail(z: Array, lower: Inverse, upper: Inverse, *parameters: Any) -> Array:
+    """The value at each score. Each inverse takes the parameters and then the mass of its tail."""
+    z, *own = np.broadcast_arrays(z, *parameters)
+    x = np.empty(z.shape)
+    for side, inverse in ((z <= 0, lower), (~(z <= 0), upper)):
+        x[side] = inverse(*(each[side] for each in own), scipy.ndtr(-np.abs(z[side])))
+    return x
+
+
 def _halfway(low: Array, high: Array) -> Array:
     """The double with as many doubles between it and each end."""
 
@@ -126,9 +138,9 @@ def _between(below_low: Array, above_low: Array, below_high: Array, above_high: 
 
 
 class Truncated(Distribution):
-    """A law given that it lies between two bounds, both included."""
+    """A distribution given that it lies between two bounds, both included."""
 
-    def __init__(self, whole: Distribution, low: float, high: float) -> None:
+    def __init__(self, whole: Distribution, low: Any, high: Any) -> None:
         self._whole, self.is_count, self.kinks = whole, whole.is_count, whole.kinks
         if whole.is_count:
             low, high = np.ceil(low), np.floor(high)

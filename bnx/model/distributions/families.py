@@ -1,12 +1,11 @@
-"""The parametric laws."""
+"""The parametric distributions."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from bnx.model.distributions.base import Distribution
+from bnx.model.distributions.base import Distribution, by_nearer_tail
 from bnx.model.distributions.special import (
     LARGE,
     log1mexp,
@@ -27,17 +26,6 @@ def _positive(*values: Array) -> Any:
     return np.logical_and.reduce(np.broadcast_arrays(*((v > 0) & (v < np.inf) for v in values)))
 
 
-def _by_side(
-    z: Array, lower: Callable[..., Array], upper: Callable[..., Array], *shape: Array
-) -> Array:
-    """Invert each score through the nearer tail."""
-    z, *parameters = np.broadcast_arrays(z, *shape)
-    x = np.empty(z.shape)
-    for side, inverse in ((z <= 0, lower), (~(z <= 0), upper)):
-        x[side] = inverse(*(each[side] for each in parameters), scipy.ndtr(-np.abs(z[side])))
-    return x
-
-
 class Normal(Distribution):
     def __init__(self, mean: Array, sd: Array) -> None:
         self.mean, self.sd = mean, sd
@@ -47,9 +35,8 @@ class Normal(Distribution):
         return (x - self.mean) / np.maximum(self.sd, 1e-300)
 
     def _log_density(self, x: Array) -> Array:
-        return -0.5 * self._standard(x) ** 2 - (
-            np.log(np.maximum(self.sd, 1e-300)) + LOG_ROOT_TWO_PI
-        )
+        log_scale = np.log(np.maximum(self.sd, 1e-300)) + LOG_ROOT_TWO_PI
+        return -0.5 * self._standard(x) ** 2 - log_scale
 
     def _log_tail(self, x: Array, upper: bool) -> Array:
         return scipy.log_ndtr(-self._standard(x) if upper else self._standard(x))
@@ -86,9 +73,8 @@ class Gamma(Distribution):
 
     def _log_density(self, x: Array) -> Array:
         power = np.where(self.shape == 1, 0, (self.shape - 1) * np.log(x))
-        logs = (
-            power - x / self.scale - (scipy.gammaln(self.shape) + self.shape * np.log(self.scale))
-        )
+        log_constant = scipy.gammaln(self.shape) + self.shape * np.log(self.scale)
+        logs = power - x / self.scale - log_constant
         if not np.any(self.shape > LARGE):
             return np.asarray(logs)
         saddle = log_poisson(self.shape - 1, x / self.scale, np.log(x) - np.log(self.scale))
@@ -98,7 +84,7 @@ class Gamma(Distribution):
         return log_gamma_tail(self.shape, x / self.scale, upper)
 
     def at_score(self, z: Array) -> Array:
-        x = self.scale * _by_side(z, scipy.gammaincinv, scipy.gammainccinv, self.shape)
+        x = self.scale * by_nearer_tail(z, scipy.gammaincinv, scipy.gammainccinv, self.shape)
         return self._corrected(x, z, (self.shape > 1e4) & (np.abs(z) > 4.3))
 
 
@@ -169,7 +155,7 @@ class Beta(Distribution):
         return log_beta_tail(self.a, self.b, self._share(x))
 
     def at_score(self, z: Array) -> Array:
-        share = _by_side(z, scipy.betaincinv, scipy.betainccinv, self.a, self.b)
+        share = by_nearer_tail(z, scipy.betaincinv, scipy.betainccinv, self.a, self.b)
         x = self.low + self.width * np.where(np.isnan(share), z > 0, share)
         return self._corrected(x, z, np.isnan(share) | (self.a + self.b > 1e6) | (np.abs(z) > 10))
 

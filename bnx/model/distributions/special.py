@@ -15,6 +15,7 @@ LARGE = 300
 """A shape or a count above which the usual formula for a density loses digits."""
 
 _UNDERFLOW = 1e-280
+_laguerre_rule = cache(np.polynomial.laguerre.laggauss)
 
 
 class _LateSciPy:
@@ -73,9 +74,8 @@ def log_binomial(successes: Array, failures: Array, chance: Chance) -> Array:
     n = successes + failures
     log_n = np.log(n)
     logs = log_poisson(successes, n * chance.p, log_n + chance.log_p)
-    return (
-        logs + log_poisson(failures, n * chance.q, log_n + chance.log_q) - log_poisson(n, n, log_n)
-    )
+    logs = logs + log_poisson(failures, n * chance.q, log_n + chance.log_q)
+    return logs - log_poisson(n, n, log_n)
 
 
 def log_beta_kernel(a: Array, b: Array, x: Chance) -> Array:
@@ -93,14 +93,9 @@ def _repaired(logs: Array, lost: Any, far: Callable[..., Array], *arguments: Any
 
 def _laguerre(log_ratio: Callable[[Array], Array], slope: Array) -> Array:
     """log ∫ exp(log_ratio) outwards from 0, so far in a tail that it is nearly `slope * t`."""
-    nodes, weights = _laguerre_rule()
+    nodes, weights = _laguerre_rule(20)
     ratios = np.exp(log_ratio(-nodes[:, None] / slope) + nodes[:, None])
     return np.asarray(np.log(weights @ ratios) - np.log(np.abs(slope)))
-
-
-@cache
-def _laguerre_rule() -> tuple[Array, Array]:
-    return np.polynomial.laguerre.laggauss(20)
 
 
 def log_gamma_tail(shape: Array, x: Array, upper: bool) -> Array:
@@ -134,7 +129,6 @@ def log_beta_tail(a: Array, b: Array, x: Chance) -> Array:
 
     direct = np.array(scipy.betainc(a, b, x.p))
     if (near_one := np.broadcast_to(x.q < 1e-3, direct.shape)).any():  # there p has lost digits
-        direct[near_one] = scipy.betaincc(
-            *(np.broadcast_to(v, direct.shape)[near_one] for v in (b, a, x.q))
-        )
+        swapped = (np.broadcast_to(each, direct.shape)[near_one] for each in (b, a, x.q))
+        direct[near_one] = scipy.betaincc(*swapped)
     return _repaired(np.log(direct), (direct < _UNDERFLOW) | (x.p < TINY), far, a, b, *x)

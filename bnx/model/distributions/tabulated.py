@@ -1,26 +1,21 @@
-"""A law known only by its log density, up to a constant, and integrated numerically."""
+"""A distribution known only by its log density, up to a constant, and integrated numerically."""
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from bnx.model.distributions.base import Distribution
-from bnx.model.distributions.special import scipy
+from bnx.model.distributions.base import Distribution, by_nearer_tail
 from bnx.mte.cuts import FAR, Roots
-from bnx.mte.panels import resolve
+from bnx.mte.panels import LogFunction, resolve
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-_DEPTHS = 1e-200, 1e-2  # the least share that keeps its digits, of one law and of many
+_DEPTHS = 1e-200, 1e-2  # the least share that keeps its digits, with one row and with many
 
 
 class Tabulated(Distribution):
     def __init__(
-        self,
-        log_shape: Callable[[Indices, Array], Array],
-        rows: Indices,
-        ends: tuple[float, float],
-        marks: Roots,
+        self, log_shape: LogFunction, rows: Indices, ends: tuple[float, float], marks: Roots
     ) -> None:
         """`rows` numbers the distinct parameters; `marks` are where each changes character."""
         self._log_shape, self._rows = log_shape, rows
@@ -38,14 +33,12 @@ class Tabulated(Distribution):
         every = _by_row(marks.context, marks.x, count, self.low)
         self.marks = tuple(column[rows] for column in every.T)
         edges = _first_edges(ends, every, fine=count == 1)
-        self._panels = resolve(function, edges, 1e-11, _DEPTHS[count > 1])
-        panels = self._panels
+        self._panels = panels = resolve(function, edges, 1e-11, _DEPTHS[count > 1])
         # What is still rough, or lies at the cut, has no finite integral.
         doubt = panels.roughness + panels.masses.sum(1) * (np.abs(panels.nodes[:, 0]) > FAR / 1e6)
         settled = np.bincount(panels.row, doubt, count) < 1e-7
-        self.legal = (marks.is_complete & settled & ~undefined & np.isfinite(panels.log_totals))[
-            rows
-        ]
+        legal = marks.is_complete & settled & ~undefined & np.isfinite(panels.log_totals)
+        self.legal = legal[rows]
 
     def _log_density(self, x: Array) -> Array:
         return self._log_shape(self._rows, x) - self._panels.log_totals[self._rows]
@@ -55,11 +48,8 @@ class Tabulated(Distribution):
         return np.log(self._panels.tail(rows.ravel(), x.ravel(), upper)).reshape(x.shape)
 
     def at_score(self, z: Array) -> Array:
-        rows, z = np.broadcast_arrays(self._rows, z)
-        x = np.empty(z.shape)
-        for side, upper in ((z <= 0, False), (~(z <= 0), True)):
-            x[side] = self._panels.quantile(rows[side], scipy.ndtr(-np.abs(z[side])), upper)
-        return x
+        lower, upper = (partial(self._panels.quantile, upper=side) for side in (False, True))
+        return by_nearer_tail(z, lower, upper, self._rows)
 
 
 def _by_row(row: Indices, x: Array, count: int, filler: float) -> Array:

@@ -75,9 +75,8 @@ def between(low: Tails, high: Tails, mode: Tails | None = None) -> Tails:
 
 def student_t(df: Tails, loc: Tails, scale: Tails) -> Tails:
     decay = _power_law(df)
-    return _located(
-        loc, scale, Tails(-_INF, _INF, decay, decay, sources=df.sources * (df.low <= 0))
-    )
+    noise = Tails(-_INF, _INF, decay, decay, sources=df.sources * (df.low <= 0))
+    return _located(loc, scale, noise)
 
 
 def gumbel(loc: Tails, scale: Tails) -> Tails:

@@ -1,13 +1,14 @@
-"""The law of an MTE whose pieces are written out, in closed form."""
+"""The distribution of an MTE whose pieces are written out, in closed form."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from bnx.model.distributions.base import Distribution
-from bnx.model.distributions.special import scipy
+from bnx.model.distributions.base import Distribution, by_nearer_tail
 from bnx.mte.pieces import Piece, integral
 from bnx.mte.roots import Indices, find_roots
+from bnx.mte.univariate import tail_sums
 from bnx.tensor.factor import Array
 
 
@@ -18,11 +19,8 @@ class Written(Distribution):
         self._terms = np.zeros((len(pieces), max(len(piece.terms) for piece in pieces), 2))
         for padded, piece in zip(self._terms, pieces):
             padded[: len(piece.terms)] = piece.terms
-        masses = np.array([piece.mass for piece in pieces])
-        self._outside = (
-            np.append(0, masses.cumsum()[:-1]),
-            np.append(masses[::-1].cumsum()[-2::-1], 0),
-        )
+        below, above = tail_sums(np.array([piece.mass for piece in pieces]))
+        self._outside = below[:-1], above[1:]
         edges = np.union1d(self._lows, self._highs)
         self.low, self.high, self.kinks = edges[0], edges[-1], tuple(edges[1:-1])
 
@@ -46,18 +44,11 @@ class Written(Distribution):
 
     def _quantile(self, share: Array, upper: bool) -> Array:
         below, above = self._outside
-        piece = (
-            np.searchsorted(-above, -share) if upper else np.searchsorted(below, share, "right") - 1
-        )
+        piece = (-above).searchsorted(-share) if upper else below.searchsorted(share, "right") - 1
         piece = piece.clip(0, len(below) - 1)
-        return find_roots(
-            lambda which, x: self._tail(piece[which], x, upper) - share[which],
-            self._lows[piece],
-            self._highs[piece],
-        )
+        low, high = self._lows[piece], self._highs[piece]
+        return find_roots(lambda at, x: self._tail(piece[at], x, upper) - share[at], low, high)
 
     def at_score(self, z: Array) -> Array:
-        x = np.empty(z.shape)
-        for side, upper in ((z <= 0, False), (~(z <= 0), True)):
-            x[side] = self._quantile(scipy.ndtr(-np.abs(z[side])), upper)
-        return x
+        lower, upper = (partial(self._quantile, upper=side) for side in (False, True))
+        return by_nearer_tail(z, lower, upper)

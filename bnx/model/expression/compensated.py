@@ -38,7 +38,7 @@ def _choose(test: Any, one: Split, other: Split) -> Split:
 
 
 def _split(high: Any, low: Any) -> Split:
-    low = np.where(np.isfinite(low), low, 0)  # from 0 / 0 or 0 * inf, where `high` says it all
+    low = np.where(np.isfinite(low), low, 0)  # from 0 / 0 or 0 * inf, where `high` is the value
     return _choose(abs(low) <= SMALL * abs(high), Split(high, low), Split(high + low))
 
 
@@ -102,10 +102,8 @@ def _power(base: Split, power: Split) -> Split:
     log_high, log_rest = np.log(abs(base.high)), np.log1p(base.low / base.high)
     whole, rest = power.value * (log_high + log_rest), power.value * log_rest + power.low * log_high
     near_one = (base.high > 0) & (abs(whole) < SMALL)
-    return _times_exp(
-        np.where(near_one, 1, base.high**power.high),
-        np.where(near_one, whole, np.where(np.isfinite(rest), rest, 0)),
-    )
+    factor = np.where(near_one, 1, base.high**power.high)
+    return _times_exp(factor, np.where(near_one, whole, np.where(np.isfinite(rest), rest, 0)))
 
 
 def _sqrt(x: Split) -> Split:

@@ -7,7 +7,7 @@ and exp(-800) above 0. Callers silence NumPy's warnings.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,10 +75,8 @@ def tight_bounds(
     if not slopes or _jumps(expression):
         return plain
     centre = {name: box[name].low / 2 + box[name].high / 2 for name in slopes}
-    reach = sum(
-        _magnitude(bounds(slope, box, given)).high * (box[name].high - centre[name])
-        for name, slope in slopes.items()
-    )
+    steepest = {name: _magnitude(bounds(slope, box, given)).high for name, slope in slopes.items()}
+    reach = sum(steepest[name] * (box[name].high - centre[name]) for name in slopes)
     middle = expression.value_at({**given, **centre})
     return Bounds(np.fmax(plain.low, middle - reach), np.fmin(plain.high, middle + reach))
 
@@ -126,24 +124,12 @@ def _near_one(value: Any, correction: Any, side: int) -> Any:
 
 def _hull(values: Sequence[Any], signs: Sequence[Any]) -> Bounds:
     """Of values that may have underflowed, with their true signs. NaNs are left out."""
-    lows = highs = values
+    lows, highs = list(values), list(values)
     if any(np.any(np.abs(value) < TINY) for value in values):
-        lows, highs = (
-            [
-                np.where(np.abs(value) < TINY, side * TINY * (sign == side) + 0.0, value)
-                for value, sign in zip(values, signs)
-            ]
-            for side in (-1, 1)
-        )
+        for at, (value, sign) in enumerate(zip(values, signs)):
+            lows[at] = np.where(np.abs(value) < TINY, -TINY * (sign == -1) + 0.0, value)
+            highs[at] = np.where(np.abs(value) < TINY, TINY * (sign == 1), value)
     return Bounds(reduce(np.fmin, lows), reduce(np.fmax, highs))
-
-
-def _negated(a: Bounds) -> Bounds:
-    return Bounds(-a.high, -a.low)
-
-
-def _times(a: Bounds, b: Bounds) -> Bounds:
-    return _corners(np.multiply, a, b)
 
 
 def _corners(combine: Callable[[Any, Any], Any], a: Bounds, b: Bounds) -> Bounds:
@@ -187,14 +173,8 @@ def _cos(a: Bounds, phase: float = 0.0) -> Bounds:
         return ~(np.ceil(first - slack) > np.floor(last + slack))
 
     ends = [np.sin(end) if phase else np.cos(end) for end in a]
-    return Bounds(
-        np.where(passes(phase + math.pi), -1, _near_one(np.fmin(*ends), -1, -1)),
-        np.where(passes(phase), 1, _near_one(np.fmax(*ends), -1, 1)),
-    )
-
-
-def _sin(a: Bounds) -> Bounds:
-    return _cos(a, math.pi / 2)
+    low, high = _near_one(np.fmin(*ends), -1, -1), _near_one(np.fmax(*ends), -1, 1)
+    return Bounds(np.where(passes(phase + math.pi), -1, low), np.where(passes(phase), 1, high))
 
 
 def _power(base: Bounds, exponent: Bounds) -> Bounds:
@@ -212,17 +192,14 @@ def _power(base: Bounds, exponent: Bounds) -> Bounds:
         return above
     sizes = of_sizes(Bounds(np.maximum(-base.high, 0.0), np.maximum(-base.low, 0.0)))
     is_even, is_odd = (is_fixed & (np.mod(exponent.low, 2) == rest) for rest in (0, 1))
-    below = Bounds(
-        np.where(is_even, sizes.low, -sizes.high), np.where(is_odd, -sizes.low, sizes.high)
-    )
-    return _either(above, (base.high > 0) | ~has_negative, below, has_negative)
+    low, high = np.where(is_even, sizes.low, -sizes.high), np.where(is_odd, -sizes.low, sizes.high)
+    return _either(above, (base.high > 0) | ~has_negative, Bounds(low, high), has_negative)
 
 
 def _either(a: Bounds, may_be_a: Any, b: Bounds, may_be_b: Any) -> Bounds:
-    return Bounds(
-        np.fmin(np.where(may_be_a, a.low, np.inf), np.where(may_be_b, b.low, np.inf)),
-        np.fmax(np.where(may_be_a, a.high, -np.inf), np.where(may_be_b, b.high, -np.inf)),
-    )
+    low = np.fmin(np.where(may_be_a, a.low, np.inf), np.where(may_be_b, b.low, np.inf))
+    high = np.fmax(np.where(may_be_a, a.high, -np.inf), np.where(may_be_b, b.high, -np.inf))
+    return Bounds(low, high)
 
 
 def _compare(symbol: str, terms: Sequence[Bounds], may_break_ties: bool = False) -> Bounds:
@@ -243,8 +220,8 @@ def _ends(combine: Callable[[Any, Any], Any]) -> Callable[..., Bounds]:
 
 _RULES: dict[str, Callable[..., Bounds]] = {
     "+": _sum,
-    "neg": _negated,
-    "*": lambda *factors: reduce(_times, factors),
+    "neg": lambda a: Bounds(-a.high, -a.low),
+    "*": lambda *factors: reduce(partial(_corners, np.multiply), factors),
     "/": _over,
     "**": _power,
     "exp": _exp,
@@ -255,7 +232,7 @@ _RULES: dict[str, Callable[..., Bounds]] = {
     "erf": _saturating(erf),
     "floor": _rising(floor),
     "abs": _magnitude,
-    "sin": _sin,
+    "sin": partial(_cos, phase=math.pi / 2),
     "cos": _cos,
     **dict.fromkeys(("min", "and"), _ends(np.fmin)),
     **dict.fromkeys(("max", "or"), _ends(np.fmax)),

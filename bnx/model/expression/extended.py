@@ -46,9 +46,8 @@ def doubles(value: Any) -> Array:
 
 def _where(test: Any, one: Any, other: Any) -> ExtendedFloat:
     a, b = extended(one), extended(other)
-    return ExtendedFloat(
-        np.where(test, a.mantissa, b.mantissa), np.where(test, a.exponent, b.exponent)
-    )
+    mantissa = np.where(test, a.mantissa, b.mantissa)
+    return ExtendedFloat(mantissa, np.where(test, a.exponent, b.exponent))
 
 
 def _aligned(function: np.ufunc) -> Callable[..., Any]:

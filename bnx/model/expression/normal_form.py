@@ -86,10 +86,8 @@ def simplified(expression: Expression) -> Expression:
     return normal_form(expression, expression.names, ()).expression
 
 
-def as_polynomial(
-    expression: Expression, positive: Collection[str] = ()
-) -> tuple[Ring, Polynomial]:
-    reducer = _Reducer(expression.names, (), positive)
+def as_polynomial(expression: Expression) -> tuple[Ring, Polynomial]:
+    reducer = _Reducer(expression.names, (), ())
     with np.errstate(all="ignore"):
         return reducer.ring, reducer.term(expression).polynomial
 
@@ -216,9 +214,8 @@ class _Reducer:
 
         def beats(symbol: str, one: _Term, other: _Term) -> bool:
             polynomial = add([one.polynomial, scale(other.polynomial, -1)])
-            return self._holds(
-                symbol, self._shortest(difference(one.expression, other.expression), polynomial)
-            )
+            written = difference(one.expression, other.expression)
+            return self._holds(symbol, self._shortest(written, polynomial))
 
         # The first that beats all later ones, so that n operands need few more than n² pieces.
         for place, rival in enumerate(rivals):
@@ -287,28 +284,22 @@ class _Reducer:
 
     def _is_positive(self, polynomial: Polynomial) -> bool:
         """Whether it is one product of positive atoms."""
-        return len(polynomial) == 1 and all(
-            c > 0
-            and all(self.ring.argument(atom, "exp") or self._is_named(atom) for atom, _ in monomial)
-            for monomial, c in polynomial.items()
-        )
+        if len(polynomial) != 1:
+            return False
+        [(monomial, c)] = polynomial.items()
+        return c > 0 and all(self._is_positive_atom(atom) for atom, _ in monomial)
 
-    def _is_named(self, atom: int) -> bool:
+    def _is_positive_atom(self, atom: int) -> bool:
         own = self.ring.atoms[atom]
-        return not isinstance(own, Call) and uses(own, self._positive)
+        return own.symbol == "exp" if isinstance(own, Call) else uses(own, self._positive)
 
     def _exp(self, term: tuple[Monomial, float]) -> Polynomial:
         monomial, c = term
         if not monomial:
             return constant(math.exp(c))
         [(atom, own), *others] = monomial
-        inner = self.ring.argument(atom, "log")
-        if (
-            inner
-            and own == 1
-            and not others
-            and self._is_positive(base := self.term(inner).polynomial)
-        ):
+        inner = self.ring.argument(atom, "log") if own == 1 and not others else None
+        if inner and self._is_positive(base := self.term(inner).polynomial):
             return self.ring.raised(base, c)
         return self.ring.raised(self.ring.atom(call("exp", self.ring.expression({monomial: 1}))), c)
 

@@ -7,6 +7,7 @@ A coefficient that leaves the range of doubles raises `OverflowError`.
 import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
+from functools import reduce
 
 from bnx.model.expression.analysis import is_coefficient, power, product, signature, total, uses
 from bnx.model.expression.nodes import TIE, Call, Constant, Expression, call
@@ -94,10 +95,7 @@ class Ring:
     def raised(self, base: Polynomial, exponent: float) -> Polynomial:
         """The base is not 0, and is positive throughout unless the exponent is whole."""
         if len(base) > 1 and exponent in range(9):
-            result = constant(1)
-            for _ in range(int(exponent)):
-                result = self.multiply(result, base)
-            return result
+            return reduce(self.multiply, [base] * int(exponent), constant(1))
         [(monomial, c)] = self._closed(base).items()
         powers = _times((), tuple((atom, own * exponent) for atom, own in monomial))
         return _in_range({powers: c**exponent})
@@ -129,9 +127,8 @@ class Ring:
         numerator, reciprocal = self.fraction(polynomial)
         if not reciprocal or not numerator:
             return numerator
-        denominator = constant(1)
-        for atom, exponent in reciprocal:
-            denominator = self.multiply(denominator, self.raised(self._sums[atom], -exponent))
+        powers = (self.raised(self._sums[atom], -exponent) for atom, exponent in reciprocal)
+        denominator = reduce(self.multiply, powers, constant(1))
         # The quotient, if it is a single term, is that of some two terms.
         first = next(iter(denominator))
         for monomial, c in numerator.items() if len(numerator) == len(denominator) else ():
@@ -174,6 +171,4 @@ def normalised(polynomial: Polynomial) -> tuple[float, Polynomial]:
 
 
 def key_of(polynomial: Polynomial) -> Hashable:
-    return frozenset(
-        (monomial, f"{c:.13e}" if monomial else c) for monomial, c in polynomial.items()
-    )
+    return frozenset((m, f"{c:.13e}" if m else c) for m, c in polynomial.items())

@@ -6,11 +6,12 @@ feature of the whole can be narrower than the gaps that these levels leave, howe
 
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bnx.model.expression.analysis import derivative, difference, occurrences, signature, uses
 from bnx.model.expression.effort import spend
@@ -18,7 +19,7 @@ from bnx.model.expression.enclosure import Bounds, Box, bounds, tight_bounds
 from bnx.model.expression.nodes import COMPARISONS, Call, Constant, Expression, call, parts
 from bnx.model.expression.normal_form import simplified
 from bnx.model.layout import Given
-from bnx.mte.cuts import Cut, Enclosure, Field, Roots, roots_within
+from bnx.mte.cuts import Cut, Enclosure, Roots, roots_within
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
@@ -93,9 +94,8 @@ def _scales(argument: Expression, varying: Collection[str]) -> Iterator[Switch]:
     """A power of a sum changes over ratios of the sum. Its fixed terms give the unit."""
     if not isinstance(argument, Call) or not uses(argument, varying):
         return
-    if argument.symbol in ("*", "neg") or (
-        argument.symbol == "**" and _is_whole(argument.operands[1])
-    ):
+    is_polynomial_power = argument.symbol == "**" and _is_whole(argument.operands[1])
+    if argument.symbol in ("*", "neg") or is_polynomial_power:
         for operand in argument.operands:
             yield from _scales(operand, varying)
     elif fixed := [term for term in parts(argument, "+") if not uses(term, varying)]:
@@ -118,6 +118,11 @@ def cores(expression: Expression, varying: Collection[str]) -> list[Expression]:
     return [core for operand in inner for core in cores(operand, varying)]
 
 
+def select(given: Given, rows: Any) -> dict[str, NDArray[Any]]:
+    """Some rows of each value. A scalar stands for every row."""
+    return {name: each[rows] if each.ndim else each for name, each in given.items()}
+
+
 class Arguments(NamedTuple):
     """How a context's number and some coordinates become the values of variables."""
 
@@ -126,14 +131,10 @@ class Arguments(NamedTuple):
     varying: Sequence[str]
 
     def given(self, context: Indices, at: Sequence[Array] = ()) -> Given:
-        held = {name: each[context] if each.ndim else each for name, each in self.contexts.items()}
-        return {**held, **dict(zip(self.varying, at))}
+        return select(self.contexts, context) | dict(zip(self.varying, at))
 
     def box(self, low: Sequence[Array], high: Sequence[Array]) -> Box:
         return dict(zip(self.varying, map(Bounds, low, high)))
-
-    def field(self, function: Callable[[Given], Array]) -> Field:
-        return lambda context, at: function(self.given(context, at))
 
     def cut(self, switch: Switch) -> Cut:
         expression = switch.expression
@@ -146,14 +147,13 @@ class Arguments(NamedTuple):
             return tight_bounds(expression, slopes, self.box(low, high), self.given(context))
 
         is_rough = switch.is_soft and len(switch.levels) != 1
-        return Cut(
-            self.field(partial(_plain_value, expression) if is_rough else expression.value_at),
-            np.array(switch.levels),
-            enclosure,
-            self.gradients([expression]),
-            switch.is_soft,
-            switch.period,
-        )
+
+        def function(context: Indices, at: Sequence[Array]) -> Array:
+            given = self.given(context, at)
+            return _plain_value(expression, given) if is_rough else expression.value_at(given)
+
+        levels, gradients = np.array(switch.levels), self.gradients([expression])
+        return Cut(function, levels, enclosure, gradients, switch.is_soft, switch.period)
 
     def cuts(self, found: Iterable[Switch]) -> list[Cut]:
         distinct = {(signature(each.expression), *each[1:]): each for each in found}
@@ -162,16 +162,11 @@ class Arguments(NamedTuple):
     def gradients(self, expressions: Iterable[Expression]) -> list[list[Enclosure]]:
         """Of each core, along each coordinate."""
 
-        def enclosure(slope: Expression) -> Enclosure:
-            return lambda context, low, high: bounds(
-                slope, self.box(low, high), self.given(context)
-            )
+        def enclosure(slope: Expression, context: Indices, *corners: Sequence[Array]) -> Bounds:
+            return bounds(slope, self.box(*corners), self.given(context))
 
-        return [
-            [enclosure(_slope(core, name)) for name in self.varying]
-            for expression in expressions
-            for core in cores(expression, self.varying)
-        ]
+        found = [core for each in expressions for core in cores(each, self.varying)]
+        return [[partial(enclosure, _slope(core, name)) for name in self.varying] for core in found]
 
 
 def _plain_value(expression: Expression, given: Given) -> Array:

@@ -112,15 +112,10 @@ class Tails(NamedTuple):
 
     def within(self, low: float, high: float) -> "Tails":
         low, high = max(self.low, float(low)), min(self.high, float(high))
-        return Tails(
-            low,
-            high,
-            BOUNDED if high < math.inf else self.up,
-            BOUNDED if low > -math.inf else self.down,
-            BOUNDED if low > 0 or high < 0 else self.small,
-            self.sources,
-            self.inner,
-        )
+        up = BOUNDED if high < math.inf else self.up
+        down = BOUNDED if low > -math.inf else self.down
+        small = BOUNDED if low > 0 or high < 0 else self.small
+        return Tails(low, high, up, down, small, self.sources, self.inner)
 
     @np.errstate(all="ignore")
     def of(self, symbol: str, *others: "Tails") -> "Tails":
@@ -211,9 +206,8 @@ def _decays(symbol: str, a: Tails, *others: Tails) -> tuple[Decay, Decay, Decay]
         case "/":
             return a.of("*", _inverse(b))[2:5]
         case "**" if b.low == b.high and b.low:
-            big, small = (
-                own.raised(abs(b.low)) for own in (a.size, a.small)[:: 1 if b.low > 0 else -1]
-            )
+            big, small = (a.size, a.small) if b.low > 0 else (a.small, a.size)
+            big, small = big.raised(abs(b.low)), small.raised(abs(b.low))
             return big, big, small
         case "**":
             size = a.of("abs").of("log").of("*", b).of("exp")
