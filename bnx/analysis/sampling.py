@@ -14,8 +14,8 @@ from bnx.inference.problem import WORST, Problem
 from bnx.inference.rewriting import prepared_for_samples
 from bnx.inference.rewriting.centring import Origins
 from bnx.inference.simulation.adaptation import adapt, effective_size
-from bnx.inference.simulation.program import Program
 from bnx.inference.simulation.proposal import draw, without_illegal
+from bnx.inference.simulation.sampler import Sampler
 from bnx.model.evidence import Evidence
 from bnx.model.network import Network
 
@@ -57,7 +57,7 @@ class _Rejection:
 
     def __init__(self, problem: Problem, origins: Origins, count: int) -> None:
         self._origins = {problem.network.names[v]: origin for v, origin in origins.items()}
-        self._problem, self._count, self._program = problem, count, Program(problem)
+        self._problem, self._count, self._program = problem, count, Sampler(problem)
         self._random = np.random.default_rng(problem.seed)
         self._size = int(np.clip(2e6 / len(self._program.order), 500, 1 << 14))
         self._proposal = adapt(self._program, self._random, problem.budget.work / 200)

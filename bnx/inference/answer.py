@@ -17,7 +17,7 @@ from bnx.tensor.factor import Array
 LEVELS = (0.05, 0.5, 0.95)
 
 
-class Chance(NamedTuple):
+class Reported(NamedTuple):
     """One probability in a result."""
 
     finding: Finding
@@ -28,7 +28,7 @@ class Chance(NamedTuple):
 
 class Answer(NamedTuple):
     result: Result
-    doubtful: Sequence[Chance] = ()
+    doubtful: Sequence[Reported] = ()
     """Small probabilities that are within `error`, but may be off by a large factor."""
 
 
@@ -95,17 +95,17 @@ def _probability(event: Finding, marginal: Any) -> float:
     return float(marginal.probability(event.region))
 
 
-def chances(problem: Problem, result: Result) -> Iterator[Chance]:
+def chances(problem: Problem, result: Result) -> Iterator[Reported]:
     """Every probability in the result, events first."""
     network = problem.network
     for event in problem.query.events:
-        yield Chance(event, result.events[event.text], None)
+        yield Reported(event, result.events[event.text], None)
     for variable in problem.query.variables:
         name = network.names[variable]
         for place, state in enumerate(network.variables[variable].states):
             weights = np.eye(1, network.sizes[variable], place)[0]
             finding = Statement(variable, weights, f"{name}={state}")
-            yield Chance(finding, result.posteriors[name][state], state)
+            yield Reported(finding, result.posteriors[name][state], state)
 
 
 def central_spread(posterior: Mapping[str, Any]) -> float:

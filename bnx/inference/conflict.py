@@ -5,24 +5,24 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-Finding = TypeVar("Finding")
+Item = TypeVar("Item")
 
 _MAX_SUBSETS = 300
 
 
 def smallest_conflict(
-    findings: Sequence[Finding], test: Callable[[Sequence[Finding]], bool], most_tests: int
-) -> list[Finding]:
+    findings: Sequence[Item], test: Callable[[Sequence[Item]], bool], most_tests: int
+) -> list[Item]:
     """Findings that are impossible together, but not with any one left out.
 
     No smaller set conflicts either, unless showing that would take more than `most_tests`.
     """
     tests = itertools.count()
 
-    def impossible(some: Sequence[Finding]) -> bool:
+    def impossible(some: Sequence[Item]) -> bool:
         return next(tests) < most_tests and test(some)
 
-    def needed(held: list[Finding], rest: list[Finding], grew: bool) -> list[Finding]:
+    def needed(held: list[Item], rest: list[Item], grew: bool) -> list[Item]:
         # QuickXplain (Junker 2004): the part of `rest` that a conflict needs besides `held`.
         if grew and impossible(held):
             return []

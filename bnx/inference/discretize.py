@@ -13,7 +13,7 @@ from bnx.inference.mte.accuracy import marginals
 from bnx.inference.mte.axis import NumericAxes, make_grids
 from bnx.inference.mte.marginal import Piecewise
 from bnx.inference.mte.potentials import Potentials
-from bnx.inference.mte.settings import Settings
+from bnx.inference.mte.settings import Tuning
 from bnx.inference.problem import Problem
 from bnx.inference.result import Estimate
 from bnx.inference.rewriting.centring import restored
@@ -24,7 +24,7 @@ _LEFT_OUT = 1e-5  # at each end of a range; the end bins take it, unless evidenc
 
 
 def solve(original: Problem) -> Answer:
-    located = Refinement(original, Settings())
+    located = Refinement(original, Tuning())
     potentials, axes = _bins(located)
     grids = make_grids(located.problem, axes, 1)
     potentials.cost("discretize", grids)
@@ -37,7 +37,7 @@ def solve(original: Problem) -> Answer:
 
 
 def estimate(problem: Problem) -> Estimate:
-    potentials, axes = _bins(Refinement(problem, Settings()))
+    potentials, axes = _bins(Refinement(problem, Tuning()))
     return potentials.cost("discretize", make_grids(potentials.problem, axes, 1))
 
 

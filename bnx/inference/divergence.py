@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from bnx.errors import LimitError
 from bnx.inference.problem import Problem, UnsuitedError
 from bnx.inference.rewriting.definitions import Definitions
-from bnx.inference.simulation.program import draw
+from bnx.inference.simulation.sampler import draw
 from bnx.model.expression import Expression
 from bnx.model.expression.enclosure import bounds
 from bnx.model.expression.nodes import Call, Constant, Number
@@ -133,7 +133,7 @@ class _Search:
         return np.full(len(z), problem.values[variable]), logs
 
     def slopes(self) -> Iterator[tuple[Array, Array]]:
-        """For some rays, the change in log |Y| and in the log of the rest, for each e-fold."""
+        """For some rays, the slopes of log |Y| and of the log of the rest, against log distance."""
         network = self._problem.network
         drawn = [v for v in self._sources if not network.numeric_form(v).equation]
         kinds, random = {}, self._random
@@ -166,7 +166,7 @@ class _Search:
             curves = sizes, logs, *(np.log(each.distances) for each in rays.values())
             size, log, *distances = (own[ray, last] - own[ray, last - 1] for own in curves)
             log -= _ROUNDING * np.abs(logs[ray, last])  # a huge constant can swamp a fall
-            # So far below its peak, a density that rises is only on its way there.
+            # A density that still rises this far below its peak has not reached its tail.
             is_usable &= (log < 0) | (logs[ray, last] > -(_ORDINARY**3))
             length = np.abs(distances).sum(0)
             yield (size / length)[is_usable], ((log + sum(distances)) / length)[is_usable]

@@ -62,7 +62,7 @@ class MomentPlan:
         return self.on_grid != before
 
     def doubt_tails(self, variables: Collection[int]) -> bool:
-        """Their moments lie very far out. True if that sets any aside."""
+        """Marks these variables as long-tailed. True if any of their moments becomes a ratio."""
         for variable in variables:
             self.on_grid[variable] = self.on_grid[variable]._replace(is_light=False)
         return sum(map(self._set_aside, variables)) > 0

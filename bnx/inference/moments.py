@@ -40,7 +40,7 @@ class Moments(NamedTuple):
 
     @property
     def loosest(self) -> float:
-        """The largest error with which to report them. A slow divergence can pass for one."""
+        """The largest error to report them with. A slow divergence can look like a loose answer."""
         return WORST if self.is_proved else _CONVERGED
 
     def reported(self, mean: float, sd: float) -> tuple[float | None, float | None]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnx.errors import ImpossibleEvidenceError
-from bnx.inference.answer import Answer, Chance
+from bnx.inference.answer import Answer, Reported
 from bnx.inference.problem import Problem
 from bnx.inference.result import Result
 from bnx.inference.structure import Structure, has_no_width
@@ -55,7 +55,7 @@ _ZERO = _Bounded(0.0, 0.0)
 def with_rare_events(problem: Problem, answer: Answer, reruns: Reruns) -> Result:
     """The result with small probabilities refined, own errors, and 0 only for the impossible."""
     result, structure = answer.result, Structure(problem)
-    events = [Chance(event, result.events[event.text], None) for event in problem.query.events]
+    events = [Reported(event, result.events[event.text], None) for event in problem.query.events]
     events = [chance for chance in events if _is_doubtful(chance, result)]
     doubted = [*events, *(answer.doubtful if result.error else ())]
     states = list(_doubtful_states(problem, result, {c.finding.text for c in doubted}, structure))
@@ -99,7 +99,7 @@ def _first_error(event: Finding, result: Result) -> float:
     return max(result.doubt, _ROUNDING if is_difference else 0.0)
 
 
-def _is_doubtful(event: Chance, result: Result) -> bool:
+def _is_doubtful(event: Reported, result: Result) -> bool:
     if event.value < SMALLEST or (event.value == 1 and result.method != "exact"):
         return True
     error = _first_error(event.finding, result)
@@ -113,7 +113,7 @@ def _is_vague(own: _Bounded, result: Result) -> bool:
 
 def _doubtful_states(
     problem: Problem, result: Result, doubted: set[str], structure: Structure
-) -> Iterator[Chance]:
+) -> Iterator[Reported]:
     """Those that are doubted, and those of probability 0 that are not plainly impossible."""
     network = problem.network
     if result.method == "exact":
@@ -124,7 +124,7 @@ def _doubtful_states(
             text = f"{name}={state}"
             if (value < SMALLEST or text in doubted) and structure.states[variable][place]:
                 weights = np.eye(1, network.sizes[variable], place)[0]
-                yield Chance(Statement(variable, weights, text), value, state)
+                yield Reported(Statement(variable, weights, text), value, state)
 
 
 def _errors_of_states(result: Result) -> dict[str, float]:
@@ -166,7 +166,7 @@ class _Ratios:
         self.disputed: dict[str, float] = {}
         """By event, an error that covers both of two estimates which contradict each other."""
 
-    def of_event(self, chance: Chance) -> _Bounded:
+    def of_event(self, chance: Reported) -> _Bounded:
         if chance.value < 1:
             return self._refined(chance.finding, chance.value, self._reruns.methods)
         rest = self._refined(opposite(chance.finding), 0.0, self._reruns.methods[:1])
@@ -174,7 +174,7 @@ class _Ratios:
             return _Bounded(1.0, 0.0)
         return _Bounded(min(1 - rest.value, LARGEST), max(rest.error, 1 - LARGEST))
 
-    def of_state(self, chance: Chance, may_run: bool) -> _Bounded:
+    def of_state(self, chance: Reported, may_run: bool) -> _Bounded:
         if may_run:
             return self._refined(chance.finding, chance.value, self._reruns.methods[:1])
         if not self._result.doubt:

@@ -40,7 +40,7 @@ def supports(problem: Problem) -> Box:
 def is_impossible(problem: Problem, marks: Mapping[int, tuple[Array, Array]]) -> bool:
     """True only with a proof. `marks` has each number's breakpoints, and edges about its mass."""
     points = {variable: own for variable, (own, _) in marks.items()}
-    if _is_past_a_share(problem) or _no_cells_agree(problem, points):
+    if _is_outside_ratio_bounds(problem) or _no_cells_agree(problem, points):
         return True
     # Bounds are closer on small cells, which only the roots get, to keep the factors small.
     for variable, (own, edges) in marks.items():
@@ -51,7 +51,7 @@ def is_impossible(problem: Problem, marks: Mapping[int, tuple[Array, Array]]) ->
     return False
 
 
-def _is_past_a_share(problem: Problem) -> bool:
+def _is_outside_ratio_bounds(problem: Problem) -> bool:
     """Bounds on cells do not see that A / (A + B) is at most 1, but those of `tails` do."""
     from bnx.model.expression.tails import Tails, tails
 

@@ -71,7 +71,7 @@ class _Bound:
 
     def _softmaxes(self, part: Part, conditioned: Conditioned) -> list[_Softmax]:
         problem, count = part.problem, part.count
-        place = {step.name: place for place, step in enumerate(part.factors.steps)}
+        place = {plane.name: place for place, plane in enumerate(part.factors.planes)}
         factors = []
         for child, applies, log, form in part.factors.factors:
             assert form is not None  # there are no intervals

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnx.mte.cuts import Boxes, Cut, Lines, Segments, active_cuts, find_crossings, subdivide
+from bnx.mte.cuts import Boxes, Cut, Scanlines, Segments, active_cuts, find_crossings, subdivide
 from bnx.mte.gauss import rule
 from bnx.mte.grid import Grid
 from bnx.mte.roots import Indices
@@ -20,7 +20,7 @@ _THIN = 1e-6
 _SHORT_RUN = 40
 
 
-class Values(NamedTuple):
+class KernelValues(NamedTuple):
     """`values * exp(logs)`, along a last dimension that starts at column `start` of the result."""
 
     values: Array
@@ -29,7 +29,7 @@ class Values(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    function: Callable[[Indices, Sequence[Array]], Values]
+    function: Callable[[Indices, Sequence[Array]], KernelValues]
     """Gives NaN where it is undefined."""
     columns: int
     cuts: Sequence[Cut]
@@ -39,8 +39,8 @@ class Kernel(NamedTuple):
     has_logs: bool = True
 
 
-class Tensor(NamedTuple):
-    """Its dimensions are the context, the nodes of each grid's pieces, and the kernel's columns."""
+class Projection(NamedTuple):
+    """A kernel on some grids, as `values * exp(logs)`: (contexts, *nodes of each grid, columns)."""
 
     values: Array
     logs: Array
@@ -51,12 +51,12 @@ class Tensor(NamedTuple):
     """How many were computed on the lines across cut cells, block by block."""
 
 
-def project(kernel: Kernel, contexts: int, grids: Sequence[Grid]) -> Tensor:
+def project(kernel: Kernel, contexts: int, grids: Sequence[Grid]) -> Projection:
     shape = (contexts, *(grid.spread for grid in grids))
     cells = (contexts, *(grid.pieces for grid in grids))
     values = np.zeros((*shape, kernel.columns))
     logs = np.zeros((*shape, kernel.columns if kernel.has_logs else 1))
-    tensor = Tensor(values, logs, np.zeros(cells), [])
+    out = Projection(values, logs, np.zeros(cells), [])
     context, *places = np.indices(shape, sparse=True)
     at = [grid.nodes.ravel()[place] for grid, place in zip(grids, places)]
     lead = int(np.argmax(shape))
@@ -67,22 +67,22 @@ def project(kernel: Kernel, contexts: int, grids: Sequence[Grid]) -> Tensor:
         own[lead] = own[lead][part]
         _store(kernel.function(own[0], own[1:]), values[part], logs[part])
     if not kernel.cuts or not grids:
-        return tensor
+        return out
     context, *places = np.indices(cells, sparse=True)
     every = _boxes(grids, context, places)
     needed = np.zeros(cells, bool)
     for cut in kernel.cuts:
         needed |= cut.passes(every) >= cut.fewest_levels
     if len(grids) > 2:  # too costly to cut; Gauss's rule errs by about 1 / order² across a jump
-        tensor.unresolved[needed] = kernel.may_jump / grids[0].order ** 2
-        return tensor
+        out.unresolved[needed] = kernel.may_jump / grids[0].order ** 2
+        return out
     found = np.argwhere(needed)
     points_per_cell = (6 * max(grids[0].order, 3)) ** len(grids)
     step = max(1, 4 * _BLOCK_ENTRIES // (kernel.columns * points_per_cell))
     project_cut = _project_lines if len(grids) == 1 else _project_cells
     for first in range(0, len(found), step):
-        project_cut(kernel, grids, found[first : first + step], tensor)
-    return tensor
+        project_cut(kernel, grids, found[first : first + step], out)
+    return out
 
 
 def _boxes(grids: Sequence[Grid], context: Indices, pieces: Sequence[Indices]) -> Boxes:
@@ -90,7 +90,7 @@ def _boxes(grids: Sequence[Grid], context: Indices, pieces: Sequence[Indices]) -
     return Boxes(context, [g.low[piece] for g, piece in own], [g.high[piece] for g, piece in own])
 
 
-def _store(found: Values, values: Array, logs: Array) -> None:
+def _store(found: KernelValues, values: Array, logs: Array) -> None:
     if found.start is None:
         values[...], logs[...] = found.values, 0 if found.logs is None else found.logs
         return
@@ -135,7 +135,7 @@ def _gather(
 
 
 def _along(
-    kernel: Kernel, grid: Grid, piece: Indices, lines: Lines, segments: Segments
+    kernel: Kernel, grid: Grid, piece: Indices, lines: Scanlines, segments: Segments
 ) -> tuple[Array, Array | None]:
     """For each line, the kernel projected on its piece's nodes."""
     line, (x, matrices) = segments.line, _weighted_basis(grid, piece, segments)
@@ -158,16 +158,16 @@ def _along(
     return dense.reshape(len(piece), grid.order, room)[..., : kernel.columns], None
 
 
-def _project_lines(kernel: Kernel, grids: Sequence[Grid], cells: Indices, tensor: Tensor) -> None:
+def _project_lines(kernel: Kernel, grids: Sequence[Grid], cells: Indices, out: Projection) -> None:
     context, piece = cells.T
-    lines = Lines(_boxes(grids, context, [piece]), 0)
+    lines = Scanlines(_boxes(grids, context, [piece]), 0)
     found = find_crossings(kernel.cuts, active_cuts(kernel.cuts, lines.boxes), lines)
     values, logs = _along(kernel, grids[0], piece, lines, lines.segments(found.line, found.x))
-    tensor.unresolved[context, piece] = found.unresolved
-    _put(tensor, grids[0].order, cells, values, logs)
+    out.unresolved[context, piece] = found.unresolved
+    _put(out, grids[0].order, cells, values, logs)
 
 
-def _project_cells(kernel: Kernel, grids: Sequence[Grid], cells: Indices, tensor: Tensor) -> None:
+def _project_cells(kernel: Kernel, grids: Sequence[Grid], cells: Indices, out: Projection) -> None:
     """Each cell is halved into boxes that every line along one axis, the inner, crosses simply."""
     order, cuts = grids[0].order, kernel.cuts
     parts = subdivide(cuts, _boxes(grids, cells[:, 0], list(cells.T[1:])), kernel.may_jump)
@@ -178,17 +178,17 @@ def _project_cells(kernel: Kernel, grids: Sequence[Grid], cells: Indices, tensor
         boxes, active = parts.boxes.take(chosen), parts.active[chosen]
         pieces = cells[parts.cell[chosen], 1:]
         # Along the outer axis the inner integral is smooth, except where a curve leaves the box.
-        faces = [Lines(boxes.held(inner, end[inner]), outer) for end in boxes.inset()[1:]]
+        faces = [Scanlines(boxes.held(inner, end[inner]), outer) for end in boxes.inset()[1:]]
         found = [find_crossings(cuts, active, face) for face in faces]
         unresolved[chosen] += parts.share[chosen] * sum(each.unresolved for each in found)
         across = faces[0].segments(*(np.concatenate(own) for own in zip(*(f[:2] for f in found))))
         held, matrices = _weighted_basis(grids[outer], pieces[:, outer], across)
         box = across.line.repeat(held.shape[1])
-        lines = Lines(boxes.take(box).held(outer, held.ravel()), inner)
+        lines = Scanlines(boxes.take(box).held(outer, held.ravel()), inner)
         points = find_crossings(cuts, active[box], lines, is_monotone=True)
         segments = lines.segments(points.line, points.x)
         values, logs = _along(kernel, grids[inner], pieces[box, inner], lines, segments)
-        tensor.cut_entries.append(values.size)
+        out.cut_entries.append(values.size)
         logs = None if logs is None else logs.reshape(*held.shape, -1)
         values, logs = _gather(across.line, matrices, values.reshape(*held.shape, order, -1), logs)
         sums.append((chosen, values if inner else values.swapaxes(1, 2), logs))
@@ -199,16 +199,16 @@ def _project_cells(kernel: Kernel, grids: Sequence[Grid], cells: Indices, tensor
     if len(back) > len(cells):  # add up the boxes of each cell
         ones, whole = np.ones((len(back), 1, 1)), whole.reshape(len(back), 1, order**2, -1)
         whole, logs = _gather(parts.cell, ones, whole, None if logs is None else logs[:, None])
-    tensor.unresolved[tuple(cells.T)] = np.bincount(parts.cell, unresolved)
-    _put(tensor, order, cells, whole.reshape(len(cells), order, order, -1), logs)
+    out.unresolved[tuple(cells.T)] = np.bincount(parts.cell, unresolved)
+    _put(out, order, cells, whole.reshape(len(cells), order, order, -1), logs)
 
 
-def _put(tensor: Tensor, order: int, cells: Indices, values: Array, logs: Array | None) -> None:
+def _put(out: Projection, order: int, cells: Indices, values: Array, logs: Array | None) -> None:
     """A node at which the kernel is undefined stays so."""
     rank, context, *pieces = cells.shape[1] - 1, *cells.T
     index = context, *(each for piece in pieces for each in (piece, slice(None)))
-    by_piece = [n for pieces in tensor.unresolved.shape[1:] for n in (pieces, order)]
-    own_values, own_logs = (each.reshape(len(each), *by_piece, -1) for each in tensor[:2])
+    by_piece = [n for pieces in out.unresolved.shape[1:] for n in (pieces, order)]
+    own_values, own_logs = (each.reshape(len(each), *by_piece, -1) for each in out[:2])
     undefined = np.isnan(own_values[index].sum(-1) + own_logs[..., 0][index])
     if undefined.any():
         values = np.where(undefined[..., None], np.nan, values)

@@ -15,14 +15,14 @@ from bnx.errors import LimitError
 from bnx.mte.roots import Indices, Mask, between, find_roots
 from bnx.tensor.factor import Array
 
-Field = Callable[[Indices, Sequence[Array]], Array]
+ScalarField = Callable[[Indices, Sequence[Array]], Array]
 """Takes context numbers and a coordinate for each axis, which broadcast together."""
 Enclosure = Callable[[Indices, Sequence[Array], Sequence[Array]], tuple[Any, Any]]
 """Takes context numbers and the low and high corners of boxes; gives bounds on a field there."""
 
 FAR = 1e150
 """Where an infinite range is cut, so that squares stay finite."""
-_NEAR = 1e-280  # what is closer to 0 is 0
+_NEAR = 1e-280  # a root closer to 0 is taken to be 0
 _SCAN = np.linspace(0, 1, 5)
 _INSET = 1e-13  # of a box's width: an end may lie on a jump or a pole
 _ROUNDING = 1e-15
@@ -74,14 +74,14 @@ class Cut(NamedTuple):
     along any axis on which each of its `gradients` keeps one sign.
     """
 
-    function: Field
+    function: ScalarField
     levels: Array
     enclosure: Enclosure
     gradients: Sequence[Sequence[Enclosure]]
     is_soft: bool = False
     period: float | None = None
     """If given, the levels are all its multiples."""
-    gentle: Field | None = None
+    gentle: ScalarField | None = None
     """A change in the function that is too small to need cutting."""
 
     @property
@@ -96,7 +96,7 @@ class Cut(NamedTuple):
         return np.searchsorted(self.levels, values, side).astype(float)
 
     def tolerance(self, context: Indices, at: Sequence[Array], place: Array) -> Array:
-        """How near to its level a crossing must be. A mere mark of scale need not be exact."""
+        """How near to its level a crossing must be. A soft cut need not be exact."""
         if not self.is_soft or len(self.levels) < 2:
             return np.zeros(len(place))
         gaps = np.diff(self.levels, prepend=-np.inf, append=np.inf)
@@ -135,7 +135,7 @@ class Segments(NamedTuple):
     high: Array
 
 
-class Lines(NamedTuple):
+class Scanlines(NamedTuple):
     boxes: Boxes
     """They have a width along one axis only."""
     axis: int
@@ -167,7 +167,7 @@ class Crossings(NamedTuple):
 
 
 def find_crossings(
-    cuts: Sequence[Cut], active: Mask, lines: Lines, is_monotone: bool = False
+    cuts: Sequence[Cut], active: Mask, lines: Scanlines, is_monotone: bool = False
 ) -> Crossings:
     """`active` has a row for each line, with the cuts that may cross it."""
     none = np.empty(0, np.intp)
@@ -190,14 +190,14 @@ def find_crossings(
 
 
 def _clear_of_ends(cut: Cut, segments: Segments) -> Segments:
-    """Only once: a gap at each halving point could hide a crossing."""
+    """The segments, inset. Done before halving, as a gap at each midpoint could hide a root."""
     ends = list(_inset(segments.low, segments.high))
     if not cut.is_soft and len(cut.levels) > 1:  # a pole at 0 has levels at every scale
         ends = [np.where(end == 0, own * _DEEPER, own) for end, own in zip(segments[1:], ends)]
     return Segments(segments.line, *ends)
 
 
-def _isolate(cut: Cut, lines: Lines, segments: Segments, unresolved: Array) -> Segments:
+def _isolate(cut: Cut, lines: Scanlines, segments: Segments, unresolved: Array) -> Segments:
     """The parts of the segments that may hold a crossing, each with the function monotone on it."""
     done, most = [], 4 * len(segments.line) + _SPARE_BOXES
     for depth in itertools.count():
@@ -224,7 +224,7 @@ def _isolate(cut: Cut, lines: Lines, segments: Segments, unresolved: Array) -> S
     return Segments(*map(np.concatenate, zip(*done)))
 
 
-def _roots(cut: Cut, lines: Lines, segments: Segments) -> tuple[Indices, Array]:
+def _roots(cut: Cut, lines: Scanlines, segments: Segments) -> tuple[Indices, Array]:
     scan = between(segments.low[:, None], segments.high[:, None], _SCAN)
     scan[:, 0], scan[:, -1] = segments.low, segments.high
     values = cut.function(*lines.arguments(segments.line[:, None], scan))
@@ -260,14 +260,14 @@ def roots_within(cuts: Sequence[Cut], contexts: int, low: float, high: float) ->
     """Of functions of one number, on a range that may be infinite."""
     edges = np.unique(np.clip([-FAR, -_NEAR, 2 * _NEAR, FAR], max(low, -FAR), min(high, FAR)))
     context, place = (each.ravel() for each in np.indices((contexts, len(edges) - 1)))
-    lines = Lines(Boxes(context, [edges[place]], [edges[place + 1]]), 0)
+    lines = Scanlines(Boxes(context, [edges[place]], [edges[place + 1]]), 0)
     line, x, cut, unresolved = find_crossings(cuts, np.ones((len(place), len(cuts)), bool), lines)
     x = np.where(np.abs(x) < 3 * _NEAR, 0, x)
     is_soft = np.array([each.is_soft for each in cuts], bool)
     return Roots(context[line], x, cut, is_soft[cut], not (unresolved > 1e-15).any())
 
 
-class Parts(NamedTuple):
+class Subdivision(NamedTuple):
     """Boxes that tile some cells, in the cells' order."""
 
     boxes: Boxes
@@ -280,14 +280,14 @@ class Parts(NamedTuple):
     """Where there is no such axis."""
 
 
-def subdivide(cuts: Sequence[Cut], boxes: Boxes, isolate_corners: bool) -> Parts:
+def subdivide(cuts: Sequence[Cut], boxes: Boxes, isolate_corners: bool) -> Subdivision:
     """Of boxes in two dimensions. A corner is where two hard cuts meet."""
     cell = np.arange(len(boxes.context))
     done, most = [], 2 * len(cell) + _SPARE_BOXES
     for depth in itertools.count():
         active = active_cuts(cuts, boxes)
         monotone, steep, is_clear, has_corner = _directions(cuts, active, boxes)
-        # Where both axes level off on a face, a point can be closed in on, but not a line.
+        # Halving isolates a stationary point on a face, but would never end along a line of them.
         is_level = steep.any(1) & ~(steep & is_clear).any(1)
         is_level &= np.bincount(cell, is_level)[cell] == 1
         halved = ~steep.any(1) | is_level | (has_corner & isolate_corners)
@@ -310,7 +310,7 @@ def subdivide(cuts: Sequence[Cut], boxes: Boxes, isolate_corners: bool) -> Parts
     columns = list(map(np.concatenate, zip(*done)))
     order = np.argsort(columns[5], kind="stable")
     context, x0, y0, x1, y1, *rest = (each[order] for each in columns)
-    return Parts(Boxes(context, [x0, y0], [x1, y1]), *rest)
+    return Subdivision(Boxes(context, [x0, y0], [x1, y1]), *rest)
 
 
 def _directions(cuts: Sequence[Cut], active: Mask, boxes: Boxes) -> tuple[Mask, Mask, Mask, Mask]:

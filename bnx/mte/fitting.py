@@ -33,7 +33,7 @@ def fit_to_tolerance(target: Univariate, tolerance: float) -> list[Piece]:
         stuck += [worst] * (not halves)
         for error, piece in halves:
             heappush(heap, (-error, piece.low, piece))
-    # What is left of the allowance buys shorter pieces.
+    # Pieces drop terms for as long as the total error stays within the allowance.
     spare = max(0.0, allowed + sum(entry[0] for entry in heap + stuck)) / len(heap + stuck)
     pieces = []
     for error, _, piece in sorted(heap + stuck, key=lambda entry: entry[1]):

@@ -8,7 +8,7 @@ from numpy.polynomial import legendre
 from bnx.tensor.factor import Array
 
 
-class Rule:
+class GaussRule:
     def __init__(self, order: int) -> None:
         self.order = order
         self.nodes: Array
@@ -55,5 +55,5 @@ def _legendre_times(at: Array, coefficients: Array) -> Array:
 
 
 @cache
-def rule(order: int) -> Rule:
-    return Rule(order)
+def rule(order: int) -> GaussRule:
+    return GaussRule(order)

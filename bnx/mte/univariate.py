@@ -1,4 +1,4 @@
-"""The distribution of one number: what a fit, a report or a picture may ask of it."""
+"""The interface of a posterior or a fitted density: tails, masses and quantiles."""
 
 import math
 from abc import ABC, abstractmethod

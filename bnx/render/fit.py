@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bnx.inference.fit import MteFit
-from bnx.model.distributions.written import Written
+from bnx.model.distributions.explicit import ExplicitMte
 from bnx.model.names import count
 from bnx.render.density import columns_picture
 
@@ -29,7 +29,7 @@ def as_text(fit: MteFit) -> Iterator[str]:
 
 def _picture(fit: MteFit) -> Iterator[str]:
     """The fit, with the edges of its pieces marked on the axis and its error below."""
-    law = Written(fit.fitted)
+    law = ExplicitMte(fit.fitted)
     low, high = law.at_score(np.array([-3.0, 3.0])).tolist()
     edges = np.linspace(low, high, _COLUMNS + 1)
     for line in columns_picture(np.exp(law.log_masses(edges)), _ROWS):

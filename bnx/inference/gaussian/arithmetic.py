@@ -45,7 +45,7 @@ class Doubles:
                 break
             longest = np.arange(count), lengths.argmax(1)
             column = rows[longest][:, :, None] * (lengths[longest] > 0)[:, None, None]
-            if columns.size:  # twice is enough (Kahan)
+            if columns.size:  # one reorthogonalisation is enough (Kahan, in Parlett 1980)
                 column = column - columns @ (columns.mT @ column)
             length = self.norm(column.mT)[:, None]
             column = column / np.where(length > 0, length, 1)

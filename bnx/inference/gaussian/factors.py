@@ -24,20 +24,20 @@ from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 
-class Step(NamedTuple):
-    """A linear combination at whose 0 some factor jumps, or is steep."""
+class Hyperplane(NamedTuple):
+    """Where `line` is 0 and some factor jumps, or is steep. `name` stands for `line`'s value."""
 
     name: str
     line: Linear
     is_soft: bool
 
 
-class Factor(NamedTuple):
+class LinkFactor(NamedTuple):
     variable: int
     applies: Mask
     """The configurations in which it is the variable's form."""
     log: Callable[[Given], Array]
-    """From the known variables and the value of each step."""
+    """From the known variables and the value of each plane."""
     form: DiscreteForm | None = None
 
 
@@ -51,41 +51,41 @@ def as_line(problem: Problem, variable: int, expression: Expression, given: Give
     return line
 
 
-class Factors:
+class LinkFactors:
     def __init__(
         self, problem: Problem, given: Given, bounded: list[int], children: list[int]
     ) -> None:
         self._problem, self._given = problem, given
-        self.steps: list[Step] = []
+        self.planes: list[Hyperplane] = []
         self.factors = [*map(self._bounds, bounded), *(f for v in children for f in self._cases(v))]
 
     def _line(self, variable: int, expression: Expression) -> Linear:
         return as_line(self._problem, variable, expression, self._given)
 
-    def _step(self, line: Linear, is_soft: bool = False) -> str:
-        self.steps.append(Step(f"\0step{len(self.steps)}", line, is_soft))
-        return self.steps[-1].name
+    def _plane(self, line: Linear, is_soft: bool = False) -> str:
+        self.planes.append(Hyperplane(f"\0plane{len(self.planes)}", line, is_soft))
+        return self.planes[-1].name
 
     def _past(self, line: Linear, level: float) -> str:
-        return self._step(line._replace(constant=line.constant - level))
+        return self._plane(line._replace(constant=line.constant - level))
 
-    def _bounds(self, variable: int) -> Factor:
+    def _bounds(self, variable: int) -> LinkFactor:
         region = self._problem.regions[variable]
         line = self._line(variable, Number(self._problem.network.names[variable]))
-        steps = {end: self._past(line, end) for end in region.ends}
+        planes = {end: self._past(line, end) for end in region.ends}
 
         def log(given: Given) -> Array:
             inside = np.zeros((), bool)
             for low, high, low_open, high_open in region.intervals:
-                # Each step is the value less that end, so only its sign matters.
-                above = low == -math.inf or (gt if low_open else ge)(given[steps[low]], 0)
-                below = high == math.inf or (lt if high_open else le)(given[steps[high]], 0)
+                # Each plane's value is x - end, so only its sign matters.
+                above = low == -math.inf or (gt if low_open else ge)(given[planes[low]], 0)
+                below = high == math.inf or (lt if high_open else le)(given[planes[high]], 0)
                 inside = inside | (above & below)
             return np.where(inside, 0, -np.inf)
 
-        return Factor(variable, np.ones((), bool), log)
+        return LinkFactor(variable, np.ones((), bool), log)
 
-    def _cases(self, child: int) -> Iterator[Factor]:
+    def _cases(self, child: int) -> Iterator[LinkFactor]:
         problem = self._problem
         whole = problem.network.discrete_form(child)
         if not whole.follows_switches(problem.unknown):
@@ -93,11 +93,11 @@ class Factors:
         for applies, case in whole.by_case(self._given):
             if applies.any():
                 is_known = problem.unknown.keys().isdisjoint(case.parents)
-                form = case if is_known else self._on_steps(child, case)
-                yield Factor(child, applies, partial(_log_prob, form), form)
+                form = case if is_known else self._on_planes(child, case)
+                yield LinkFactor(child, applies, partial(_log_prob, form), form)
 
-    def _on_steps(self, child: int, form: DiscreteForm) -> DiscreteForm:
-        """An equal form, whose numeric parents are steps."""
+    def _on_planes(self, child: int, form: DiscreteForm) -> DiscreteForm:
+        """An equal form, whose numeric parents are the values of planes."""
         if form.scores is not None:
             lines = [self._line(child, score) for score in form.scores]
             return Softmax(form.name, self._scores(child, lines))
@@ -108,23 +108,23 @@ class Factors:
         return form.with_expressions(lambda each: [self._compared(child, e) for e in each])
 
     def _scores(self, child: int, lines: list[Linear]) -> list[Expression]:
-        """Each less the first. Every pair has a step, since the softmax turns where they meet."""
+        """Each less the first. The softmax is steep where two scores meet, so each pair is cut."""
         for one, other in itertools.combinations(lines[1:], 2):
-            self._step(_less(other, one), is_soft=True)
+            self._plane(_less(other, one), is_soft=True)
         constant = lines[0].constant
         first = lines[0]._replace(constant=np.nan_to_num(constant, nan=0, posinf=0, neginf=0))
-        scores = [Number(self._step(_less(line, first), True)) for line in lines[1:]]
+        scores = [Number(self._plane(_less(line, first), True)) for line in lines[1:]]
         if np.isfinite(constant).all():
             return [Constant(0.0), *scores]
-        return [Number(self._step(Linear(constant - first.constant, {}), True)), *scores]
+        return [Number(self._plane(Linear(constant - first.constant, {}), True)), *scores]
 
     def _compared(self, child: int, expression: Expression) -> Expression:
         if not (isinstance(expression, Call) and uses(expression, self._problem.unknown)):
             return expression
         if not expression.operator.compares:
             return Call(expression.symbol, [self._compared(child, e) for e in expression.operands])
-        step = self._step(self._line(child, Call("+", expression.operands)))
-        return Call(expression.symbol, [Number(step)])
+        plane = self._plane(self._line(child, Call("+", expression.operands)))
+        return Call(expression.symbol, [Number(plane)])
 
     def log_product(self, given: Given, configurations: Indices) -> Array:
         """`given` has a row for each of these configurations."""

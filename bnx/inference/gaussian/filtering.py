@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnx.inference.gaussian.arithmetic import EPSILON, Decimals, Doubles
-from bnx.inference.gaussian.parts import Node, Part
+from bnx.inference.gaussian.parts import Gaussian, Part
 from bnx.inference.gaussian.state import Rounding, State
 from bnx.inference.problem import AIM
 from bnx.model.log_prob import LogProb
@@ -26,7 +26,7 @@ NEGLIGIBLE = 1e-9
 """The rounding error, in sds, below which an answer counts as exact."""
 
 _DOUBLE_COST, _DECIMAL_COST = 20, 2000  # of one multiplication, in table entries moved
-_POLISH = 0.02  # the share of the budget spent on decimals where doubles are good to `AIM`
+_DECIMAL_SHARE = 0.02  # the share of the budget spent on decimals where doubles are good to `AIM`
 _SPARE_DIGITS = 45
 
 
@@ -43,7 +43,7 @@ class Conditioned(NamedTuple):
     """For each configuration, of the part's observed values."""
     beliefs: dict[str, Belief]
     lines: Array
-    """For each configuration and step, its slopes along t and then its value at t = 0."""
+    """(configurations, planes, rank + 1): the slopes along t, and then the value at t = 0."""
     errors: Array
     """For each configuration, how far rounding may have moved anything, in sds."""
 
@@ -67,7 +67,7 @@ class _Block(NamedTuple):
 def condition(part: Part, wanted: Collection[str], in_doubles: bool = False) -> Conditioned:
     found, rounding, work = _filter(part, wanted, Doubles())
     error = found.errors.max()
-    allowed = part.problem.budget.work * (1 if error > AIM / 10 else _POLISH)
+    allowed = part.problem.budget.work * (1 if error > AIM / 10 else _DECIMAL_SHARE)
     if in_doubles or _DECIMAL_COST * work > allowed or not (error or rounding.has_ties):
         return found
     digits = -1
@@ -82,8 +82,8 @@ def _filter(
     part: Part, wanted: Collection[str], numbers: Doubles
 ) -> tuple[Conditioned, Rounding, float]:
     """Also returns the multiplications that it took."""
-    steps, nodes = part.factors.steps, _ordered(part.nodes)
-    lines_used = [node.mean for node in nodes] + [step.line for step in steps]
+    planes, nodes = part.factors.planes, _ordered(part.nodes)
+    lines_used = [node.mean for node in nodes] + [plane.line for plane in planes]
     uses = Counter(name for line in lines_used for name in line.slopes)
     evidence, rounding = part.evidence, Rounding(part.count)
     blocks: list[_Block] = []
@@ -114,7 +114,7 @@ def _filter(
         new = [node.name for node in chunk if node.name in wanted and node.name in state.row]
         blocks.append(_block(state, carried, new, basis, numbers))
     errors = rounding.input_error if isinstance(numbers, Decimals) else EPSILON * rounding.loss
-    may_be_certain = bool(steps) or not all(n.observed is None or n.sd.all() for n in nodes)
+    may_be_certain = bool(planes) or not all(n.observed is None or n.sd.all() for n in nodes)
     beliefs = _smooth(blocks, numbers, may_be_certain) if blocks else {}
     return Conditioned(evidence, beliefs, lines, errors * (errors > NEGLIGIBLE)), rounding, work
 
@@ -125,10 +125,10 @@ def _product(left: Any, right: Any, numbers: Doubles) -> Any:
 
 
 def _span(part: Part, state: State, numbers: Doubles) -> tuple[Any, Array]:
-    """An orthonormal basis for the steps, and each of them in that basis."""
-    if not part.factors.steps:
+    """An orthonormal basis for the planes, and each of them in that basis."""
+    if not part.factors.planes:
         return numbers.zeros((part.count, state.loadings.shape[2], 0)), np.zeros((part.count, 0, 1))
-    margins = [state.margin(step.line) for step in part.factors.steps]
+    margins = [state.margin(plane.line) for plane in part.factors.planes]
     means, loadings = (np.stack(each, 1) for each in zip(*margins))
     lengths = numbers.norm(loadings)[:, :, None]
     # Directions that doubles cannot tell apart are one to the quadrature.
@@ -168,7 +168,7 @@ def _smooth(blocks: Sequence[_Block], numbers: Doubles, may_be_certain: bool) ->
     return beliefs
 
 
-def _ordered(nodes: Sequence[Node]) -> list[Node]:
+def _ordered(nodes: Sequence[Gaussian]) -> list[Gaussian]:
     """Parents first, depth first and leaves at once, so that few variables are needed at a time."""
     by_name = {node.name: node for node in nodes}
     children = defaultdict(list)
@@ -178,7 +178,7 @@ def _ordered(nodes: Sequence[Node]) -> list[Node]:
     for name, own in parents.items():
         for parent in own:
             children[parent].append(name)
-    placed: dict[str, Node] = {}
+    placed: dict[str, Gaussian] = {}
     later = [node.name for node in reversed(nodes)]
     while later:
         now = [later.pop()]

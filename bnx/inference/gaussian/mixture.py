@@ -12,7 +12,7 @@ from bnx.model.region import Region
 from bnx.mte.panels import RULE, Panels
 from bnx.tensor.factor import Array
 
-_BLUR_CUTS = np.array([-np.inf, -8.5, -4, 0, 4, 8.5, np.inf])
+_NOISE_CUTS = np.array([-np.inf, -8.5, -4, 0, 4, 8.5, np.inf])
 
 
 class Components(NamedTuple):
@@ -73,21 +73,22 @@ class GaussianMixture(Marginal):
         *_, loading, profile = self._components
         if profile is None or loading is None:
             return self._normals.tail(x, upper)
-        return np.array([self._blurred_tail(at, upper, loading, profile) for at in x])
+        return np.array([self._convolved_tail(at, upper, loading, profile) for at in x])
 
     def density(self, x: Array) -> Array:
         mean, sd, *_ = self._components
         heights = np.where(sd > 0, np.exp(Normal(mean, sd).log_density(x[:, None])), 0)
         return np.asarray(heights @ self._weights)
 
-    def _blurred_tail(self, x: float, upper: bool, loading: Array, panels: Panels) -> float:
+    def _convolved_tail(self, x: float, upper: bool, loading: Array, panels: Panels) -> float:
         live = np.flatnonzero(self._weights[panels.row] * panels.masses.sum(1) > 0)
         row, low, high = panels.row[live], panels.low[live, None], panels.high[live, None]
         gap, sd = (x - self._components.mean)[row, None], self._components.sd[row, None]
         slope = loading[row, None]
         shares = (panels.masses[live] * beyond(gap - slope * panels.nodes[live], sd, upper)).sum(1)
         # Where the noise is narrow beside a panel, its step is cut out and integrated apart.
-        cuts = np.clip(gap / slope + np.maximum(sd, 1e-300) / np.abs(slope) * _BLUR_CUTS, low, high)
+        noise = np.maximum(sd, 1e-300) / np.abs(slope)
+        cuts = np.clip(gap / slope + noise * _NOISE_CUTS, low, high)
         width = high - low
         sharp = (np.abs(slope) * width > 4 * sd) & (cuts[:, 1:2] < high) & (cuts[:, -2:-1] > low)
         if len(at := np.flatnonzero(sharp)):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnx.inference.gaussian.factors import Factors, as_line
+from bnx.inference.gaussian.factors import LinkFactors, as_line
 from bnx.inference.likelihood import log_likelihood
 from bnx.inference.problem import Problem, UnsuitedError
 from bnx.model.expression.analysis import Linear, uses
@@ -20,7 +20,7 @@ from bnx.tensor.factor import Array
 _FAR = 1e4  # a value times its density, above which the value's last digits start to matter
 
 
-class Node(NamedTuple):
+class Gaussian(NamedTuple):
     """A variable that is `mean` plus noise."""
 
     name: str
@@ -52,14 +52,14 @@ class Part:
         self.illegal: dict[int, Mask] = {}
         self.evidence = LogProb(np.zeros(self.count))
         """Of the observed numbers whose parents are all known."""
-        self.nodes: list[Node] = []
+        self.nodes: list[Gaussian] = []
         self.bounded = [v for v in numeric if v in problem.regions and v not in problem.values]
         for variable in numeric:
             if variable in problem.values and not problem.unknown_parents(variable):
                 self._add_known(variable)
             else:
                 self.nodes.append(self._node(variable))
-        self.factors = Factors(problem, self.given, self.bounded, self.children)
+        self.factors = LinkFactors(problem, self.given, self.bounded, self.children)
 
     def _add_known(self, variable: int) -> None:
         """An observed number whose parents are all known."""
@@ -80,7 +80,7 @@ class Part:
         self.illegal[variable] = np.broadcast_to(illegal, self.count)
         return np.where(illegal, 1, values)
 
-    def _node(self, variable: int) -> Node:
+    def _node(self, variable: int) -> Gaussian:
         problem = self.problem
         form = problem.network.numeric_form(variable)
         constant, sd = np.zeros(()), np.zeros(())
@@ -96,7 +96,7 @@ class Part:
         if illegal.any():
             constant, sd = (self._legal(variable, each, illegal) for each in (constant, sd))
             slopes = {name: np.where(illegal, 0, slope) for name, slope in slopes.items()}
-        return Node(form.name, Linear(constant, dict(slopes)), sd, self.given.get(form.name))
+        return Gaussian(form.name, Linear(constant, dict(slopes)), sd, self.given.get(form.name))
 
     def _gaussian(self, variable: int, leaf: Leaf) -> tuple[Linear, Array]:
         name, unknown = self.problem.name(variable), self.problem.unknown

@@ -37,16 +37,16 @@ class Quadrature:
 
     def __init__(self, part: Part, conditioned: Conditioned, directions: int) -> None:
         self._part, self._rank = part, conditioned.rank
-        self._steps, self._lines = part.factors.steps, conditioned.lines
+        self._planes, self._lines = part.factors.planes, conditioned.lines
         if self._rank > _MAX_RANK:
             raise LimitError(
                 f"its logistic and threshold factors span {self._rank} dimensions, "
                 f"and it integrates at most {_MAX_RANK}"
             )
-        self._planes, self._corners = self._cuts(np.nan_to_num(self._lines, posinf=0, neginf=0))
+        self._cut_planes, self._corners = self._cuts(np.nan_to_num(self._lines, posinf=0, neginf=0))
         passes = 1 + directions * (self._rank > 1)
-        nodes = (16 * (8 + self._planes.shape[1])) ** self._rank
-        self.work = float(part.count * passes * nodes * (2 + 1.25 * len(self._steps)))
+        nodes = (16 * (8 + self._cut_planes.shape[1])) ** self._rank
+        self.work = float(part.count * passes * nodes * (2 + 1.25 * len(self._planes)))
         if self.work > _MAX_WORK * part.problem.budget.work / 5e10:
             raise LimitError(f"its quadrature would evaluate factors {self.work:.0e} times")
         levels = [level for own in part.problem.query.levels.values() for level in own]
@@ -60,11 +60,11 @@ class Quadrature:
     def _cuts(self, lines: Array) -> tuple[Array, Array]:
         """The planes at which to cut panels, and those of them whose crossings make corners."""
         cuts, corners = [lines[:, :0]], [lines[:, :0]]
-        for place, step in enumerate(self._steps):
+        for place, plane in enumerate(self._planes):
             line = lines[:, place, None]
             length = np.hypot.reduce(line[..., :-1], 2, initial=0)[..., None]
-            if not step.is_soft or length.max() > _STEEP:
-                levels = SIGMOID_LEVELS if step.is_soft else [0]
+            if not plane.is_soft or length.max() > _STEEP:
+                levels = SIGMOID_LEVELS if plane.is_soft else [0]
                 shifted = line - np.outer(levels, np.eye(self._rank + 1)[-1])
                 unit = np.where(length > 0, length, np.inf)  # so that no test depends on units
                 cuts.append(shifted / unit)
@@ -106,14 +106,14 @@ class Quadrature:
     def _log_slivers(self) -> Array:
         """A bound on the mass between planes that differ, but by less than doubles can show."""
         logs = np.full(self._part.count, -np.inf)
-        hard = [place for place, step in enumerate(self._steps) if not step.is_soft]
+        hard = [place for place, plane in enumerate(self._planes) if not plane.is_soft]
         lines = self._lines[:, hard]
         lines = lines / np.hypot.reduce(lines[..., :-1], 2)[..., None]
         for a, b in itertools.combinations(range(len(hard)), 2):
             scale = 1 + np.abs(lines[:, a, -1])
             gaps = (np.abs(lines[:, a] - sign * lines[:, b]).max(1) for sign in (1, -1))
             is_close = np.minimum(*gaps) < _COINCIDENT * scale
-            if is_close.any() and not _is_same(*(self._steps[hard[n]].line for n in (a, b))):
+            if is_close.any() and not _is_same(*(self._planes[hard[n]].line for n in (a, b))):
                 own = np.log(_COINCIDENT * scale) - lines[:, a, -1] ** 2 / 2
                 logs = np.where(is_close, np.maximum(logs, own), logs)
         return logs
@@ -136,11 +136,11 @@ class Quadrature:
             turn = turn * triangle[:, :1]  # so that its first column is the direction itself
             cuts, corners = (
                 np.concatenate([lines[..., :-1] @ turn, lines[..., -1:]], 2)
-                for lines in (self._planes, self._corners)
+                for lines in (self._cut_planes, self._corners)
             )
             levels = [cuts]
             for _ in range(1, self._rank):
-                corners = _shadows(corners)
+                corners = _projected_crossings(corners)
                 planes = _parallel(levels[0]), _exits(levels[0], self._radius), corners
                 levels.insert(0, np.concatenate(planes, 1))
             count = self._part.count
@@ -172,7 +172,7 @@ class Quadrature:
             return np.asarray(logs - x**2 / 2 - LOG_ROOT_TWO_PI)
 
         def function(row: Indices, x: Array) -> Array:
-            most = max(16, min(_BLOCK, 16 * _BLOCK // len(self._steps)))
+            most = max(16, min(_BLOCK, 16 * _BLOCK // len(self._planes)))
             blocks = math.ceil(len(row) / (most if depth + 1 == self._rank else 64))
             rows, nodes = np.array_split(row, blocks), np.array_split(x, blocks)
             return np.concatenate(list(map(block, rows, nodes)))
@@ -183,9 +183,9 @@ class Quadrature:
 
     def _log_factors(self, config: Indices, t: Array) -> Array:
         given = {name: v[config, None] if v.ndim else v for name, v in self._part.given.items()}
-        for place, step in enumerate(self._steps):
+        for place, plane in enumerate(self._planes):
             line = self._lines[config, place]
-            given[step.name] = line[:, -1:] + (t @ line[:, :-1, None])[..., 0]
+            given[plane.name] = line[:, -1:] + (t @ line[:, :-1, None])[..., 0]
         return self._part.factors.log_product(given, config)
 
 
@@ -217,8 +217,8 @@ def _parallel(lines: Array) -> Array:
     return np.asarray(np.delete(lines * flat[..., None], -2, 2)[:, flat.any(0)])
 
 
-def _shadows(lines: Array) -> Array:
-    """Where pairs of planes cross, seen along the last coordinate (Fourier-Motzkin)."""
+def _projected_crossings(lines: Array) -> Array:
+    """Where pairs of planes cross, with the last coordinate eliminated (Fourier-Motzkin)."""
     one, two = np.triu_indices(lines.shape[1], 1)
     if len(one) > _MAX_PLANES:
         raise LimitError("its thresholds cut the space into too many regions")

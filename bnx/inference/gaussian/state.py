@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bnx.inference.gaussian.arithmetic import EPSILON, Doubles
-from bnx.inference.gaussian.parts import Node
+from bnx.inference.gaussian.parts import Gaussian
 from bnx.model.distributions.families import LOG_ROOT_TWO_PI
 from bnx.model.expression.analysis import Linear
 from bnx.model.layout import Given
@@ -59,9 +59,9 @@ class State:
 
     def margin(self, line: Linear) -> tuple[Any, Any]:
         """The mean and loadings of a combination that is compared with 0."""
-        return self._combine(Node("", line, np.zeros(()), np.zeros(())))
+        return self._combine(Gaussian("", line, np.zeros(()), np.zeros(())))
 
-    def _combine(self, node: Node) -> tuple[Any, Any]:
+    def _combine(self, node: Gaussian) -> tuple[Any, Any]:
         """The node's mean, less its value if it is observed, and its loadings on the others."""
         numbers, given = self._numbers, self._given
         slopes = {name: slope for name, slope in node.mean.slopes.items() if name not in given}
@@ -73,8 +73,8 @@ class State:
         constants = [node.mean.constant] + ([] if node.observed is None else [-node.observed])
         terms, parts = weights * self.means[:, rows], weights[:, :, None] * self.loadings[:, rows]
         own = [*map(numbers.of, constants), *(numbers.of(a) * numbers.of(b) for a, b in known)]
-        doubt = sum(map(numbers.uncertainty, constants))
-        doubt = doubt + sum(abs(slope) * numbers.uncertainty(value) for slope, value in known)
+        slack = sum(map(numbers.uncertainty, constants))
+        slack = slack + sum(abs(slope) * numbers.uncertainty(value) for slope, value in known)
         mean, size = sum(own, terms.sum(1)), sum(map(np.abs, own), np.abs(terms).sum(1))
         loadings = parts.sum(1) + numbers.zeros(())
         spread = reach = numbers.norm(loadings)
@@ -90,7 +90,8 @@ class State:
             floor = 0 if mean.dtype == float else numbers.of(np.nan_to_num(inherited, posinf=0))
             is_tied = np.abs(mean) <= numbers.tie * size + numbers.noise * floor
             mean = mean * ~(certain & is_tied & (size < np.inf))
-        self._note(node, plain, doubt, *(np.asarray(v, float) for v in (size, reach, spread)))
+        scales = (np.asarray(each, float) for each in (size, reach, spread))
+        self._record_loss(node, plain, slack, *scales)
         return mean, loadings
 
     def _is_left(self, loadings: Any, sizes: Any) -> Any:
@@ -99,7 +100,7 @@ class State:
         is_left = numbers.norm(loadings) > numbers.noise * numbers.norm(sizes)
         if loadings.dtype == float:
             return is_left
-        # Long slopes are themselves rounded. A real remainder has a column of its own.
+        # Slopes typed to many digits are rounded too, so some loading must pass that rounding.
         return is_left & (np.abs(loadings) > numbers.tie * sizes).any(-1)
 
     def _inherited(self, weights: Array, names: Iterable[str]) -> Array:
@@ -109,10 +110,10 @@ class State:
             finest = np.minimum(finest, np.where(own > 0, own, np.inf))
         return finest
 
-    def _note(
-        self, node: Node, weights: Array, doubt: Any, size: Array, reach: Array, spread: Array
+    def _record_loss(
+        self, node: Gaussian, weights: Array, slack: Any, size: Array, reach: Array, spread: Array
     ) -> None:
-        """`size` and `reach` measure the terms of the mean and of the loadings."""
+        """`size` and `reach` are Σ |terms| of the mean and loadings; `slack`, the inputs' error."""
         rounding, finest, scale = self._rounding, node.sd, np.where(spread > 0, spread, np.inf)
         if not finest.all():
             unknown = (name for name in node.mean.slopes if name not in self._given)
@@ -122,11 +123,11 @@ class State:
         is_extreme = (finest < 1 / _SQUARABLE) | ~(reach + node.sd < _SQUARABLE)
         loss = np.where(is_extreme, np.fmax(loss, 1 / EPSILON), loss)
         rounding.loss = np.fmax(rounding.loss, loss)
-        if np.any(doubt):
-            error = doubt / (finest if node.name else scale)
+        if np.any(slack):
+            error = slack / (finest if node.name else scale)
             rounding.input_error = np.maximum(rounding.input_error, error)
 
-    def add(self, node: Node) -> LogProb | None:
+    def add(self, node: Gaussian) -> LogProb | None:
         """Returns the probability or density of the node's value, if it is observed."""
         numbers = self._numbers
         mean, loadings = self._combine(node)

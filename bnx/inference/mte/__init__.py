@@ -22,8 +22,8 @@ from bnx.inference.mte.cells import around, first_pieces, refined_cells, widened
 from bnx.inference.mte.importance import bulk, measures
 from bnx.inference.mte.outline import first_axes
 from bnx.inference.mte.pieces import Indicators, halved, indicators, refined_pieces
-from bnx.inference.mte.potentials import Potentials, Solution
-from bnx.inference.mte.settings import Settings
+from bnx.inference.mte.potentials import GridSolution, Potentials
+from bnx.inference.mte.settings import Tuning
 from bnx.inference.problem import AIM, WORST, Problem
 from bnx.inference.result import Estimate
 from bnx.inference.rewriting import prepared
@@ -34,18 +34,18 @@ from bnx.mte.grid import Grid
 from bnx.tensor.factor import Array
 from bnx.tensor.plan import OverBudgetError
 
-DEFAULTS = Settings()
+DEFAULTS = Tuning()
 
 
 class _Candidate(NamedTuple):
     answer: Answer
-    solution: Solution
+    solution: GridSolution
     marginals: Marginals
     unsettled: Collection[int]
     """The variables whose highest moment is far from converging."""
 
 
-def solve(problem: Problem, settings: Settings = DEFAULTS) -> Answer:
+def solve(problem: Problem, settings: Tuning = DEFAULTS) -> Answer:
     refinement = Refinement(problem, settings)
     refinement.cost()
     refinement.moments.set_aside_long_tails()
@@ -62,7 +62,7 @@ def estimate(problem: Problem) -> Estimate:
 class Refinement:
     """The state of the loop."""
 
-    def __init__(self, problem: Problem, settings: Settings) -> None:
+    def __init__(self, problem: Problem, settings: Tuning) -> None:
         self._original, self._prepared, self._settings = problem, prepared(problem), settings
         if self._prepared.is_plainly_impossible:
             raise ImpossibleEvidenceError
@@ -118,7 +118,7 @@ class Refinement:
         weighted = measures(self.potentials, solution, self.moments.on_grid, self._settings)
         return (self._refine_cells if self.order == 1 else self._refine_pieces)(grids, weighted)
 
-    def _solve(self, order: int) -> Solution:
+    def _solve(self, order: int) -> GridSolution:
         return self.potentials.solve(make_grids(self.problem, self.axes, order))
 
     def _retry(self, grids: Mapping[int, Grid]) -> bool:
@@ -172,13 +172,13 @@ class Refinement:
             found[v] = indicators(axis, grids[v], weighted[v], unresolved, is_asked, settings)
         worst = max((each.roughness.max(initial=0) for each in found.values()), default=0)
         floor, work, limit = 0.0, self.potentials.work, self._threshold
-        is_dear = work - self._work > 3 * settings.dear_round
+        is_costly = work - self._work > 3 * settings.costly_round
         is_last = work > self._allowance or self._round >= settings.most_piece_rounds
-        if worst < settings.slack * limit or self._round > 3 or is_last or is_dear:
+        if worst < settings.slack * limit or self._round > 3 or is_last or is_costly:
             error = self._compare(self.solution, found)
             floor = settings.unseen_weight * sum(each.unseen for each in found.values())
             # A cheap round may fail many times, as it must while it closes in on a narrow peak.
-            stall = min(1, (self.potentials.work - self._work) / settings.dear_round + 0.1)
+            stall = min(1, (self.potentials.work - self._work) / settings.costly_round + 0.1)
             stall *= 1 if worst > self._least_roughness / 2 else 0.4
             self._stalls = 0 if error < self._least_error / 2 else self._stalls + stall
             self._least_error = min(self._least_error, error)
@@ -192,7 +192,7 @@ class Refinement:
         self.axes = {v: refined_pieces(axes[v], grids[v], found[v], limit, to_all) for v in axes}
         return may_improve or any(self.axes[v].size > axis.size for v, axis in axes.items())
 
-    def _compare(self, coarse: Solution, estimates: Mapping[int, Indicators]) -> float:
+    def _compare(self, coarse: GridSolution, estimates: Mapping[int, Indicators]) -> float:
         """Solves at the higher order too, keeps the answer if it is best, and gives its error."""
         try:
             fine = self._solve(self.order + 2)

@@ -12,8 +12,8 @@ from bnx.inference.moments import Moments
 from bnx.inference.mte.axis import NumericAxes
 from bnx.inference.mte.importance import is_point
 from bnx.inference.mte.marginal import Piecewise
-from bnx.inference.mte.potentials import Solution
-from bnx.inference.mte.settings import Settings
+from bnx.inference.mte.potentials import GridSolution
+from bnx.inference.mte.settings import Tuning
 from bnx.inference.problem import Problem
 from bnx.inference.result import Result
 from bnx.model.statement import NumericStatement
@@ -27,7 +27,7 @@ Marginals = Mapping[int, Array | Marginal]
 
 
 def marginals(
-    problem: Problem, axes: NumericAxes, moments: Mapping[int, Moments], solution: Solution
+    problem: Problem, axes: NumericAxes, moments: Mapping[int, Moments], solution: GridSolution
 ) -> Marginals:
     found: dict[int, Array | Marginal] = {}
     names = problem.network.names
@@ -47,10 +47,10 @@ def marginals(
 
 def compared(
     problem: Problem,
-    solutions: tuple[Solution, Solution],
+    solutions: tuple[GridSolution, GridSolution],
     found: tuple[Marginals, Marginals],
     unseen: float,
-    settings: Settings,
+    settings: Tuning,
 ) -> Answer:
     """The answer at the higher of two orders, with the change from the lower as its error."""
     rough, result = (
@@ -84,13 +84,13 @@ def _interpolation_errors(
             if marginal.grid.pieces:
                 posterior = result.posteriors[problem.network.names[variable]]
                 x = np.array(list(posterior["quantiles"].values()))
-                shifts = marginal.doubt(x) / np.maximum(marginal.density(x), 1e-300)
+                shifts = marginal.interpolation_error(x) / np.maximum(marginal.density(x), 1e-300)
                 yield float(shifts.max()) / unit(posterior)
                 yield 3 * marginal.distance(old) if problem.needs_density else 0.0
     for event in problem.query.events:
         marginal = after.get(event.variable)
         if isinstance(event, NumericStatement) and isinstance(marginal, Piecewise):
-            yield float(marginal.doubt(np.array(event.region.ends)).sum())
+            yield float(marginal.interpolation_error(np.array(event.region.ends)).sum())
 
 
 def moment_gap(one: Array | Marginal, other: Array | Marginal) -> float:

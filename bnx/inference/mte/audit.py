@@ -10,12 +10,12 @@ import numpy as np
 
 from bnx.inference.answer import Answer, unit
 from bnx.inference.mte.axis import NumericAxes
-from bnx.inference.mte.potentials import Solution
-from bnx.inference.mte.settings import Settings
+from bnx.inference.mte.potentials import GridSolution
+from bnx.inference.mte.settings import Tuning
 from bnx.inference.problem import Problem
 from bnx.inference.simulation.adaptation import LEAST_WORK, adapt
-from bnx.inference.simulation.program import DRAW_COST, Cases, Program
 from bnx.inference.simulation.proposal import draw, prior
+from bnx.inference.simulation.sampler import DRAW_COST, Sampler, Samples
 from bnx.model.query import MOMENTS
 from bnx.mte.grid import Grid
 from bnx.mte.roots import Indices
@@ -34,16 +34,16 @@ class FarMiss(NamedTuple):
 
 
 def contradictions(
-    problem: Problem, solution: Solution, error: float, work: float, settings: Settings
+    problem: Problem, solution: GridSolution, error: float, work: float, settings: Tuning
 ) -> dict[str, Array] | None:
     """By number, its values in the cases that contradict the solution most. None if none do."""
-    program, random = Program(problem), np.random.default_rng([problem.seed, 1])
+    sampler, random = Sampler(problem), np.random.default_rng([problem.seed, 1])
     allowance = settings.audit_share * work / DRAW_COST
-    if allowance > LEAST_WORK * program.cost:
-        proposal = adapt(program, random, allowance)
+    if allowance > LEAST_WORK * sampler.cost:
+        proposal = adapt(sampler, random, allowance)
     else:
-        proposal = [prior(program, 0.7), prior(program, 0.3, heat=2.5)]
-    batch = draw(program, proposal, random, settings.audit_cases)
+        proposal = [prior(sampler, 0.7), prior(sampler, 0.3, scale=2.5)]
+    batch = draw(sampler, proposal, random, settings.audit_cases)
     logs, values = _shares(batch.cases, batch.log_weights, solution)
     weights = np.exp(np.minimum(logs, 300))
     in_excess = np.zeros(len(weights), bool)
@@ -63,17 +63,17 @@ def contradictions(
 
 
 def far_misses(
-    problem: Problem, axes: NumericAxes, solution: Solution, answer: Answer, settings: Settings
+    problem: Problem, axes: NumericAxes, solution: GridSolution, answer: Answer, settings: Tuning
 ) -> FarMiss | None:
     """The same from cases with one score far out, where a loss may be huge enough to count."""
-    program, random = Program(problem, steer_all=True), np.random.default_rng([problem.seed, 2])
+    sampler, random = Sampler(problem, steer_all=True), np.random.default_rng([problem.seed, 2])
     count, result, (near, far) = settings.far_cases, answer.result, _FAR_SCORES
-    if not (scored := len(program.scored)):
+    if not (scored := len(sampler.scored)):
         return None
     scores, z = random.standard_normal((scored, count)), random.uniform(near, far, count)
     signed = z * random.choice([-1, 1], count)
     scores[random.integers(scored, size=count), np.arange(count)] = signed
-    cases = program.run(random, scores, {}, np.zeros(count, int))
+    cases = sampler.run(random, scores, {}, np.zeros(count, int))
     ratios = np.log(2 * (far - near) * scored / np.sqrt(2 * np.pi)) - z**2 / 2
     logs, values = _shares(cases, cases.log_likelihood + ratios, solution)
     is_off, tilts = np.zeros(count, bool), {}
@@ -93,7 +93,7 @@ def far_misses(
     return FarMiss({name: values[name][worst] for name in solution.grids}, moments)
 
 
-def _shares(cases: Cases, logs: Array, solution: Solution) -> tuple[Array, dict[str, Array]]:
+def _shares(cases: Samples, logs: Array, solution: GridSolution) -> tuple[Array, dict[str, Array]]:
     """The logarithm of each case's share of the solution's evidence, and the cases' values."""
     is_void = np.any([cases.densities != solution.densities, *cases.illegal.values()], 0)
     logs = np.where(is_void, -np.inf, logs - solution.log_evidence - np.log(len(logs)))

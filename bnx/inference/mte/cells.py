@@ -11,7 +11,7 @@ import numpy as np
 
 from bnx.inference.mte.axis import NONE, Axis
 from bnx.inference.mte.importance import Bulk, bulk
-from bnx.inference.mte.settings import Settings
+from bnx.inference.mte.settings import Tuning
 from bnx.mte.grid import Grid
 from bnx.mte.roots import Mask
 from bnx.mte.univariate import tail_sums
@@ -22,11 +22,11 @@ _TOWARDS_END = np.array([1e-2, 1e-5, 1e-12])  # of a cell whose mass piles up at
 _AROUND = np.array([1e-4, 1e-2, 0.2])  # of the cell in which a sample fell
 _FROM_NEIGHBOUR = np.array([2.0, 6.0, 24.0])  # in widths of the narrow neighbour
 _NEAR_STEPS, _FAR_STEPS = np.array([0.5, 1.5, 4.0]), np.array([7.0, 63.0, 1e3, 1e5, 1e8])
-_SCORE_LIMITS = 9.0, 3.0  # towards a breakpoint the scores run off while nothing happens
+_SCORE_LIMITS = 9.0, 3.0  # at an open end, and at a breakpoint, where scores diverge
 
 
 def refined_cells(
-    axis: Axis, grid: Grid, measures: Array, farthest: float, settings: Settings
+    axis: Axis, grid: Grid, measures: Array, farthest: float, settings: Tuning
 ) -> Axis:
     importance = measures.max(0)
     axis = filled(axis, grid, importance > settings.negligible)
@@ -74,7 +74,7 @@ def filled(axis: Axis, grid: Grid, marked: Mask) -> Axis:
 
 
 def _splits(
-    axis: Axis, grid: Grid, share: Array, is_steep: Mask, middle: Bulk, settings: Settings
+    axis: Axis, grid: Grid, share: Array, is_steep: Mask, middle: Bulk, settings: Tuning
 ) -> list[Array]:
     """`is_steep` is for each edge between cells: whether a moment's weight jumps across it."""
     if grid.pieces > settings.most_cells:
@@ -132,7 +132,7 @@ def _scores(masses: Array) -> Array:
     return np.asarray(np.copysign(list(map(NormalDist().inv_cdf, tails)), below - above))
 
 
-def _log_weights(measures: Array, settings: Settings) -> Array:
+def _log_weights(measures: Array, settings: Tuning) -> Array:
     """How far each measure exceeds the posterior in its tail, and NaN beyond all that matters.
 
     On a piece over which that changes much, the error of the heavy end swamps the other's moment.
@@ -143,8 +143,8 @@ def _log_weights(measures: Array, settings: Settings) -> Array:
     return np.where(is_within & (logs < np.inf), logs, np.nan)
 
 
-def first_pieces(axis: Axis, cells: Grid, measures: Array, settings: Settings) -> Axis:
-    """Merge cells into pieces that each span a like stretch of the distribution."""
+def first_pieces(axis: Axis, cells: Grid, measures: Array, settings: Tuning) -> Axis:
+    """Merge cells into pieces that each span about `first_span` in normal scores."""
     importance = measures.max(0)
     if len(axis.counts):
         kept = cells.atoms[importance[cells.spread :] > settings.negligible / 100]

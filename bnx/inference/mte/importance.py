@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bnx.inference.moments import Moments
-from bnx.inference.mte.potentials import Potentials, Solution
-from bnx.inference.mte.settings import Settings
+from bnx.inference.mte.potentials import GridSolution, Potentials
+from bnx.inference.mte.settings import Tuning
 from bnx.mte.grid import ROUNDING, Grid
 from bnx.tensor.factor import Array, scaled
 
-_REMOTE, _LONG_TAILED = 1e-8, 1e-5  # nodes of so little mass carry so much of a moment
+_REMOTE, _LONG_TAILED = 1e-8, 1e-5  # long-tailed: nodes below the 1st mass hold the 2nd of a moment
 _LEAST_TILT = 1e-9
 
 
@@ -39,7 +39,7 @@ def is_point(grid: Grid, masses: Array) -> bool:
 
 
 def measures(
-    potentials: Potentials, solution: Solution, moments: Mapping[int, Moments], settings: Settings
+    potentials: Potentials, solution: GridSolution, moments: Mapping[int, Moments], settings: Tuning
 ) -> dict[int, Array]:
     """For each axis, rows of masses that sum to 1, and must all be resolved and covered.
 

@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from bnx.inference.mte.spreading import spread_law
+from bnx.inference.mte.spreading import node_masses
 from bnx.model.expression.analysis import linear, uses
 from bnx.model.expression.enclosure import Bounds, bounds
 from bnx.model.expression.nodes import Number
@@ -16,7 +16,7 @@ from bnx.model.forms.numeric import EVERYWHERE, Conditional, Equation, Leaf, Par
 from bnx.model.forms.transformed import Transformed
 from bnx.model.layout import Given
 from bnx.model.region import Region
-from bnx.mte.cubature import Kernel, Values
+from bnx.mte.cubature import Kernel, KernelValues
 from bnx.mte.cuts import Cut
 from bnx.mte.grid import ROUNDING, Grid
 from bnx.mte.roots import Indices
@@ -69,8 +69,8 @@ def _quantile_cuts(leaf: Conditional, levels: Array, arguments: Arguments) -> It
 def discrete_kernel(
     form: DiscreteForm, states: int, takes_peak: bool, arguments: Arguments
 ) -> Kernel:
-    def function(context: Indices, at: Sequence[Array]) -> Values:
-        return Values(_ONE, form.log_probabilities(arguments.given(context, at)))
+    def function(context: Indices, at: Sequence[Array]) -> KernelValues:
+        return KernelValues(_ONE, form.log_probabilities(arguments.given(context, at)))
 
     cuts = arguments.cuts(form.switches(arguments.varying))
     return Kernel(function, states, cuts, takes_peak=takes_peak)
@@ -79,9 +79,9 @@ def discrete_kernel(
 def evidence_kernel(leaf: Leaf, region: Region, takes_peak: bool, arguments: Arguments) -> Kernel:
     """The likelihood of a region."""
 
-    def function(context: Indices, at: Sequence[Array]) -> Values:
+    def function(context: Indices, at: Sequence[Array]) -> KernelValues:
         logs = leaf.log_prob(region, arguments.given(context, at)).log
-        return Values(_ONE, np.where(logs < np.inf, logs, -np.inf)[..., None])
+        return KernelValues(_ONE, np.where(logs < np.inf, logs, -np.inf)[..., None])
 
     def score(x: float, own: Conditional, given: Given) -> Array:
         return np.clip(own.score(np.asarray(x), given), -_FAR_SCORE, _FAR_SCORE)
@@ -115,8 +115,8 @@ def value_kernel(leaf: Leaf, grid: Grid, arguments: Arguments) -> Kernel:
     if isinstance(leaf, Equation):
         return _equation_kernel(leaf, grid, arguments)
 
-    def function(context: Indices, at: Sequence[Array]) -> Values:
-        return spread_law(leaf, arguments.given(context, at), grid)
+    def function(context: Indices, at: Sequence[Array]) -> KernelValues:
+        return node_masses(leaf, arguments.given(context, at), grid)
 
     levels, ends = grid.edges, grid.edges.tolist()
     if leaf.family.is_count:  # about three sd apart
@@ -130,7 +130,7 @@ def value_kernel(leaf: Leaf, grid: Grid, arguments: Arguments) -> Kernel:
 def _equation_kernel(leaf: Equation, grid: Grid, arguments: Arguments) -> Kernel:
     unit = np.eye(grid.order)[0]
 
-    def function(context: Indices, at: Sequence[Array]) -> Values:
+    def function(context: Indices, at: Sequence[Array]) -> KernelValues:
         x = leaf.expression.value_at(arguments.given(context, at))
         values, start = np.zeros((*np.shape(x), grid.order)), np.zeros(np.shape(x), np.intp)
         if grid.pieces:
@@ -144,7 +144,7 @@ def _equation_kernel(leaf: Equation, grid: Grid, arguments: Arguments) -> Kernel
             values = np.where(on_atom[..., None], unit, values)
             start = np.where(on_atom, grid.spread + atom, start)
         undefined = 0 if leaf.is_partial else np.nan
-        return Values(np.where(np.isnan(x)[..., None], undefined, values), None, start)
+        return KernelValues(np.where(np.isnan(x)[..., None], undefined, values), None, start)
 
     cuts = arguments.cuts(leaf.switches(grid.edges.tolist(), arguments.varying))
     return Kernel(function, len(grid), cuts, may_jump=False, has_logs=False)

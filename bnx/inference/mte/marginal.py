@@ -58,7 +58,7 @@ class Piecewise(Marginal):
         is_inside = (x >= grid.edges[0]) & (x <= grid.edges[-1])
         return np.where(is_inside, heights / grid.stretch(piece, local, x), 0)
 
-    def doubt(self, x: Array) -> Array:
+    def interpolation_error(self, x: Array) -> Array:
         """How far interpolation may move P(X ≤ x). Two orders can agree at a point by chance."""
         grid = self.grid
         if not grid.pieces:

@@ -45,7 +45,7 @@ def first_axes(potentials: Potentials) -> NumericAxes:
 
 
 def _reach(potentials: Potentials, variable: int, marks: dict[str, Array]) -> Iterator[Array]:
-    """Far quantiles of every branch, however unlikely, at the marks of the parents."""
+    """Far quantiles of every branch, with each parent at its least, median and greatest value."""
     count, contexts = potentials.contexts(variable)
     for branch in potentials.problem.network.numeric_form(variable).branches:
         leaf, rows = branch.leaf, np.flatnonzero(np.broadcast_to(branch.applies(contexts), count))

@@ -9,7 +9,7 @@ import numpy as np
 from bnx.inference.mte.axis import NONE, Axis
 from bnx.inference.mte.cells import filled
 from bnx.inference.mte.importance import bulk
-from bnx.inference.mte.settings import Settings
+from bnx.inference.mte.settings import Tuning
 from bnx.mte.grid import ROUNDING, Grid
 from bnx.mte.roots import Mask
 from bnx.tensor.factor import Array
@@ -42,7 +42,7 @@ class Indicators(NamedTuple):
 
 
 def indicators(
-    axis: Axis, grid: Grid, measures: Array, unresolved: Array, is_asked: bool, settings: Settings
+    axis: Axis, grid: Grid, measures: Array, unresolved: Array, is_asked: bool, settings: Tuning
 ) -> Indicators:
     """`unresolved` is the share of each piece on which the cubature gave up."""
     before, is_count, after = (np.isin(abs(grid.points + n), axis.counts) for n in (-1, 0, 1))

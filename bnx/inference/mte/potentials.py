@@ -31,7 +31,7 @@ ENTRY_COST = 25
 """The work of computing one entry of a potential, in table entries moved."""
 _ENTRY_BYTES = 50
 _SEARCH_SHARES = 0.04, 0.2  # of the work budget for one factor, without a tolerance and with one
-_POLE_SHARE = 0.1  # that mass moves an answer by no more than itself, unlike mass off the grid
+_POLE_SHARE = 0.1  # offsets `unseen_weight`: mass at a pole moves an answer only by its own size
 
 Grids = Mapping[str, Grid]
 
@@ -46,7 +46,7 @@ class Potential(NamedTuple):
     """For each piece of a parent, the share on which the cubature gave up."""
 
 
-class Solution(NamedTuple):
+class GridSolution(NamedTuple):
     log_evidence: float
     masses: dict[int, Array]
     """By variable, the posterior mass at each state or node."""
@@ -119,7 +119,7 @@ class Potentials:
         own = cost(method, self.problem, self._queried, extras)
         return replace(own, work=own.work + work, memory=own.memory + memory)
 
-    def solve(self, grids: Grids, tilt: Scaled | None = None) -> Solution:
+    def solve(self, grids: Grids, tilt: Scaled | None = None) -> GridSolution:
         """With `tilt`, one more likelihood."""
         potentials = {variable: self._potential(variable, grids) for variable in self._owners}
         factors = [each.factor for each in potentials.values()] + ([tilt] if tilt else [])
@@ -129,7 +129,7 @@ class Potentials:
         extras = Extras(self._points(grids), set(self._children), factors, targets)
         found = posteriors(self.problem, self._queried, extras)
         if found.log_evidence == -math.inf:
-            return Solution(-math.inf, {}, grids)
+            return GridSolution(-math.inf, {}, grids)
         illegal_mass, fault = 0.0, None
         for variable, axes in suspects.items():
             masses = found.joints[axes] * potentials[variable].illegal
@@ -143,7 +143,7 @@ class Potentials:
             densities += (own.densities * (found.joints[mixed[v]] if v in mixed else 1)).sum()
             for name, shares in own.unresolved.items():
                 unresolved[name] += shares
-        return Solution(
+        return GridSolution(
             found.log_evidence, marginals, grids, illegal_mass, fault, round(densities), unresolved
         )
 

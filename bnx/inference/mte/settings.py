@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Settings(NamedTuple):
+class Tuning(NamedTuple):
     # Cells, which have one node each and find the mass.
     negligible: float = 1e-13
     """The mass below which a cell is neither split nor kept."""
@@ -54,7 +54,7 @@ class Settings(NamedTuple):
     most_piece_rounds: int = 24
     most_stalls: float = 3.0
     """Rounds in which the error does not halve."""
-    dear_round: float = 1e8
+    costly_round: float = 1e8
     """The work from which such a round counts in full."""
     most_retries: int = 4
     """Tries to find evidence that no cell allows."""

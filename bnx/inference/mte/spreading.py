@@ -4,7 +4,7 @@ import numpy as np
 
 from bnx.model.forms.numeric import Conditional
 from bnx.model.layout import Given, Mask
-from bnx.mte.cubature import Values
+from bnx.mte.cubature import KernelValues
 from bnx.mte.gauss import rule
 from bnx.mte.grid import Grid
 from bnx.tensor.factor import Array
@@ -13,7 +13,7 @@ _SCORES = np.array([-8.0, -5.5, -2.8, 0.0, 2.8, 5.5, 8.0])
 _GRADING = np.array([0.15, 0.015, 5e-4])
 
 
-def spread_law(leaf: Conditional, given: Given, grid: Grid) -> Values:
+def node_masses(leaf: Conditional, given: Given, grid: Grid) -> KernelValues:
     shape = np.broadcast_shapes(*(given[name].shape for name in leaf.parents))
     law = leaf.law({name: given[name][..., None] for name in leaf.parents})
     values, logs = np.ones((*shape, len(grid))), np.full((*shape, len(grid)), -np.inf)
@@ -44,15 +44,15 @@ def spread_law(leaf: Conditional, given: Given, grid: Grid) -> Values:
             _integrate(leaf, flat, grid, rough, breaks, (values, logs))
     if not np.all(law.legal):
         values = np.where(law.legal, values, np.nan)
-    return Values(values, logs)
+    return KernelValues(values, logs)
 
 
 def _rough(logs: Array, breaks: Array, grid: Grid) -> Mask:
     """The pieces with real mass on which Gauss's rule would not integrate the density."""
     sizes = np.abs(grid.rule.coefficients(logs - np.log(grid.rule.weights)))
-    # Weights under which each Legendre coefficient of the log density does about equal harm.
-    harm = np.array([0, 0.25, *1.3 * 2.6 ** np.arange(grid.order - 2)])
-    rough = ~(sizes @ harm < 1.1)
+    # The weight of each Legendre coefficient of the log density in the error of Gauss's rule.
+    sensitivity = np.array([0, 0.25, *1.3 * 2.6 ** np.arange(grid.order - 2)])
+    rough = ~(sizes @ sensitivity < 1.1)
     for edge in np.moveaxis(breaks[..., None, len(_SCORES) :], -1, 0):
         rough |= (grid.low < edge) & (edge < grid.high)
     low, high = breaks[..., :1], breaks[..., len(_SCORES) - 1, None]

@@ -136,7 +136,7 @@ class _Conditioning:
         return self._solve(substitute(value, equations), conditions)
 
     def _is_drawn(self, name: str) -> bool:
-        """Whether, standing in a piece, it has a density of its own."""
+        """Whether some branch draws it from a density, rather than computing it."""
         definition = self._definitions.of.get(name, Number(name))
         return name in self._continuous and name in definition.names
 

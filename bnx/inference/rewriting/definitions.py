@@ -61,8 +61,8 @@ class Definitions:
         for name in (name for name in self.of if name in needed):
             full[name] = substitute(self.of[name], full)
             if full[name].depth > 80 or size(full[name]) > _MAX_SIZE:
-                served = self._problem.name(self._problem.unknown[name])
-                raise UnsuitedError(f"the equations behind {served} are too long to put together")
+                owner = self._problem.name(self._problem.unknown[name])
+                raise UnsuitedError(f"the equations behind {owner} are too long to put together")
         return substitute(expression, full)
 
 

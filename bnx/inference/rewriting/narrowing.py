@@ -100,7 +100,7 @@ class _Splitter:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._rewrite = problem, Rewrite(problem.network)
         self._unknown = set(problem.unknown)
-        self._served = ""
+        self._owner = ""
         self._named: dict[Hashable, Expression] = {}
         """By its key, the variable that stands for a sum whose first coefficient is 1."""
         self._tested: Counter[Hashable] = Counter()
@@ -115,7 +115,7 @@ class _Splitter:
                 own = total([Number(form.name), call("neg", rest)])
                 self._named.setdefault(key, product([Constant(1 / factor), own]))
         for variable, form in forms.items():
-            self._served = form.name
+            self._owner = form.name
             if isinstance(form, Numeric) and variable not in problem.values:
                 form = with_leaves(form, map(self._split_drawn, form.leaves))
             else:
@@ -181,14 +181,14 @@ class _Splitter:
         if ridge := self._along_ridge(whole):
             return call(expression.symbol, ridge) if is_test else ridge
         key = self._linear(whole)[0]
-        if self._tested[key] > 1 and self._served not in self._named.get(key, Constant(0)).names:
+        if self._tested[key] > 1 and self._owner not in self._named.get(key, Constant(0)).names:
             own = call(expression.symbol, self._to_one(whole)) if is_test else self._to_one(whole)
             return self._hidden(own) if is_test and as_flag else own
         operands = [self._shared(each, as_flag) for each in expression.operands]
         return call(expression.symbol, *operands)
 
     def _hidden(self, expression: Expression) -> Number:
-        name = self._rewrite.new_name(self._served)
+        name = self._rewrite.new_name(self._owner)
         self._rewrite.add(Numeric.of(name, Equation(expression)))
         return Number(name)
 
@@ -196,7 +196,7 @@ class _Splitter:
         if self._count(expression) <= 1:
             return expression
         key, factor, rest = self._linear(expression)
-        if key not in self._named or self._served in self._named[key].names:
+        if key not in self._named or self._owner in self._named[key].names:
             terms = terms_of(expression, 1 / factor)
             unit = _combination((c, t) for c, t in terms if uses(t, self._unknown))
             self._named[key] = self._hidden(self._to_two(unit))

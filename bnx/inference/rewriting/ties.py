@@ -45,10 +45,10 @@ class _Ties:
             if name in definitions.of:
                 self._influences[name] = self._of(definitions.of[name])
 
-    def resolved(self, served: str, expressions: Sequence[Expression]) -> list[Expression]:
-        return [self._resolved(served, expression) for expression in expressions]
+    def resolved(self, owner: str, expressions: Sequence[Expression]) -> list[Expression]:
+        return [self._resolved(owner, expression) for expression in expressions]
 
-    def _resolved(self, served: str, expression: Expression) -> Expression:
+    def _resolved(self, owner: str, expression: Expression) -> Expression:
         definitions = self._definitions
         # To cancel, a variable must push both ways from two places.
         opposed = {n for n, own in self._of(expression).items() if own == _EITHER | _REPEATS}
@@ -60,7 +60,7 @@ class _Ties:
         try:
             found, has_ties = normal_form(expanded, continuous, opposed, positive)
         except TooManyPiecesError:
-            raise UnsuitedError(f"{served} has too many pieces to search for ties") from None
+            raise UnsuitedError(f"{owner} has too many pieces to search for ties") from None
         before, after = (len(self._unknown.keys() & each.names) for each in (expression, found))
         if has_ties or after < before:
             self.changed = True

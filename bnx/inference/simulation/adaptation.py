@@ -4,13 +4,13 @@ import numpy as np
 from numpy.random import Generator
 
 from bnx.errors import LimitError
-from bnx.inference.simulation.program import Program
-from bnx.inference.simulation.proposal import Component, Weighted, defended, draw, prior, refit
+from bnx.inference.simulation.proposal import Component, Weighted, defensive, draw, prior, refit
+from bnx.inference.simulation.sampler import Sampler
 from bnx.tensor.factor import Array
 
 LEAST_WORK = 8 * 4000
 """The cases that adapting may draw, however little it is allowed."""
-_HEATS = (1.0, 1.5, 2.2, 3.2, 5.0, 8.0, 16.0, 50.0)
+_SCALES = (1.0, 1.5, 2.2, 3.2, 5.0, 8.0, 16.0, 50.0)
 _ENOUGH_HITS = 30
 _MAX_ROUNDS = 60
 _PATIENCE = 5
@@ -24,22 +24,22 @@ def effective_size(log_weights: Array) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def adapt(program: Program, random: Generator, work: float) -> list[Component]:
-    sites = len(program.scored) + len(program.tilted)
+def adapt(sampler: Sampler, random: Generator, work: float) -> list[Component]:
+    sites = len(sampler.scored) + len(sampler.tilted)
     if not sites:
-        draw(program, [prior(program)], random.spawn(1)[0], 1)  # to count its densities
-        return [prior(program)]
-    count = int(np.clip(min(30 * sites, work / program.cost / 20), 4000, 20_000))
-    best, batch = [prior(program)], draw(program, [prior(program)], random, count, keep_rows=True)
+        draw(sampler, [prior(sampler)], random.spawn(1)[0], 1)  # to count its densities
+        return [prior(sampler)]
+    count = int(np.clip(min(30 * sites, work / sampler.cost / 20), 4000, 20_000))
+    best, batch = [prior(sampler)], draw(sampler, [prior(sampler)], random, count, keep_rows=True)
     most = effective_size(batch.log_weights)
     if most > 0.5 * count:
         return best
-    start, batch = _find_evidence(program, random, batch)
-    fitted = [start] * (4 if program.scored and sites <= _FEW_VARIABLES else 1)
+    start, batch = _find_evidence(sampler, random, batch)
+    fitted = [start] * (4 if sampler.scored and sites <= _FEW_VARIABLES else 1)
     # To tell the components apart, each starts with the cases on its side of a random direction.
-    directions = random.standard_normal((len(fitted), len(program.scored)))
+    directions = random.standard_normal((len(fitted), len(sampler.scored)))
     stale = 0
-    for turn in range(int(np.clip(work / program.cost / count, 8, _MAX_ROUNDS))):
+    for turn in range(int(np.clip(work / sampler.cost / count, 8, _MAX_ROUNDS))):
         weights = _tempered(batch.log_weights)
         if turn:
             logs = batch.log_shares[: len(fitted)]
@@ -49,8 +49,8 @@ def adapt(program: Program, random: Generator, work: float) -> list[Component]:
             shares = 0.05 + (sides == sides.max(0))
         shares *= weights / weights.sum() / shares.sum(0)
         fitted = [refit(c, batch, own, own.sum()) for c, own in zip(fitted, shares)]
-        proposal = defended(program, fitted)
-        fresh = draw(program, proposal, random, count, keep_rows=True)
+        proposal = defensive(sampler, fitted)
+        fresh = draw(sampler, proposal, random, count, keep_rows=True)
         size = effective_size(fresh.log_weights)
         batch = fresh if size else batch._replace(log_shares=batch.log_shares[[0] * len(fitted)])
         stale = 0 if size > 1.1 * most or most < 0.02 * count else stale + 1
@@ -62,18 +62,18 @@ def adapt(program: Program, random: Generator, work: float) -> list[Component]:
 
 
 def _find_evidence(
-    program: Program, random: Generator, batch: Weighted
+    sampler: Sampler, random: Generator, batch: Weighted
 ) -> tuple[Component, Weighted]:
     """Widen the prior until enough cases agree with the evidence at all."""
     count = len(batch.log_weights)
     draws = batch.cases.draws
     typical = {v: rows.reshape(-1, rows.shape[-1]).mean(0) for v, (rows, _) in draws.items()}
-    best, most = (prior(program), batch), np.isfinite(batch.log_weights).sum()
-    for heat in _HEATS[1:] * 3:
+    best, most = (prior(sampler), batch), np.isfinite(batch.log_weights).sum()
+    for scale in _SCALES[1:] * 3:
         if most >= _ENOUGH_HITS:
             break
-        component = prior(program, heat=heat, typical=typical)
-        batch = draw(program, [component], random, count, keep_rows=True)
+        component = prior(sampler, scale=scale, typical=typical)
+        batch = draw(sampler, [component], random, count, keep_rows=True)
         if (hits := np.isfinite(batch.log_weights).sum()) > most:
             best, most = (component, batch), hits
     if not most:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from bnx.inference.problem import REAL_MASS, Problem
-from bnx.inference.simulation.program import Cases, Program
+from bnx.inference.simulation.sampler import Sampler, Samples
 from bnx.model.distributions.families import LOG_ROOT_TWO_PI
 from bnx.model.expression.switches import select
 from bnx.mte.roots import Indices
@@ -57,7 +57,7 @@ class Component(NamedTuple):
 
 
 class Weighted(NamedTuple):
-    cases: Cases
+    cases: Samples
     scores: Array
     log_weights: Array
     log_shares: Array
@@ -67,7 +67,7 @@ class Weighted(NamedTuple):
 
 
 def draw(
-    program: Program,
+    sampler: Sampler,
     proposal: Sequence[Component],
     random: Generator,
     count: int,
@@ -76,8 +76,8 @@ def draw(
     shares = np.array([component.share for component in proposal])
     counts = random.multinomial(count, shares / shares.sum())
     scores = np.hstack([component.draw(random, own) for component, own in zip(proposal, counts)])
-    tilts = {v: np.array([component.tilts[v] for component in proposal]) for v in program.tilted}
-    cases = program.run(random, scores, tilts, np.arange(len(proposal)).repeat(counts), keep_rows)
+    tilts = {v: np.array([component.tilts[v] for component in proposal]) for v in sampler.tilted}
+    cases = sampler.run(random, scores, tilts, np.arange(len(proposal)).repeat(counts), keep_rows)
     logs = np.array([component.log_density(scores) for component in proposal]) + cases.log_tilts
     logs += np.log(shares / shares.sum())[:, None]
     top = logs.max(0)
@@ -89,18 +89,19 @@ def draw(
 
 
 def prior(
-    program: Program, share: float = 1.0, heat: float = 1.0, typical: dict[int, Array] | None = None
+    sampler: Sampler, share: float = 1.0, scale: float = 1, typical: dict[int, Array] | None = None
 ) -> Component:
-    """With `heat`, scores spread that much wider and `typical` rows are flattened to match."""
-    size = len(program.scored)
-    tilts = {v: np.ones(program.problem.network.sizes[v]) for v in program.tilted}
+    """With `scale`, scores spread that much wider and `typical` rows are flattened to match."""
+    size = len(sampler.scored)
+    tilts = {v: np.ones(sampler.problem.network.sizes[v]) for v in sampler.tilted}
     for variable, row in (typical or {}).items():
-        tilts[variable] = np.where(row > 0, np.maximum(row, 1 / _MAX_TILT) ** (heat**-2 - 1), 1)
-    root = heat * (np.eye(size) if size <= _FULL_COVARIANCE else np.ones(size))
+        tilts[variable] = np.where(row > 0, np.maximum(row, 1 / _MAX_TILT) ** (scale**-2 - 1), 1)
+    root = scale * (np.eye(size) if size <= _FULL_COVARIANCE else np.ones(size))
     return Component(share, np.zeros(size), root, tilts, is_heavy=False)
 
 
-def defended(program: Program, fitted: Sequence[Component]) -> list[Component]:
+def defensive(sampler: Sampler, fitted: Sequence[Component]) -> list[Component]:
+    """The fit mixed with a broader copy and the prior, to bound the weights (Hesterberg 1995)."""
     shares = np.array([component.share for component in fitted])
     shares /= shares.sum()
     mean = shares @ np.array([component.mean for component in fitted])
@@ -111,9 +112,9 @@ def defended(program: Program, fitted: Sequence[Component]) -> list[Component]:
         root = np.linalg.cholesky(axes * np.maximum(variances, 1) @ axes.T)
     else:
         root = np.maximum(fitted[0].root, 1)
-    tilts = {v: np.sqrt(shares @ np.array([c.tilts[v] for c in fitted])) for v in program.tilted}
+    tilts = {v: np.sqrt(shares @ np.array([c.tilts[v] for c in fitted])) for v in sampler.tilted}
     own = [component._replace(share=0.88 * share) for component, share in zip(fitted, shares)]
-    return [*own, Component(0.08, mean, root, tilts), prior(program, 0.04)]
+    return [*own, Component(0.08, mean, root, tilts), prior(sampler, 0.04)]
 
 
 def refit(component: Component, batch: Weighted, weights: Array, share: float) -> Component:

@@ -5,8 +5,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from bnx.inference.problem import Problem
-from bnx.inference.simulation.program import Program
 from bnx.inference.simulation.proposal import draw, prior, without_illegal
+from bnx.inference.simulation.sampler import Sampler
 from bnx.model.layout import Given
 
 _CASES = 1500
@@ -17,10 +17,10 @@ def survey(problem: Problem) -> Given:
     """Cases of every variable, drawn once. Raises if a parameter is illegal with real mass."""
     if problem in _SURVEYS:
         return _SURVEYS[problem]
-    program = Program(problem, steer_all=True)
-    proposal = [prior(program, 0.5), prior(program, 0.5, heat=2.5)]
+    sampler = Sampler(problem, steer_all=True)
+    proposal = [prior(sampler, 0.5), prior(sampler, 0.5, scale=2.5)]
     with np.errstate(all="ignore"):
-        batch = draw(program, proposal, np.random.default_rng(0), _CASES)
+        batch = draw(sampler, proposal, np.random.default_rng(0), _CASES)
         likelihood = batch.cases.log_likelihood
         # Of the evidence, only what it rules out counts here.
         without_illegal(problem, batch, np.where(likelihood > -np.inf, batch.log_ratios, -np.inf))

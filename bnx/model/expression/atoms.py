@@ -20,7 +20,7 @@ _ORDINARY = np.array([-1.3, -0.7, 0.7, 1.3])
 def images(
     expression: Expression, points: Mapping[str, Array], most: int, spans: Box | None = None
 ) -> Array | None:
-    """The values where each number is at one of its points, or is idle; None if over `most`.
+    """The values with each number at one of its points, or without effect; None if over `most`.
 
     `spans` bounds the numbers that also lie between their points, where a floor takes new values.
     """
@@ -105,7 +105,7 @@ def has_atoms(expression: Expression, atomless: Collection[str]) -> bool:
 class _Atoms(NamedTuple):
     exist: bool
     at_infinity: bool = False
-    """One there outlasts a sum: `exp(X + log(N))` is 0 whenever N is."""
+    """Whether one is at ±inf, where adding X does not spread it: exp(X + log(N)) is 0 if N is."""
 
 
 def _atoms(expression: Expression, atomless: Collection[str]) -> _Atoms:
@@ -123,7 +123,7 @@ def _atoms(expression: Expression, atomless: Collection[str]) -> _Atoms:
     if symbol == "+":
         return _Atoms(all(own.exist for own in inner), at_infinity)
     exist = [own.exist for own in inner]
-    if symbol in ("*", "/", "**"):  # a constant has no effect, unless it idles the other operands
+    if symbol in ("*", "/", "**"):  # a constant gives a point mass only as in 0 * x and 1 ** x
         for place, operand in enumerate(operands):
             if isinstance(operand, Constant):
                 is_base = symbol == "**" and place == 0

@@ -170,7 +170,7 @@ class Arguments(NamedTuple):
 
 
 def _plain_value(expression: Expression, given: Given) -> Array:
-    """Without the repair of lost digits, which is slow, and which a mark of scale can spare."""
+    """Without the repair of lost digits, which is slow, and which a soft cut does not need."""
     if not isinstance(expression, Call):
         return expression.value_at(given)
     return expression.operator.apply(*(_plain_value(each, given) for each in expression.operands))

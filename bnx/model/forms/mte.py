@@ -9,7 +9,7 @@ import numpy as np
 
 from bnx.errors import BnxError
 from bnx.model.distributions.base import Distribution
-from bnx.model.distributions.written import Written
+from bnx.model.distributions.explicit import ExplicitMte
 from bnx.model.expression import Expression
 from bnx.model.expression.enclosure import Bounds, Box
 from bnx.model.expression.nodes import Constant
@@ -24,13 +24,13 @@ from bnx.mte.pieces import Piece, normalised
 from bnx.tensor.factor import Array
 
 MAX_SIZE = {"pieces": 16, "terms": 8}
-_FAMILY = Family(Written, "its pieces must have mass 1")
+_FAMILY = Family(ExplicitMte, "its pieces must have mass 1")
 _MAX_KINKS = 40  # a fit with more pieces than this is smooth across them
 
 
 @dataclass(frozen=True)
 class Mte(Conditional):
-    written: Written
+    written: ExplicitMte
 
     @property
     def family(self) -> Family:
@@ -97,7 +97,7 @@ def read_mte(
                 return target  # inference fits it, as finely as each query needs
             pieces = _sized(reading, target, spec["size"], (*path, "size"))
     numbers = sum(piece.terms.size + 2 for piece in pieces)
-    return Numeric.of(reading.domain.name, Mte(Written(pieces)), numbers)
+    return Numeric.of(reading.domain.name, Mte(ExplicitMte(pieces)), numbers)
 
 
 def _read_pieces(reading: Reading, specs: Sequence[dict[str, Any]], path: Path) -> list[Piece]:

@@ -12,7 +12,7 @@ from bnx.mte.univariate import tail_sums
 from bnx.tensor.factor import Array
 
 
-class Written(Distribution):
+class ExplicitMte(Distribution):
     def __init__(self, pieces: Sequence[Piece]) -> None:
         """The pieces are in order, perhaps with gaps, and have mass 1."""
         self._lows, self._highs, self._origins = np.array([piece[:3] for piece in pieces]).T

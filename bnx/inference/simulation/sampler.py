@@ -27,7 +27,7 @@ DRAW_COST = 5
 """One unit of a case's work, in table entries moved."""
 
 
-class Cases(NamedTuple):
+class Samples(NamedTuple):
     values: dict[str, NDArray[Any]]
     log_likelihood: Array
     densities: NDArray[np.int64]
@@ -41,7 +41,7 @@ class Cases(NamedTuple):
     """For each queried variable with no evidence below, the rows that it was drawn from."""
 
 
-class Program:
+class Sampler:
     def __init__(self, problem: Problem, steer_all: bool = False) -> None:
         """A proposal steers the variables with evidence below, or with `steer_all` all.
 
@@ -73,12 +73,12 @@ class Program:
         tilts: Mapping[int, Array],
         component: Indices,
         keep_rows: bool = False,
-    ) -> Cases:
+    ) -> Samples:
         """`scores` has a row for each scored variable, and each tilt a row for each component."""
         problem, network, count = self.problem, self.problem.network, len(component)
         components = max((len(tilt) for tilt in tilts.values()), default=1)
         log_tilts = np.zeros((components, count))
-        cases = Cases({}, np.zeros(count), np.zeros(count, int), log_tilts, {}, {}, {})
+        cases = Samples({}, np.zeros(count), np.zeros(count, int), log_tilts, {}, {}, {})
         for variable in self.order:
             name = network.names[variable]
             if network.sizes[variable]:
@@ -104,7 +104,7 @@ class Program:
         self._drop_outweighed(cases)
         return cases
 
-    def _drop_outweighed(self, cases: Cases) -> None:
+    def _drop_outweighed(self, cases: Samples) -> None:
         possible = cases.log_likelihood > -np.inf
         for illegal in cases.illegal.values():
             possible &= ~illegal
@@ -115,7 +115,7 @@ class Program:
     def _discrete(
         self,
         variable: int,
-        cases: Cases,
+        cases: Samples,
         random: Generator,
         tilt: Array | None,
         component: Indices,
