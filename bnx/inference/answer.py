@@ -17,7 +17,7 @@ from bnx.tensor.factor import Array
 LEVELS = (0.05, 0.5, 0.95)
 
 
-class Chance(NamedTuple):
+class Reported(NamedTuple):
     """One probability in a result."""
 
     finding: Finding
@@ -28,7 +28,7 @@ class Chance(NamedTuple):
 
 class Answer(NamedTuple):
     result: Result
-    doubtful: Sequence[Chance] = ()
+    doubtful: Sequence[Reported] = ()
     """Small probabilities that are within `error`, but may be off by a large factor."""
 
 
@@ -65,10 +65,8 @@ def summary(marginal: Marginal, levels: Sequence[float] = ()) -> dict[str, Any]:
     """A numeric posterior as it is reported. A moment that is not known has no key."""
     levels = sorted({*LEVELS, *levels})
     moments = {"mean": marginal.mean, "sd": marginal.sd}
-    return {
-        **{key: value for key, value in moments.items() if value is None or math.isfinite(value)},
-        "quantiles": dict(zip(map(level_key, levels), marginal.quantiles(levels))),
-    }
+    known = {key: value for key, value in moments.items() if value is None or math.isfinite(value)}
+    return {**known, "quantiles": dict(zip(map(level_key, levels), marginal.quantiles(levels)))}
 
 
 def measures(posterior: Mapping[str, Any]) -> dict[str | float, float | None]:
@@ -97,17 +95,17 @@ def _probability(event: Finding, marginal: Any) -> float:
     return float(marginal.probability(event.region))
 
 
-def chances(problem: Problem, result: Result) -> Iterator[Chance]:
+def chances(problem: Problem, result: Result) -> Iterator[Reported]:
     """Every probability in the result, events first."""
     network = problem.network
     for event in problem.query.events:
-        yield Chance(event, result.events[event.text], None)
+        yield Reported(event, result.events[event.text], None)
     for variable in problem.query.variables:
         name = network.names[variable]
         for place, state in enumerate(network.variables[variable].states):
             weights = np.eye(1, network.sizes[variable], place)[0]
             finding = Statement(variable, weights, f"{name}={state}")
-            yield Chance(finding, result.posteriors[name][state], state)
+            yield Reported(finding, result.posteriors[name][state], state)
 
 
 def central_spread(posterior: Mapping[str, Any]) -> float:

@@ -8,12 +8,13 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bnx.errors import ImpossibleEvidenceError
-from bnx.inference.answer import Answer, Chance
+from bnx.inference.answer import Answer, Reported
 from bnx.inference.problem import Problem
 from bnx.inference.result import Result
 from bnx.inference.structure import Structure, has_no_width
@@ -54,7 +55,7 @@ _ZERO = _Bounded(0.0, 0.0)
 def with_rare_events(problem: Problem, answer: Answer, reruns: Reruns) -> Result:
     """The result with small probabilities refined, own errors, and 0 only for the impossible."""
     result, structure = answer.result, Structure(problem)
-    events = [Chance(event, result.events[event.text], None) for event in problem.query.events]
+    events = [Reported(event, result.events[event.text], None) for event in problem.query.events]
     events = [chance for chance in events if _is_doubtful(chance, result)]
     doubted = [*events, *(answer.doubtful if result.error else ())]
     states = list(_doubtful_states(problem, result, {c.finding.text for c in doubted}, structure))
@@ -93,13 +94,12 @@ def _target(method: str) -> float:
 
 def _first_error(event: Finding, result: Result) -> float:
     """Even an exact method loses digits where it subtracts one tail from another."""
-    is_difference = isinstance(event, NumericStatement) and any(
-        math.isfinite(interval.high - interval.low) for interval in event.region.intervals
-    )
+    intervals = event.region.intervals if isinstance(event, NumericStatement) else ()
+    is_difference = any(math.isfinite(interval.high - interval.low) for interval in intervals)
     return max(result.doubt, _ROUNDING if is_difference else 0.0)
 
 
-def _is_doubtful(event: Chance, result: Result) -> bool:
+def _is_doubtful(event: Reported, result: Result) -> bool:
     if event.value < SMALLEST or (event.value == 1 and result.method != "exact"):
         return True
     error = _first_error(event.finding, result)
@@ -113,7 +113,7 @@ def _is_vague(own: _Bounded, result: Result) -> bool:
 
 def _doubtful_states(
     problem: Problem, result: Result, doubted: set[str], structure: Structure
-) -> Iterator[Chance]:
+) -> Iterator[Reported]:
     """Those that are doubted, and those of probability 0 that are not plainly impossible."""
     network = problem.network
     if result.method == "exact":
@@ -124,7 +124,7 @@ def _doubtful_states(
             text = f"{name}={state}"
             if (value < SMALLEST or text in doubted) and structure.states[variable][place]:
                 weights = np.eye(1, network.sizes[variable], place)[0]
-                yield Chance(Statement(variable, weights, text), value, state)
+                yield Reported(Statement(variable, weights, text), value, state)
 
 
 def _errors_of_states(result: Result) -> dict[str, float]:
@@ -163,11 +163,10 @@ class _Ratios:
         share = problem.budget._replace(work=problem.budget.work / max(2, runs))
         self._problem = replace(problem.given(problem.evidence), budget=share, tolerance=None)
         self._result, self._reruns, self._structure = result, reruns, structure
-        self._denominator: _Bounded | None = None
         self.disputed: dict[str, float] = {}
         """By event, an error that covers both of two estimates which contradict each other."""
 
-    def of_event(self, chance: Chance) -> _Bounded:
+    def of_event(self, chance: Reported) -> _Bounded:
         if chance.value < 1:
             return self._refined(chance.finding, chance.value, self._reruns.methods)
         rest = self._refined(opposite(chance.finding), 0.0, self._reruns.methods[:1])
@@ -175,7 +174,7 @@ class _Ratios:
             return _Bounded(1.0, 0.0)
         return _Bounded(min(1 - rest.value, LARGEST), max(rest.error, 1 - LARGEST))
 
-    def of_state(self, chance: Chance, may_run: bool) -> _Bounded:
+    def of_state(self, chance: Reported, may_run: bool) -> _Bounded:
         if may_run:
             return self._refined(chance.finding, chance.value, self._reruns.methods[:1])
         if not self._result.doubt:
@@ -225,7 +224,7 @@ class _Ratios:
             raise ImpossibleEvidenceError
         if (above := self._log_evidence(joint, methods)) is None:
             return None
-        below = self._log_denominator()
+        below = self._log_denominator
         error = above.error + below.error + _ROUNDING * (abs(above.value) + abs(below.value))
         if not error < 2 * _USELESS:
             return None
@@ -234,17 +233,16 @@ class _Ratios:
             return _Bounded(SMALLEST, SMALLEST)
         return _Bounded(value, value * math.expm1(error))
 
+    @cached_property
     def _log_denominator(self) -> _Bounded:
-        if self._denominator is None:
-            result = self._result
-            found = _Bounded(result.log_evidence, result.doubt if self._problem.evidence else 0.0)
-            # The sampler's error is that of what it was asked for, so it is asked for this alone.
-            if found.error > (0 if result.method == "sample" else _share(result.method)):
-                again = self._log_evidence(self._problem, [result.method])
-                if again and (again.error < found.error or result.method == "sample"):
-                    found = again
-            self._denominator = found
-        return self._denominator
+        result = self._result
+        found = _Bounded(result.log_evidence, result.doubt if self._problem.evidence else 0.0)
+        # The sampler's error is that of what it was asked for, so it is asked for this alone.
+        if found.error > (0 if result.method == "sample" else _share(result.method)):
+            again = self._log_evidence(self._problem, [result.method])
+            if again and (again.error < found.error or result.method == "sample"):
+                return again
+        return found
 
     def _log_evidence(self, problem: Problem, methods: Sequence[str]) -> _Bounded | None:
         """The best that these methods give, tried in turn until one is good enough."""

@@ -12,7 +12,7 @@ import numpy as np
 from bnx.errors import LimitError
 from bnx.inference.gaussian.arithmetic import EPSILON
 from bnx.inference.gaussian.filtering import Belief, Conditioned
-from bnx.inference.gaussian.mixture import Components, Profile
+from bnx.inference.gaussian.mixture import Components
 from bnx.inference.gaussian.parts import Part
 from bnx.model.distributions.families import LOG_ROOT_TWO_PI
 from bnx.model.expression.analysis import Linear
@@ -37,22 +37,22 @@ class Quadrature:
 
     def __init__(self, part: Part, conditioned: Conditioned, directions: int) -> None:
         self._part, self._rank = part, conditioned.rank
-        self._steps, self._lines = part.factors.steps, conditioned.lines
+        self._planes, self._lines = part.factors.planes, conditioned.lines
         if self._rank > _MAX_RANK:
             raise LimitError(
                 f"its logistic and threshold factors span {self._rank} dimensions, "
                 f"and it integrates at most {_MAX_RANK}"
             )
-        self._planes, self._corners = self._cuts(np.nan_to_num(self._lines, posinf=0, neginf=0))
+        self._cut_planes, self._corners = self._cuts(np.nan_to_num(self._lines, posinf=0, neginf=0))
         passes = 1 + directions * (self._rank > 1)
-        nodes = (16 * (8 + self._planes.shape[1])) ** self._rank
-        self.work = float(part.count * passes * nodes * (2 + 1.25 * len(self._steps)))
+        nodes = (16 * (8 + self._cut_planes.shape[1])) ** self._rank
+        self.work = float(part.count * passes * nodes * (2 + 1.25 * len(self._planes)))
         if self.work > _MAX_WORK * part.problem.budget.work / 5e10:
             raise LimitError(f"its quadrature would evaluate factors {self.work:.0e} times")
         levels = [level for own in part.problem.query.levels.values() for level in own]
         self._depth = min([1.0, *(20 * min(level, 1 - level) for level in levels)])
         """How much smaller than 5% a tail is whose quantile is wanted."""
-        self._profiles: dict[bytes, Profile] = {}
+        self._profiles: dict[bytes, Panels] = {}
         self._radius = np.full(part.count, _RADIUS)
         self.errors = np.zeros(part.count)
         self.log_missed = np.full(part.count, -np.inf)
@@ -60,11 +60,11 @@ class Quadrature:
     def _cuts(self, lines: Array) -> tuple[Array, Array]:
         """The planes at which to cut panels, and those of them whose crossings make corners."""
         cuts, corners = [lines[:, :0]], [lines[:, :0]]
-        for place, step in enumerate(self._steps):
+        for place, plane in enumerate(self._planes):
             line = lines[:, place, None]
             length = np.hypot.reduce(line[..., :-1], 2, initial=0)[..., None]
-            if not step.is_soft or length.max() > _STEEP:
-                levels = SIGMOID_LEVELS if step.is_soft else [0]
+            if not plane.is_soft or length.max() > _STEEP:
+                levels = SIGMOID_LEVELS if plane.is_soft else [0]
                 shifted = line - np.outer(levels, np.eye(self._rank + 1)[-1])
                 unit = np.where(length > 0, length, np.inf)  # so that no test depends on units
                 cuts.append(shifted / unit)
@@ -75,12 +75,11 @@ class Quadrature:
         """For each configuration, the mean of the factors' product."""
         count, rank = self._part.count, self._rank
         if not rank:
-            return np.broadcast_to(
-                self._log_factors(np.arange(count), np.zeros((count, 1, 0))), (count, 1)
-            )[:, 0]
+            logs = self._log_factors(np.arange(count), np.zeros((count, 1, 0)))
+            return np.broadcast_to(logs, (count, 1))[:, 0]
         direction = np.broadcast_to(np.eye(rank)[0], (count, rank))
         while True:
-            logs = self._profile(direction).panels.log_totals
+            logs = self._profile(direction).log_totals
             # The factors are at most 1, so what lies outside the radius is at most exp(-r²/2).
             needed = np.sqrt(2 * (30 - math.log(self._depth) - logs))
             if (is_empty := logs == -np.inf).any():
@@ -107,14 +106,14 @@ class Quadrature:
     def _log_slivers(self) -> Array:
         """A bound on the mass between planes that differ, but by less than doubles can show."""
         logs = np.full(self._part.count, -np.inf)
-        hard = [place for place, step in enumerate(self._steps) if not step.is_soft]
+        hard = [place for place, plane in enumerate(self._planes) if not plane.is_soft]
         lines = self._lines[:, hard]
         lines = lines / np.hypot.reduce(lines[..., :-1], 2)[..., None]
         for a, b in itertools.combinations(range(len(hard)), 2):
             scale = 1 + np.abs(lines[:, a, -1])
             gaps = (np.abs(lines[:, a] - sign * lines[:, b]).max(1) for sign in (1, -1))
             is_close = np.minimum(*gaps) < _COINCIDENT * scale
-            if is_close.any() and not _is_same(*(self._steps[hard[n]].line for n in (a, b))):
+            if is_close.any() and not _is_same(*(self._planes[hard[n]].line for n in (a, b))):
                 own = np.log(_COINCIDENT * scale) - lines[:, a, -1] ** 2 / 2
                 logs = np.where(is_close, np.maximum(logs, own), logs)
         return logs
@@ -124,42 +123,33 @@ class Quadrature:
         if not size.any():
             return Components(belief.mean, belief.sd)
         if self._rank == 1:
-            return Components(
-                belief.mean,
-                belief.sd,
-                belief.loadings[:, 0],
-                self._profile(np.ones((len(size), 1))),
-            )
-        direction = np.where(
-            size[:, None] > 0, belief.loadings / size[:, None], np.eye(self._rank)[0]
-        )
+            profile = self._profile(np.ones((len(size), 1)))
+            return Components(belief.mean, belief.sd, belief.loadings[:, 0], profile)
+        first_axis = np.eye(self._rank)[0]
+        direction = np.where(size[:, None] > 0, belief.loadings / size[:, None], first_axis)
         return Components(belief.mean, belief.sd, size, self._profile(direction))
 
-    def _profile(self, direction: Array) -> Profile:
+    def _profile(self, direction: Array) -> Panels:
         key = (direction.round(13) + 0.0).tobytes()
         if key not in self._profiles:
             turn, triangle = np.linalg.qr(direction[:, :, None], mode="complete")
             turn = turn * triangle[:, :1]  # so that its first column is the direction itself
             cuts, corners = (
                 np.concatenate([lines[..., :-1] @ turn, lines[..., -1:]], 2)
-                for lines in (self._planes, self._corners)
+                for lines in (self._cut_planes, self._corners)
             )
             levels = [cuts]
             for _ in range(1, self._rank):
-                corners = _shadows(corners)
-                levels.insert(
-                    0,
-                    np.concatenate(
-                        [_parallel(levels[0]), _exits(levels[0], self._radius), corners], 1
-                    ),
-                )
+                corners = _projected_crossings(corners)
+                planes = _parallel(levels[0]), _exits(levels[0], self._radius), corners
+                levels.insert(0, np.concatenate(planes, 1))
             count = self._part.count
             panels = self._integrate(np.arange(count), np.zeros((count, 0)), turn, levels)
-            profile = self._profiles[key] = Profile(panels)
+            self._profiles[key], (mean, variance) = panels, panels.moments
             rough = 20 * np.bincount(panels.row, panels.roughness, count)
             # A posterior that is narrow beside its distance from the prior has few doubles in it.
-            grain = 4 * EPSILON * np.abs(profile.mean) / np.sqrt(profile.variance)
-            own = rough + np.nan_to_num(grain) + (1e-12 if self._rank == 1 else 1e-9)
+            rounding = 4 * EPSILON * np.abs(mean) / np.sqrt(variance)
+            own = rough + np.nan_to_num(rounding) + (1e-12 if self._rank == 1 else 1e-9)
             self.errors = np.maximum(self.errors, own)
         return self._profiles[key]
 
@@ -168,9 +158,7 @@ class Quadrature:
         depth = outer.shape[1]
         lines, radius = levels[depth][config], self._radius[config, None]
         offsets = lines[..., -1] + (lines[..., :depth] @ outer[:, :, None])[..., 0]
-        crossings = np.clip(
-            np.nan_to_num(-offsets / lines[..., depth], nan=np.inf), -radius, radius
-        )
+        crossings = np.nan_to_num(-offsets / lines[..., depth], nan=np.inf).clip(-radius, radius)
         edges = np.sort(np.hstack([radius * np.linspace(-1, 1, 7), crossings]), 1)
 
         def block(row: Indices, x: Array) -> Array:
@@ -184,11 +172,10 @@ class Quadrature:
             return np.asarray(logs - x**2 / 2 - LOG_ROOT_TWO_PI)
 
         def function(row: Indices, x: Array) -> Array:
-            most = max(16, min(_BLOCK, 16 * _BLOCK // len(self._steps)))
+            most = max(16, min(_BLOCK, 16 * _BLOCK // len(self._planes)))
             blocks = math.ceil(len(row) / (most if depth + 1 == self._rank else 64))
-            return np.concatenate(
-                list(map(block, np.array_split(row, blocks), np.array_split(x, blocks)))
-            )
+            rows, nodes = np.array_split(row, blocks), np.array_split(x, blocks)
+            return np.concatenate(list(map(block, rows, nodes)))
 
         if depth:
             return resolve(function, edges, 1e-8)
@@ -196,9 +183,9 @@ class Quadrature:
 
     def _log_factors(self, config: Indices, t: Array) -> Array:
         given = {name: v[config, None] if v.ndim else v for name, v in self._part.given.items()}
-        for place, step in enumerate(self._steps):
+        for place, plane in enumerate(self._planes):
             line = self._lines[config, place]
-            given[step.name] = line[:, -1:] + (t @ line[:, :-1, None])[..., 0]
+            given[plane.name] = line[:, -1:] + (t @ line[:, :-1, None])[..., 0]
         return self._part.factors.log_product(given, config)
 
 
@@ -206,10 +193,8 @@ def _is_same(one: Linear, other: Linear) -> bool:
     """Whether two combinations are written alike, but for their sign."""
     if one.slopes.keys() != other.slopes.keys():
         return False
-    pairs = [
-        (one.constant, other.constant),
-        *((one.slopes[n], other.slopes[n]) for n in one.slopes),
-    ]
+    pairs = [(slope, other.slopes[name]) for name, slope in one.slopes.items()]
+    pairs.append((one.constant, other.constant))
     return any(all((a == sign * b).all() for a, b in pairs) for sign in (1, -1))
 
 
@@ -219,9 +204,8 @@ def _is_flat(lines: Array) -> Mask:
 
 def _exits(lines: Array, radius: Array) -> Array:
     """Where nearly flat planes leave the box. A thin wedge lies between there and its corner."""
-    is_tilted = _is_flat(lines) & (
-        np.abs(lines[..., -2]) > 4 * EPSILON * np.abs(lines[..., :-1]).max(2)
-    )
+    rounding = 4 * EPSILON * np.abs(lines[..., :-1]).max(2)
+    is_tilted = _is_flat(lines) & (np.abs(lines[..., -2]) > rounding)
     lines = (lines * is_tilted[..., None])[:, is_tilted.any(0)]
     shifts = (lines[..., -2] * radius[:, None])[..., None] * np.eye(lines.shape[2])[-1]
     return np.delete(np.concatenate([lines - shifts, lines + shifts], 1), -2, 2)
@@ -233,8 +217,8 @@ def _parallel(lines: Array) -> Array:
     return np.asarray(np.delete(lines * flat[..., None], -2, 2)[:, flat.any(0)])
 
 
-def _shadows(lines: Array) -> Array:
-    """Where pairs of planes cross, seen along the last coordinate (Fourier-Motzkin)."""
+def _projected_crossings(lines: Array) -> Array:
+    """Where pairs of planes cross, with the last coordinate eliminated (Fourier-Motzkin)."""
     one, two = np.triu_indices(lines.shape[1], 1)
     if len(one) > _MAX_PLANES:
         raise LimitError("its thresholds cut the space into too many regions")

@@ -9,10 +9,10 @@ import numpy as np
 from bnx.inference.mte.axis import NONE, Axis
 from bnx.inference.mte.cells import filled
 from bnx.inference.mte.importance import bulk
-from bnx.inference.mte.potentials import Solution
-from bnx.inference.mte.settings import Settings
-from bnx.mte.cuts import Mask
+from bnx.inference.mte.potentials import GridSolution
+from bnx.inference.mte.settings import Tuning
 from bnx.mte.grid import ROUNDING, Grid
+from bnx.mte.roots import Mask
 from bnx.tensor.factor import Array
 
 _COUNTS_BEYOND = 10.0  # what a gap in the counts may hold, in masses of the count beside it
@@ -44,7 +44,7 @@ class Indicators(NamedTuple):
 
 
 def indicators(
-    axis: Axis, solution: Solution, name: str, measures: Array, is_asked: bool, settings: Settings
+    axis: Axis, solution: GridSolution, name: str, measures: Array, is_asked: bool, settings: Tuning
 ) -> Indicators:
     grid, unresolved = solution.grids[name], solution.unresolved[name]
     before, is_count, after = (np.isin(abs(grid.points + n), axis.counts) for n in (-1, 0, 1))

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.random import Generator
 
 from bnx.inference.problem import REAL_MASS, Problem
-from bnx.inference.simulation.program import Cases, Program
+from bnx.inference.simulation.sampler import Sampler, Samples
 from bnx.model.distributions.families import LOG_ROOT_TWO_PI
+from bnx.model.expression.switches import select
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
@@ -50,16 +51,13 @@ class Component(NamedTuple):
         square = np.einsum("ij,ij->j", noise, noise)
         if not self.is_heavy:
             return np.asarray(-square / 2 - size * LOG_ROOT_TWO_PI - np.log(diagonal).sum())
-        constant = (
-            math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
-        )
-        return np.asarray(
-            constant - np.log(diagonal).sum() - (df + size) / 2 * np.log1p(square / df)
-        )
+        constant = math.lgamma((df + size) / 2) - math.lgamma(df / 2)
+        constant = constant - size / 2 * math.log(df * math.pi) - np.log(diagonal).sum()
+        return np.asarray(constant - (df + size) / 2 * np.log1p(square / df))
 
 
 class Weighted(NamedTuple):
-    cases: Cases
+    cases: Samples
     scores: Array
     log_weights: Array
     log_shares: Array
@@ -69,7 +67,7 @@ class Weighted(NamedTuple):
 
 
 def draw(
-    program: Program,
+    sampler: Sampler,
     proposal: Sequence[Component],
     random: Generator,
     count: int,
@@ -78,47 +76,45 @@ def draw(
     shares = np.array([component.share for component in proposal])
     counts = random.multinomial(count, shares / shares.sum())
     scores = np.hstack([component.draw(random, own) for component, own in zip(proposal, counts)])
-    tilts = {v: np.array([component.tilts[v] for component in proposal]) for v in program.tilted}
-    cases = program.run(random, scores, tilts, np.arange(len(proposal)).repeat(counts), keep_rows)
+    tilts = {v: np.array([component.tilts[v] for component in proposal]) for v in sampler.tilted}
+    cases = sampler.run(random, scores, tilts, np.arange(len(proposal)).repeat(counts), keep_rows)
     logs = np.array([component.log_density(scores) for component in proposal]) + cases.log_tilts
     logs += np.log(shares / shares.sum())[:, None]
     top = logs.max(0)
     log_proposal = top + np.log(np.exp(logs - top).sum(0))
     log_prior = -np.einsum("ij,ij->j", scores, scores) / 2 - len(scores) * LOG_ROOT_TWO_PI
-    log_weights = np.nan_to_num(
-        cases.log_likelihood + log_prior - log_proposal, nan=-np.inf, neginf=-np.inf
-    )
+    log_weights = cases.log_likelihood + log_prior - log_proposal
+    log_weights = np.nan_to_num(log_weights, nan=-np.inf, neginf=-np.inf)
     return Weighted(cases, scores, log_weights, logs - log_proposal, log_prior - log_proposal)
 
 
 def prior(
-    program: Program, share: float = 1.0, heat: float = 1.0, typical: dict[int, Array] | None = None
+    sampler: Sampler, share: float = 1.0, scale: float = 1, typical: dict[int, Array] | None = None
 ) -> Component:
-    """With `heat`, scores spread that much wider and `typical` rows are flattened to match."""
-    size = len(program.scored)
-    tilts = {v: np.ones(program.problem.network.sizes[v]) for v in program.tilted}
+    """With `scale`, scores spread that much wider and `typical` rows are flattened to match."""
+    size = len(sampler.scored)
+    tilts = {v: np.ones(sampler.problem.network.sizes[v]) for v in sampler.tilted}
     for variable, row in (typical or {}).items():
-        tilts[variable] = np.where(row > 0, np.maximum(row, 1 / _MAX_TILT) ** (heat**-2 - 1), 1)
-    root = heat * (np.eye(size) if size <= _FULL_COVARIANCE else np.ones(size))
+        tilts[variable] = np.where(row > 0, np.maximum(row, 1 / _MAX_TILT) ** (scale**-2 - 1), 1)
+    root = scale * (np.eye(size) if size <= _FULL_COVARIANCE else np.ones(size))
     return Component(share, np.zeros(size), root, tilts, is_heavy=False)
 
 
-def defended(program: Program, fitted: Sequence[Component]) -> list[Component]:
+def defensive(sampler: Sampler, fitted: Sequence[Component]) -> list[Component]:
+    """The fit mixed with a broader copy and the prior, to bound the weights (Hesterberg 1995)."""
     shares = np.array([component.share for component in fitted])
     shares /= shares.sum()
     mean = shares @ np.array([component.mean for component in fitted])
     if fitted[0].root.ndim == 2:
-        cov = sum(
-            share * (c.root @ c.root.T + np.outer(c.mean - mean, c.mean - mean))
-            for share, c in zip(shares, fitted)
-        )
+        moments = (c.root @ c.root.T + np.outer(c.mean - mean, c.mean - mean) for c in fitted)
+        cov = sum(share * own for share, own in zip(shares, moments))
         variances, axes = np.linalg.eigh(cov)
         root = np.linalg.cholesky(axes * np.maximum(variances, 1) @ axes.T)
     else:
         root = np.maximum(fitted[0].root, 1)
-    tilts = {v: np.sqrt(shares @ np.array([c.tilts[v] for c in fitted])) for v in program.tilted}
+    tilts = {v: np.sqrt(shares @ np.array([c.tilts[v] for c in fitted])) for v in sampler.tilted}
     own = [component._replace(share=0.88 * share) for component, share in zip(fitted, shares)]
-    return [*own, Component(0.08, mean, root, tilts), prior(program, 0.04)]
+    return [*own, Component(0.08, mean, root, tilts), prior(sampler, 0.04)]
 
 
 def refit(component: Component, batch: Weighted, weights: Array, share: float) -> Component:
@@ -133,9 +129,8 @@ def refit(component: Component, batch: Weighted, weights: Array, share: float) -
     centred = batch.scores - mean[:, None]
     if component.root.ndim == 2:
         pull = effective / (effective + 3 * size + 3)
-        cov = (
-            pull * (centred * weights) @ centred.T + (1 - pull) * component.root @ component.root.T
-        )
+        cov = pull * (centred * weights) @ centred.T
+        cov += (1 - pull) * component.root @ component.root.T
         root = np.linalg.cholesky(cov + np.diag(1e-12 * np.diag(cov) + 1e-28))
     else:
         root = np.sqrt(pull * centred**2 @ weights + (1 - pull) * component.root**2)
@@ -153,9 +148,8 @@ def _retilt(
     """The tilt under which each state is drawn as often as the weighted cases have it."""
 
     def frequencies(tilt: Array) -> Array:
-        return np.asarray(
-            tilt * (rows / (rows @ tilt) if rows.ndim == 1 else weights / (rows @ tilt) @ rows)
-        )
+        untilted = rows / (rows @ tilt) if rows.ndim == 1 else weights / (rows @ tilt) @ rows
+        return np.asarray(tilt * untilted)
 
     untilted, seen = frequencies(np.ones(len(tilt))), np.bincount(states, weights, len(tilt))
     target = (effective * seen + 2 * frequencies(tilt)) / (effective + 2)
@@ -181,12 +175,8 @@ def without_illegal(problem: Problem, batch: Weighted, log_weights: Array | None
     sound = np.ones(len(weights), bool)
     for variable, illegal in batch.cases.illegal.items():
         own = weights * (illegal & sound)
-        if own.sum() > REAL_MASS * weights.sum() and (
-            own.sum() > 1e-3 * weights.sum() or np.count_nonzero(own) > 2
-        ):
-            case = own.argmax()
-            raise problem.undefined(
-                variable, {n: v[case] if v.ndim else v for n, v in batch.cases.values.items()}
-            )
+        is_repeated = own.sum() > 1e-3 * weights.sum() or np.count_nonzero(own) > 2
+        if own.sum() > REAL_MASS * weights.sum() and is_repeated:
+            raise problem.undefined(variable, select(batch.cases.values, own.argmax()))
         sound &= ~illegal
     return np.where(sound, log_weights, -np.inf)
