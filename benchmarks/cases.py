@@ -1,4 +1,4 @@
-"""Many cases with 20% of cells missing: beside compiled-knowledge, and file to file beside pyAgrum.
+"""Many cases with 20% of cells missing, beside compiled-knowledge and pyAgrum.
 
 compiled-knowledge needs Python 3.12; on 3.11 only the other tables are printed.
 """
@@ -6,6 +6,7 @@ compiled-knowledge needs Python 3.12; on 3.11 only the other tables are printed.
 import argparse
 import csv
 import ctypes
+import json
 import statistics
 import sys
 import tempfile
@@ -14,13 +15,18 @@ from pathlib import Path
 from measure import BNX, header, process, row, seconds
 
 # isort: split
+import agrum
 import numpy as np
+import pyagrum
+from discrete import random_evidence
 
 import bnx
 from bnx.inference import pose
 from bnx.inference.batch_query import BatchQuery
 
-NETWORKS = ["alarm", "hepar2", "win95pts", "andes", "pathfinder"]
+NETWORKS = ["alarm", "hepar2", "win95pts", "andes", "pathfinder", "insurance", "hailfinder"]
+RANDOM_SIZES = [30, 120]
+"""Of networks that are new in each run, so that nothing can be tuned to them."""
 
 AGRUM_LOOP = """
 import csv, sys, pyagrum
@@ -28,11 +34,28 @@ pyagrum.setNumberOfThreads(1)
 network = pyagrum.loadBN(sys.argv[1])
 inference = getattr(pyagrum, sys.argv[3])(network)
 inference.setNumberOfThreads(1)
-writer, names = csv.writer(sys.stdout), sorted(network.names())
+writer, names = csv.writer(sys.stdout), sys.argv[4:] or sorted(network.names())
+if sys.argv[4:]:
+    inference.setTargets(set(names))
 for case in csv.DictReader(open(sys.argv[2])):
     inference.setEvidence({name: state for name, state in case.items() if state})
     writer.writerow([p for name in names for p in inference.posterior(name).tolist()])
 """
+
+
+def random_network(path, size, random):
+    """Two to four states, and up to three parents among the eight before."""
+    sizes, variables = random.integers(2, 5, size), {}
+    for n in range(size):
+        parents = n - 1 - random.choice(min(n, 8), min(n, random.integers(1, 4)), replace=False)
+        rows = random.dirichlet([0.7] * sizes[n], sizes[parents].prod())
+        variables[f"V{n}"] = {
+            "states": list("abcd"[: sizes[n]]),
+            "parents": [f"V{parent}" for parent in parents],
+            "table": "".join(" ".join(map(str, own)) + "\n" for own in rows.tolist()),
+        }
+    path.write_text(bnx.convert(bnx.loads(json.dumps({"variables": variables})), "bif").text)
+    return path
 
 
 def random_cases(model, count, random):
@@ -44,14 +67,12 @@ def random_cases(model, count, random):
     )
 
 
-def write_cases(path, model, cases, repeats=1):
+def write_cases(path, model, cases, repeats=1, columns=slice(None)):
     labels = [np.array([*variable.states, ""], object) for variable in model.variables]
-    text = "".join(
-        ",".join(cells) + "\n" for cells in zip(*(own[c] for own, c in zip(labels, cases.T)))
-    )
+    rows = zip(*[own[c] for own, c in zip(labels, cases.T)][columns])
     with open(path, "w") as file:
-        csv.writer(file).writerow(model.names)
-        file.writelines([text] * repeats)
+        csv.writer(file).writerow(model.names[columns])
+        file.writelines(["".join(",".join(cells) + "\n" for cells in rows)] * repeats)
 
 
 def engine_rate(model, cases):
@@ -127,57 +148,115 @@ def compiled_rates(model, cases, expected, with_llvm):
     return plain, len(inputs) / seconds(bulk)
 
 
+def engine_table(models, cases):
+    header("Cases a second", "bnx", "MarginalsProgram", "ratio", "through LLVM", "ratio")
+    ratios = []
+    for name, model in models.items():
+        ours, expected = engine_rate(model, cases[name])
+        plain, llvm = compiled_rates(model, cases[name], expected, with_llvm=name != "andes")
+        ratios.append((ours / plain, ours / llvm))
+        native = [f"{llvm:,.0f}", f"{ours / llvm:.1f}x"] if llvm > 0 else ["not run", ""]
+        row(name, f"{ours:,.0f}", f"{plain:,.0f}", f"{ours / plain:.0f}x", *native)
+    plain, llvm = (statistics.geometric_mean(x for x in own if x > 0) for own in zip(*ratios))
+    row("geometric mean", "", "", f"{plain:.0f}x", "", f"{llvm:.1f}x")
+
+
+def file_rates(path, model, cases, file, query=(), columns=slice(None)):
+    """Whole processes. pyAgrum gets fewer cases, so its start-up is taken off its time."""
+    write_cases(file, model, cases, columns=columns)
+    ours = process(BNX, "infer", path, "--cases", file, *(f"--query={name}" for name in query))[0]
+
+    def loop(count, engine):
+        write_cases(file, model, cases[:count], columns=columns)
+        return process(sys.executable, "-c", AGRUM_LOOP, path, file, engine, *query)[0]
+
+    count = 20_000 // len(model.names) * (3 if query else 1)
+    theirs = min(loop(count, engine) for engine in agrum.ENGINES) - loop(0, agrum.ENGINES[0])
+    return len(cases) / ours, count / theirs
+
+
+def file_table(paths, models, cases, file):
+    header(
+        "File to file, cases a second",
+        "bnx",
+        "pyAgrum",
+        "ratio",
+        "one marginal",
+        "pyAgrum",
+        "ratio",
+    )
+    ratios = []
+    for name, model in models.items():
+        queries = (), [model.names[len(model.names) // 2]]
+        both = [file_rates(paths[name], model, cases[name], file, query) for query in queries]
+        ratios.append([ours / theirs for ours, theirs in both])
+        row(name, *(x for a, b in both for x in (f"{a:,.0f}", f"{b:,.0f}", f"{a / b:.0f}x")))
+    every, one = map(statistics.geometric_mean, zip(*ratios))
+    row("geometric mean", "", "", f"{every:.0f}x", "", "", f"{one:.0f}x")
+    own = (each["insurance"] for each in (paths, models, cases))
+    a, b = file_rates(*own, file, ["PropCost"], slice(None, None, 2))
+    row("insurance, half its columns", "", "", "", f"{a:,.0f}", f"{b:,.0f}", f"{a / b:.0f}x")
+
+
+def call_table(paths, models, random):
+    header("One call", "bnx.compile (ms)", "then a call (µs)", "pyAgrum, reused (µs)", "ratio")
+    ratios = []
+    for name, model in models.items():
+        evidence = [random_evidence(model, random) for _ in range(20)]
+        network = pyagrum.loadBN(str(paths[name]))
+
+        def their_calls(inference, names=model.names, evidence=evidence):
+            for case in evidence:
+                inference.setEvidence(case)
+                [inference.posterior(each).tolist() for each in names if each not in case]
+
+        engines = [getattr(pyagrum, engine)(network) for engine in agrum.ENGINES]
+        for engine in engines:
+            engine.setNumberOfThreads(1)
+        theirs = min(seconds(their_calls, engine) for engine in engines) / len(evidence)
+        planning, query = seconds(bnx.compile, model), bnx.compile(model)
+        ours = min(seconds(list, map(query, evidence * 3)) for _ in range(3)) / 3 / len(evidence)
+        ratios.append(theirs / ours)
+        row(
+            name,
+            f"{planning * 1e3:.0f}",
+            f"{ours * 1e6:.0f}",
+            f"{theirs * 1e6:,.0f}",
+            f"{theirs / ours:.0f}x",
+        )
+    row("geometric mean", "", "", "", f"{statistics.geometric_mean(ratios):.0f}x")
+
+
+def memory_table(path, model, cases, file):
+    header("Rows of alarm", "seconds", "peak memory (MB)")
+    for repeats in (10, 100):
+        write_cases(file, model, cases, repeats)
+        time, memory = process(BNX, "infer", path, "--cases", file, "-q", "HYPOVOLEMIA")
+        row(f"{repeats * len(cases):,}", f"{time:.1f}", f"{memory / 1e6:.0f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds NAME.bif for each network")
-    parser.add_argument("--tables", nargs="*", default=["engine", "files", "memory"])
-    options = parser.parse_args()
-    random = np.random.default_rng()
-    paths = {name: options.folder / f"{name}.bif" for name in NETWORKS}
-    models = {name: bnx.load(path) for name, path in paths.items()}
-    cases = {
-        n: random_cases(m, 20_000 if n == "andes" else 100_000, random) for n, m in models.items()
-    }
-
-    if "engine" in options.tables and sys.version_info >= (3, 12):
-        header("Cases a second", "bnx", "MarginalsProgram", "ratio", "through LLVM", "ratio")
-        ratios = []
-        for name, model in models.items():
-            ours, expected = engine_rate(model, cases[name])
-            plain, llvm = compiled_rates(model, cases[name], expected, with_llvm=name != "andes")
-            ratios.append((ours / plain, ours / llvm))
-            row(
-                name,
-                f"{ours:,.0f}",
-                f"{plain:,.0f}",
-                f"{ours / plain:.1f}x",
-                *([f"{llvm:,.0f}", f"{ours / llvm:.2f}x"] if llvm > 0 else ["not run", ""]),
-            )
-        plain, llvm = (statistics.geometric_mean(x for x in own if x > 0) for own in zip(*ratios))
-        row("geometric mean", "", "", f"{plain:.1f}x", "", f"{llvm:.2f}x")
-
+    parser.add_argument("--tables", nargs="*", default=["engine", "files", "calls", "memory"])
+    options, random = parser.parse_args(), np.random.default_rng()
     with tempfile.TemporaryDirectory() as folder:
-        file, few = Path(folder, "cases.csv"), Path(folder, "few.csv")
+        file, paths = Path(folder, "cases.csv"), {n: options.folder / f"{n}.bif" for n in NETWORKS}
+        for size in RANDOM_SIZES:
+            paths[f"random, {size}"] = random_network(Path(folder, f"{size}.bif"), size, random)
+        models = {name: bnx.load(path) for name, path in paths.items()}
+        cases = {
+            n: random_cases(m, 20_000 if n == "andes" else 100_000, random)
+            for n, m in models.items()
+        }
+        if "engine" in options.tables and sys.version_info >= (3, 12):
+            engine_table(models, cases)
         if "files" in options.tables:
-            header("File to file, cases a second", "bnx", "pyAgrum loop", "ratio")
-            for name, model in models.items():
-                write_cases(file, model, cases[name])
-                write_cases(few, model, cases[name][:400])
-                ours = len(cases[name]) / process(BNX, "infer", paths[name], "--cases", file)[0]
-                engines = ("LazyPropagation", "ShaferShenoyInference")
-                theirs = 400 / min(
-                    process(sys.executable, "-c", AGRUM_LOOP, paths[name], few, e)[0]
-                    for e in engines
-                )
-                row(name, f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.0f}x")
+            file_table(paths, models, cases, file)
+        if "calls" in options.tables:
+            call_table(paths, models, random)
         if "memory" in options.tables:
-            header("Rows of alarm", "seconds", "peak memory (MB)")
-            for repeats in (10, 100):
-                write_cases(file, models["alarm"], cases["alarm"], repeats)
-                time, memory = process(
-                    BNX, "infer", paths["alarm"], "--cases", file, "-q", "HYPOVOLEMIA"
-                )
-                row(f"{repeats * len(cases['alarm']):,}", f"{time:.0f}", f"{memory / 1e6:.0f}")
+            memory_table(*(each["alarm"] for each in (paths, models, cases)), file)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from bnx.inference.rare import SMALLEST
 from bnx.inference.result import Record
 from bnx.model.evidence import Evidence
 from bnx.model.network import Network
-from bnx.model.query import MOMENTS, Statistic, parse_query
+from bnx.model.query import MOMENTS, Statistic, as_items, parse_query
 
 Question = Callable[[Network], tuple[Evidence, Evidence]]
 """The evidence and the interventions, read against one version."""
@@ -59,7 +59,7 @@ def diff(
 ) -> Diff:
     if not (max_change is None or max_change >= 0) or not (max_ratio is None or max_ratio >= 1):
         raise BnxError("--max-change must be 0 or more, and --max-ratio 1 or more")
-    items = [query] if isinstance(query, str) else list(query or ())
+    items = as_items(query)
 
     def ask(network: Network, which: str, items: list[str]) -> Result:
         try:

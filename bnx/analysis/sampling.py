@@ -22,7 +22,6 @@ from bnx.model.network import Network
 Columns = dict[str, NDArray[Any]]
 
 _PILOT_BLOCKS = 4
-_ADAPTING_CASES = 4000  # the fewest that `adapt` holds at once
 _REPEATED = 1e-3  # the share of cases that may be copies of another
 
 
@@ -57,18 +56,12 @@ class _Rejection:
 
     def __init__(self, problem: Problem, origins: Origins, count: int) -> None:
         self._origins = {problem.network.names[v]: origin for v, origin in origins.items()}
-        self._problem, self._count, self._program = problem, count, Sampler(problem)
+        self._problem, self._count, self._sampler = problem, count, Sampler(problem)
         self._random = np.random.default_rng(problem.seed)
-        # A case holds each variable's value and its row of probabilities; a number has a score.
-        case_bytes = sum(8 * (1 + (problem.network.sizes[v] or 3)) for v in self._program.order)
-        memory, adapting = problem.budget.memory, _ADAPTING_CASES * case_bytes
-        if (self._program.scored or self._program.tilted) and adapting > memory:
-            sizes = f"{adapting / 1e9:.3g} GB, and --max-memory is {memory / 1e9:.3g} GB"
-            raise LimitError(f"drawing cases for this evidence would need {sizes}")
-        fastest = int(np.clip(2e6 / len(self._program.order), 500, 1 << 14))
-        self._size = int(np.clip(memory / 2 / case_bytes, 1, fastest))
-        self._proposal = adapt(self._program, self._random, problem.budget.work / 200)
-        self._densities = self._program.fewest_densities
+        fastest = int(np.clip(2e6 / len(self._sampler.order), 500, 1 << 14))
+        self._size = int(np.clip(self._sampler.most_cases, 1, fastest))
+        self._proposal = adapt(self._sampler, self._random, problem.budget.work / 200)
+        self._densities = self._sampler.fewest_densities
         pilot = fastest * (_PILOT_BLOCKS if problem.evidence else 1)
         logs = np.concatenate([self._draw()[1] for _ in range(0, pilot, self._size)])
         if effective_size(logs) < 50:
@@ -79,8 +72,8 @@ class _Rejection:
         self._log_bound = logs.max() + np.log(bound)
 
     def _draw(self) -> tuple[Columns, NDArray[Any]]:
-        batch = draw(self._program, self._proposal, self._random, self._size)
-        if self._program.fewest_densities < self._densities:
+        batch = draw(self._sampler, self._proposal, self._random, self._size)
+        if self._sampler.fewest_densities < self._densities:
             raise LimitError("the sampler missed a point mass at first; try another --seed")
         values = batch.cases.values
         values = values | {name: values[name] + origin for name, origin in self._origins.items()}

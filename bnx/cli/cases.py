@@ -1,5 +1,7 @@
 """`bnx infer --cases`."""
 
+import itertools
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, cast
@@ -22,26 +24,19 @@ def answer_cases(
     """Returns the highest exit status that a case met."""
     path, keep = arguments.pop("cases"), arguments.pop("keep")
     jobs, scheduler = arguments.pop("jobs", 1), arguments.pop("scheduler", None)
-    question = [arguments.pop("evidence"), arguments.pop("query"), arguments.pop("method", "auto")]
-    headings, status = Headings(network, keep), 0
+    evidence, query = arguments.pop("evidence"), arguments.pop("query")
+    method = arguments.pop("method", "auto")
+    headings, status, settings = Headings(network, keep), 0, cast(Settings, arguments)
     with closing(headings.open(path)) as file:
-        if (
-            file.headings is None
-            and form != "jsonl"
-            and any(set("*?[") & set(name) for name in keep)
-        ):
+        if file.headings is None and form != "jsonl" and set("*?[") & set("".join(keep)):
             raise BnxError("JSON Lines has no header to match --keep against; name the columns")
-        kept = list(
-            keep if file.headings is None else filter(headings.is_kept, filter(None, file.headings))
+        kept = (
+            keep
+            if file.headings is None
+            else [h for h in file.headings if h and headings.is_kept(h)]
         )
-        task = Task(
-            network,
-            *question,
-            cast(Settings, arguments),
-            keep,
-            headings.check(file),
-            form == "jsonl",
-        )  # type: ignore[call-arg]
+        columns = headings.check(file)
+        task = Task(network, evidence, query, method, settings, keep, columns, form == "jsonl")
         encode = records.encoder(form, kept)
         scorer, chunks = answer_chunks(task, file.chunks, encode, jobs, scheduler)
         names = encode.headings(scorer) if isinstance(encode, records.Flat) else []
@@ -61,18 +56,9 @@ def answer_cases(
                     yield done.output
 
         if form == "parquet":
-            write(records.parquet(outputs(chunks), names), output)
+            memory = settings.get("max_memory", math.inf)
+            write(records.parquet(outputs(chunks), names, memory), output)
         else:
-            write(
-                (
-                    piece
-                    for part in (
-                        [records.header(names, form).encode(errors="replace")],
-                        outputs(chunks),
-                    )
-                    for piece in part
-                ),
-                output,
-                eager=True,
-            )
+            header = records.header(names, form).encode(errors="replace")
+            write(itertools.chain([header], outputs(chunks)), output, eager=True)
     return status

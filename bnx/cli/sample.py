@@ -46,4 +46,4 @@ def sample(model: str, form: str, output: str | None, **values: Any) -> None:
                 for start in range(0, more, step):
                     yield {name: column[start : start + step] for name, column in block.items()}
 
-    write(samples(network, names, counted(), form), output)
+    write(samples(network, names, counted(), form, memory), output)

@@ -53,16 +53,8 @@ def pose(
     observed, actions = findings(model, evidence), findings(model, do)
     asked = parse_query(model, query, settled(observed + actions))
     network = without_mixtures(with_indicators(intervene(model, actions), asked.conditions))
-    return Problem(
-        network,
-        observed,
-        asked,
-        Budget(max_memory, max_work),
-        tolerance,
-        seed,
-        bins,
-        [a.text for a in actions],
-    )
+    budget, typed = Budget(max_memory, max_work), [action.text for action in actions]
+    return Problem(network, observed, asked, budget, tolerance, seed, bins, typed)
 
 
 def infer(

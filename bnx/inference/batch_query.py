@@ -49,32 +49,27 @@ class BatchQuery:
         numeric: Collection[int],
         width: float = math.inf,
     ) -> None:
-        network = problem.network
+        network, self.numeric = problem.network, numeric
         stand_ins: list[Finding] = [Statement(v, np.ones(network.sizes[v]), "") for v in discrete]
         stand_ins += [NumericStatement(v, Region.at(0), "") for v in numeric]
         if any(v in problem.regions or v in problem.values for v in numeric):
             raise UnsuitedError("a column is also set for all cases")
         self._problem = problem = replace(problem, evidence=[*problem.evidence, *stand_ins])
-        if problem.is_plainly_impossible or any(
-            network.numeric_form(v).equation for v in problem.regions
-        ):
+        has_equation = any(network.numeric_form(v).equation for v in problem.regions)
+        if has_equation or problem.is_plainly_impossible:
             raise UnsuitedError("an equation is observed")
         query = CompiledQuery(problem)
-        layout, self._fixed = query.layout, query.graph.fixed
-        self._children = [
-            v
-            for v in problem.relevant
-            if network.sizes[v] and not all(network.sizes[p] for p in network.parents[v])
-        ]
-        if (
-            any(map(problem.unknown_parents, self._children))
-            or problem.regions.keys() - problem.values.keys()
-        ):
+        layout, self._fixed, sizes = query.layout, query.graph.fixed, network.sizes
+        below_states = {v: all(sizes[p] for p in network.parents[v]) for v in problem.relevant}
+        self._children = [v for v, is_plain in below_states.items() if sizes[v] and not is_plain]
+        intervals = problem.regions.keys() - problem.values.keys()
+        if intervals or any(map(problem.unknown_parents, self._children)):
             raise UnsuitedError("an unobserved number needs a quadrature")
-        plain = (v for v in problem.relevant if network.sizes[v] and v not in self._children)
-        if query.add(plain).layout.suspects:
+        if query.add(
+            v for v, is_plain in below_states.items() if sizes[v] and is_plain
+        ).layout.suspects:
             raise UnsuitedError("a form is undefined at some states")
-        wanted = [v for v in problem.query.needed if network.sizes[v]]
+        wanted = [v for v in problem.query.needed if sizes[v]]
         # The factors whose joints are wanted come first, which a number's may be too.
         trial = self._numeric_factors({v: np.ones(2) for v in numeric}, 2)
         scopes = [layout.free([network.names[v]]) for v in wanted] + [axes for axes, *_ in trial]
@@ -106,22 +101,15 @@ class BatchQuery:
         values = self.values(numbers, count)
         case = len(network.sizes)
         axis = {**network.number, **dict.fromkeys(values, case)}
-        layout = Layout(
-            FactorGraph(
-                [*network.sizes, count], {v: s for v, s in self._fixed.items() if v < case}
-            ),
-            axis,
-            problem.budget,
-        )
+        fixed = {v: state for v, state in self._fixed.items() if v < case}
+        layout = Layout(FactorGraph([*network.sizes, count], fixed), axis, problem.budget)
         layout.points.update(values)
 
         def cases_last(axes: Axes, array: Array) -> Array:
             array = np.broadcast_to(array, layout.shape(axes))
-            return (
-                np.moveaxis(array, axes.index(case), -1)
-                if case in axes
-                else array[..., None].repeat(count, -1)
-            )
+            if case in axes:
+                return np.moveaxis(array, axes.index(case), -1)
+            return array[..., None].repeat(count, -1)
 
         for child in self._children:
             axes, given = layout.grid([*network.variables[child].parents, network.names[child]])
@@ -132,9 +120,8 @@ class BatchQuery:
             conditioned = condition(part, wanted, in_doubles=True)
             logs, densities = conditioned.evidence
             # A case with an illegal parameter or too much rounding is answered alone.
-            logs = np.where(
-                np.any([*part.illegal.values(), conditioned.errors > 0], 0), np.nan, logs
-            )
+            is_doubted = np.any([*part.illegal.values(), conditioned.errors > 0], 0)
+            logs = np.where(is_doubted, np.nan, logs)
 
             def by_case(flat: Array, part: Part = part) -> Array:
                 return cases_last(part.axes, np.broadcast_to(flat, part.count).reshape(part.shape))
@@ -152,9 +139,7 @@ class BatchQuery:
         values: dict[str, Array] = {}
         for variable, common in problem.values.items():
             equation = network.numeric_form(variable).equation
-            own = numbers.get(
-                variable, equation.value_at(values) if equation else np.asarray(common)
-            )
+            own = numbers.get(variable, equation.value_at(values) if equation else common)
             values[network.names[variable]] = np.broadcast_to(own, count)
         return values
 
@@ -178,17 +163,13 @@ class BatchQuery:
             block.set_logs(factor, *found)
         log_evidence, joints, _ = self._batch.run(block)
         log_evidence[abs(log_evidence) < 1e-14] = 0  # the rounding of a case with nothing observed
-        states, mixtures = joints, {}
+        states, mixtures, rows = joints, {}, self._batch.rows
         if self._is_free is not None:
             states = np.zeros((len(self._is_free), count))
             states[self._is_free] = joints[: self._is_free.sum()]
         for factor, (*_, beliefs) in numeric:
             for name, (mean, _, sd) in beliefs.items():
-                own = (
-                    joints[self._batch.rows[factor]],
-                    mean.reshape(-1, count),
-                    sd.reshape(-1, count),
-                )
+                own = joints[rows[factor]], mean.reshape(-1, count), sd.reshape(-1, count)
                 mixtures[network.number[name]] = Mixtures(*own)
         for name, value in self.values(numbers, count).items():
             log_evidence[~np.isfinite(value)] = np.nan

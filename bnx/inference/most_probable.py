@@ -53,17 +53,15 @@ def most_probable(
     log_evidence = methods.solve(checked, "exact").log_evidence
     fixed = layout.graph.fixed
     try:
-        log_joint, states = maximise(
-            layout.graph, [v for v in variables if v not in fixed], problem.budget
-        )
+        free = [variable for variable in variables if variable not in fixed]
+        log_joint, states = maximise(layout.graph, free, problem.budget)
     except OverBudgetError as error:
+        reason = methods.reason(error)
         raise LimitError(
-            f"for the likeliest state, {methods.reason(error)}; name fewer variables with -q"
+            f"for the likeliest state, {reason}; name fewer variables with -q"
         ) from None
-    names = {
-        model.names[v]: model.variables[v].states[fixed[v] if v in fixed else states[v]]
-        for v in variables
-    }
+    states |= fixed
+    names = {model.names[v]: model.variables[v].states[states[v]] for v in variables}
     log_probability = min(0.0, log_joint - log_evidence)
     return Explanation(names, math.exp(log_probability), log_probability)
 

@@ -11,7 +11,7 @@ from bnx.inference.batch_query import BatchQueries
 from bnx.inference.result import Result
 from bnx.model.evidence import Evidence, finding, findings, settled
 from bnx.model.network import Network
-from bnx.model.query import parse_query
+from bnx.model.query import as_items, parse_query
 from bnx.model.statement import Finding, Statement
 
 _MAX_REMEMBERED = 100_000
@@ -27,24 +27,16 @@ class RepeatedQuery:
     """Call it with evidence for what `infer` would give. Threads may share it."""
 
     def __init__(
-        self,
-        model: Network,
-        query: list[str],
-        observed: Iterable[int],
-        method: str,
-        settings: Settings,
+        self, model: Network, query: list[str], seen: list[int], method: str, settings: Settings
     ) -> None:
         self._model, self._query, self._method, self._settings = model, query, method, settings
         problem = pose(model, None, query, **settings)
-        discrete = [variable for variable in observed if model.sizes[variable]]
+        discrete = [variable for variable in seen if model.sizes[variable]]
         self._plans = BatchQueries(problem, discrete, method, width=1)
         self._asked, self._entries = problem.query, dict[tuple[str, str], _Entry]()
         self._numeric = {v for v in self._asked.needed if not problem.network.sizes[v]}
-        self._states = [
-            (v, model.names[v], model.variables[v].states)
-            for v in self._asked.variables
-            if model.sizes[v]
-        ]
+        listed = [variable for variable in self._asked.variables if model.sizes[variable]]
+        self._states = [(v, model.names[v], model.variables[v].states) for v in listed]
         if not self._numeric:
             self._plans.get(())
 
@@ -119,5 +111,5 @@ def compile(
     **settings: Unpack[Settings],
 ) -> RepeatedQuery:
     """`observed` names the variables that evidence will be on, which can make the plan smaller."""
-    asked = [query] if isinstance(query, str) else list(query or ())
-    return RepeatedQuery(model, asked, parse_query(model, observed, ()).variables, method, settings)
+    seen = parse_query(model, observed, ()).variables
+    return RepeatedQuery(model, as_items(query), seen, method, settings)

@@ -46,12 +46,15 @@ class Query(NamedTuple):
         return list(dict.fromkeys([*(v for v in self.needed if v < len(model.names)), *tested]))
 
 
+def as_items(items: Iterable[str] | str | None) -> list[str]:
+    return [items] if isinstance(items, str) else list(map(str, items or ()))
+
+
 def parse_query(
     network: Network, items: Iterable[str] | str | None, known: Collection[int]
 ) -> Query:
     """With no items, every variable but those in `known`."""
-    items = [items] if isinstance(items, str) else list(map(str, items or ()))
-    if not items:
+    if not (items := as_items(items)):
         return Query([v for v in range(len(network.variables)) if v not in known], [])
     listed: list[int] = []
     events: list[Finding] = []

@@ -9,7 +9,7 @@ from bnx.inference import Result, Settings, infer
 from bnx.model.evidence import Evidence, findings, settled
 from bnx.model.names import listing
 from bnx.model.network import Network
-from bnx.model.query import parse_query
+from bnx.model.query import as_items, parse_query
 from bnx.model.statement import Finding
 from bnx.render import diagrams, page
 from bnx.render.beliefs import Beliefs
@@ -103,7 +103,7 @@ def _check_format(format: str, formats: Sequence[str]) -> None:
 
 def _queried(model: Network, query: Iterable[str] | str | None) -> tuple[list[str], list[int]]:
     """The query's items, and the variables that they mention."""
-    items = [query] if isinstance(query, str) else list(query or ())
+    items = as_items(query)
     return items, parse_query(model, items, ()).mentioned(model) if items else []
 
 

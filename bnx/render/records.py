@@ -15,6 +15,7 @@ from bnx.errors import BnxError
 from bnx.formats.formulas import as_text
 from bnx.formats.numerals import row_bytes, row_texts
 from bnx.model.network import Network
+from bnx.tensor.factor import Array
 
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
 
@@ -28,6 +29,10 @@ def _line(cells: Iterable[Any], separator: str) -> str:
 def _inert(cell: Any) -> Any:
     """A kept cell that has its apostrophe already does not get another."""
     return as_text(cell) if isinstance(cell, str) and not cell.startswith("'") else cell
+
+
+def _flat(cell: Any) -> Any:
+    return orjson.dumps(cell, default=str).decode() if isinstance(cell, dict | list) else cell
 
 
 def header(names: Iterable[str], form: str) -> str:
@@ -54,25 +59,14 @@ class Flat:
 
     def __call__(self, scorer: Scorer, scores: Scores) -> Any:
         places = {heading: at for at, heading in enumerate(scorer.outputs.headings)}
-        numbers = (
-            scores.numbers
-            if len(places) == scores.numbers.shape[1]
-            else scores.numbers[:, list(places.values())]
-        )
-        columns, absent = scores.rows.columns, [None] * len(numbers)
-        kept: list[Sequence[Any]] = [
-            columns[h].tolist() if h in columns else absent for h in self.kept
-        ]
+        numbers, columns = scores.numbers, scores.rows.columns
+        if len(places) < numbers.shape[1]:
+            numbers = numbers[:, list(places.values())]
+        kept = [columns[h].tolist() if h in columns else [None] * len(numbers) for h in self.kept]
         if not scores.rows.is_text:
-            kept = [
-                [
-                    orjson.dumps(c, default=str).decode() if isinstance(c, dict | list) else c
-                    for c in cells
-                ]
-                for cells in kept
-            ]
+            kept = [list(map(_flat, cells)) for cells in kept]
         if self.form == "parquet":
-            return self._arrow(scores, kept, numbers, [*self.kept, *places])
+            return _arrow(scores, kept, numbers, [*self.kept, *places])
         separator = _SEPARATORS[self.form]
         rows = row_bytes(numbers, separator)
         if kept:
@@ -80,22 +74,18 @@ class Flat:
             rows = [start.encode(errors="replace") + row for start, row in zip(starts, rows)]
         return b"\n".join([*rows, b""])
 
-    def _arrow(
-        self, scores: Scores, kept: list[Sequence[Any]], numbers: Any, names: list[str]
-    ) -> Any:
-        import pyarrow
 
-        typed = scores.rows.arrow
+def _arrow(scores: Scores, kept: list[list[Any]], numbers: Array, names: list[str]) -> Any:
+    import pyarrow
+
+    if (typed := scores.rows.arrow) is not None:
+        own = [typed[heading] for heading in names[: len(kept)]]
+    else:
         own = [
-            typed[heading]
-            if typed is not None
-            else pyarrow.array([c if c is None else str(c) for c in cells], pyarrow.string())
-            for heading, cells in zip(self.kept, kept)
+            pyarrow.array([c if c is None else str(c) for c in cells], "string") for cells in kept
         ]
-        columns = [
-            pyarrow.array(column, from_pandas=True) for column in np.ascontiguousarray(numbers.T)
-        ]
-        return pyarrow.record_batch(own + columns, names)
+    columns = [pyarrow.array(column, from_pandas=True) for column in numbers.T.copy()]
+    return pyarrow.record_batch(own + columns, names)
 
 
 def _objects(scorer: Scorer, scores: Scores) -> bytes:
@@ -122,7 +112,7 @@ class _Sink(io.BytesIO):
         return data
 
 
-def parquet(batches: Iterable[Any], names: Sequence[str]) -> Iterator[bytes]:
+def parquet(batches: Iterable[Any], names: Sequence[str], memory: float) -> Iterator[bytes]:
     """Record batches as one file. `names` serve if there is none."""
     import pyarrow
     import pyarrow.parquet
@@ -132,7 +122,7 @@ def parquet(batches: Iterable[Any], names: Sequence[str]) -> Iterator[bytes]:
         writer = writer or pyarrow.parquet.ParquetWriter(sink, batch.schema, use_dictionary=False)
         waiting.append(batch)
         # A row group's metadata stays in memory to the end, so groups must not be small.
-        if sum(each.nbytes for each in waiting) > 1 << 26:
+        if sum(each.nbytes for each in waiting) > min(1 << 26, memory / 4):
             writer.write_table(pyarrow.Table.from_batches(waiting))
             waiting.clear()
             yield sink.take()
@@ -146,46 +136,29 @@ def parquet(batches: Iterable[Any], names: Sequence[str]) -> Iterator[bytes]:
 
 
 def samples(
-    network: Network, names: Sequence[str], blocks: Iterable[Columns], form: str
+    network: Network, names: Sequence[str], blocks: Iterable[Columns], form: str, memory: float
 ) -> Iterator[str | bytes]:
-    counts = {
-        n
-        for n in names
-        if not network[n].states and network.numeric_form(network.number[n]).is_count
-    }
+    quote = (lambda state: header([state], form)[:-1]) if form in _SEPARATORS else str
+    labels = {name: np.array(list(map(quote, network[name].states)), object) for name in names}
 
-    def cells(block: Columns, labels: dict[str, Any]) -> list[Any]:
-        return [
-            labels[n][block[n]]
-            if n in labels
-            else block[n].astype(np.int64)
-            if n in counts
-            else block[n]
-            for n in names
-        ]
+    def cells(name: str, block: Columns) -> Any:
+        if len(labels[name]):
+            return labels[name][block[name]]
+        is_count = network.numeric_form(network.number[name]).is_count
+        return block[name].astype(np.int64) if is_count else block[name]
 
-    states = {
-        name: np.array(network[name].states, object) for name in names if network[name].states
-    }
+    tables = ([cells(name, block) for name in names] for block in blocks)
     if form == "parquet":
         import pyarrow
 
         yield from parquet(
-            (pyarrow.record_batch(cells(block, states), list(names)) for block in blocks), names
+            (pyarrow.record_batch(own, list(names)) for own in tables), names, memory
         )
-    elif form == "jsonl":
-        for block in blocks:
-            yield _json_lines(
-                dict(zip(names, row)) for row in zip(*(c.tolist() for c in cells(block, states)))
-            )
-    else:
-        yield header(names, form)
-        quoted = {
-            n: np.array([header([s], form)[:-1] for s in own], object) for n, own in states.items()
-        }
-        for block in blocks:
-            texts = (
-                c.tolist() if c.dtype == object else row_texts(c[:, None])
-                for c in cells(block, quoted)
-            )
+        return
+    yield header(names, form)
+    for columns in tables:
+        if form == "jsonl":
+            yield _json_lines(dict(zip(names, row)) for row in zip(*(c.tolist() for c in columns)))
+        else:
+            texts = (c.tolist() if c.dtype == object else row_texts(c[:, None]) for c in columns)
             yield "\n".join(map(_SEPARATORS[form].join, zip(*texts))) + "\n"

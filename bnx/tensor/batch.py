@@ -49,7 +49,7 @@ class Block:
         """The logarithms and orders of the factors whose entries doubles do not all hold."""
 
     def set_logs(self, factor: int, logs: Array, orders: Any = 0) -> None:
-        """A factor `exp(logs) * ε**orders`, with the cases last. A NaN makes its case's total NaN."""
+        """A factor `exp(logs) * ε**orders`, with the cases last. A NaN makes the total NaN."""
         states, present = tuple(range(logs.ndim - 1)), logs != -np.inf
         if np.ndim(orders):
             orders = np.where(present, orders - lowest_order(orders, present, states), 0)

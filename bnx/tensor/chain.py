@@ -7,7 +7,7 @@ causes cost about 1e20, and in a shared order about 1e6.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bnx.tensor.factor import Axes, Factor, FactorGraph
 from bnx.tensor.order import Order, follow, interaction_graph, min_degree
@@ -41,9 +41,8 @@ def arrange(graph: FactorGraph, joints: list[Axes], budget: Budget) -> Arrangeme
     for expanded in _candidates(graph, joints, budget):
         order, cheap = expanded.order, _CHEAP * len(expanded.factors)
         if not order.work <= cheap:
-            own = quick_order(
-                [axes for axes, _ in expanded.factors] + joints, expanded.sizes, order.work
-            )
+            scopes = [axes for axes, _ in expanded.factors] + joints
+            own = quick_order(scopes, expanded.sizes, order.work)
             order = own if own.work <= order.work else order
         found.append(expanded._replace(order=order))
         if order.work <= cheap:
@@ -86,10 +85,11 @@ class _ChainGraph:
         links = [(axis, vertex) for axis, vertices in self.feeds.items() for vertex in vertices]
         order = min_degree(interaction_graph(self.joints + links), self.vertex_sizes)
         place = {axis: at for at, axis in enumerate(order.axes)}
-        return _expand(
-            self.graph,
-            lambda _, link: place[link.axes[0]] if self.is_shared(link) else -1,
-        )
+
+        def time(_: int, link: Factor) -> int:
+            return place[link.axes[0]] if self.is_shared(link) else -1
+
+        return _expand(self.graph, time)
 
     def in_step(self, budget: Budget) -> Arrangement:
         """Eliminate one vertex after another, taking all links of an axis together.
@@ -179,11 +179,8 @@ class _ChainGraph:
         return expanded._replace(order=follow(interaction_graph(scopes), order, expanded.sizes))
 
 
-def _expand(
-    graph: FactorGraph,
-    key: Callable[[int, Factor], int | tuple[int, ...]],
-) -> Arrangement:
-    """Give each chain its axes, with its links sorted by `key` of the chain's vertex and the link."""
+def _expand(graph: FactorGraph, key: Callable[[int, Factor], Any]) -> Arrangement:
+    """Give each chain its axes, with its links sorted by `key` of its vertex and the link."""
     expanded, sizes, places = list(graph.factors), list(graph.sizes), []
     for vertex, chain in enumerate(graph.chains, len(graph.sizes)):
         state = len(sizes)

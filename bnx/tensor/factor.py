@@ -97,9 +97,9 @@ class FactorGraph:
     their product is much above 1. That bound lets the runner tell when underflow could matter.
     """
 
-    def __init__(self, sizes: Iterable[int], fixed: dict[int, int], merge: bool = True) -> None:
-        """Without `merge`, each factor stays one of its own, so that it can have a gradient."""
-        self._merge = merge
+    def __init__(self, sizes: Iterable[int], fixed: dict[int, int]) -> None:
+        self.merges = True
+        """Without this, each factor stays one of its own, so that it can have a gradient."""
         self.sizes = list(sizes)
         self.fixed = fixed
         """The axes held at one state; factors lose them as they are added."""
@@ -126,7 +126,7 @@ class FactorGraph:
 
     def add(self, axes: Axes, values: Array) -> None:
         factor = self.restrict(axes, values)
-        if len(factor.axes) == 1 and self._merge:
+        if len(factor.axes) == 1 and self.merges:
             # Many findings on one variable are one vector, as long as that cannot underflow.
             number = self._vectors.get(factor.axes)
             if number is not None:

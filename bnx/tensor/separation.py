@@ -1,7 +1,7 @@
 """Order groups of vertices so that few vertices are open at a time (vertex separation).
 
-A vertex is open from the first group that touches it to the last. Sets of vertices are bit masks, in
-which a vertex owns one bit for each doubling of the tensor that it causes.
+A vertex is open from the first group that touches it to the last. Sets of vertices are bit masks,
+in which a vertex owns one bit for each doubling of the tensor that it causes.
 """
 
 import math
@@ -23,7 +23,7 @@ class Separation(NamedTuple):
 
 
 def eliminate(groups: Sequence[Collection[int]], sizes: Sequence[int], beam: int) -> Separation:
-    """Beam search over sets of eliminated vertices. A beam of 1 takes the vertex that opens the fewest."""
+    """Beam search over sets of eliminated vertices. A beam of 1 takes what opens the fewest."""
     bits: dict[int, int] = {}
     vertex_at: list[int] = []
     for vertex in sorted({vertex for group in groups for vertex in group}):

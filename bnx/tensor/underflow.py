@@ -1,7 +1,7 @@
 """Telling when underflow could have changed a sum, and arithmetic in which it cannot occur.
 
 No partial sum of a factor graph is much above 1, so underflow loses about 1e-308 at most. That is
-harmless beside a total above `SAFE_TOTAL`, except that it can make a possible state look impossible.
+harmless beside a total above `SAFE_TOTAL`, except that a possible state can look impossible.
 """
 
 from __future__ import annotations

@@ -46,7 +46,7 @@ def test_small_blocks_keep_the_distribution():
 
 
 def test_evidence_that_cannot_be_adapted_to_within_the_budget_is_refused():
-    with pytest.raises(bnx.LimitError, match=r"would need 0\.0096 GB, and --max-memory is 0\.002"):
+    with pytest.raises(bnx.LimitError, match=r"would need 0\.0048 GB; raise --max-memory"):
         bnx.sample(chain(100), 1, {"X99": "yes"}, max_memory=BUDGET)
 
 

@@ -21,7 +21,8 @@ def spread(axes, array, count):
 
 
 def random_graph(random, count=6):
-    graph = FactorGraph(random.integers(2, 4, count).tolist(), {}, merge=False)
+    graph = FactorGraph(random.integers(2, 4, count).tolist(), {})
+    graph.merges = False
     for child in range(count):
         axes = (*random.permutation(child)[:3].tolist(), child)
         table = random.choice([0, 0.2, 0.2, 0.5, random.random()], [graph.sizes[a] for a in axes])

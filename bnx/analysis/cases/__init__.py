@@ -18,6 +18,7 @@ from bnx.formats.table import Chunk
 from bnx.inference import Settings
 from bnx.model.evidence import Evidence, findings
 from bnx.model.network import Network
+from bnx.model.query import as_items
 
 _KEYS = ("method", "error", "log_evidence", "posteriors", "events", "statistics", "errors")
 
@@ -74,10 +75,8 @@ def _answer_in_worker(job: bytes, chunk: Chunk) -> Done:
 def _answer(scorer: Scorer, encode: Encoder, chunk: Chunk) -> Done:
     with scorer.lock:  # a Dask worker may have several threads
         scores = scorer.score(chunk)
-    failures = [
-        (scores.rows.lines[row], str(e), e.exit_status)
-        for row, e in sorted(scores.failures.items())
-    ]
+    lines = scores.rows.lines
+    failures = [(lines[row], str(e), e.exit_status) for row, e in sorted(scores.failures.items())]
     notes = sorted({answer.left_out for answer in scores.alone.values() if answer.left_out})
     headings = list(map(str, scores.rows.columns))
     return Done(encode(scorer, scores), len(scores.methods), failures, notes, headings)
@@ -85,15 +84,11 @@ def _answer(scorer: Scorer, encode: Encoder, chunk: Chunk) -> Done:
 
 def as_objects(scorer: Scorer, scores: Scores) -> list[dict[str, Any]]:
     """For each case, the JSON of a single query; with `keep`, and with `problem` if it failed."""
-    numbers = scores.numbers
-    rows = (
-        np.where(np.isnan(numbers), np.array(None), numbers) if np.isnan(numbers).any() else numbers
-    ).tolist()
-    kept = {
-        h: cells.tolist()
-        for h, cells in scores.rows.columns.items()
-        if scorer.cells.headings.is_kept(str(h))
-    }
+    numbers, is_kept = scores.numbers, scorer.cells.headings.is_kept
+    if (is_gap := np.isnan(numbers)).any():
+        numbers = np.where(is_gap, np.array(None), numbers)
+    kept = {h: cells.tolist() for h, cells in scores.rows.columns.items() if is_kept(str(h))}
+    rows = numbers.tolist()
     objects = []
     for at, (row, method, skipped) in enumerate(zip(rows, scores.methods, scores.skipped.tolist())):
         if at in scores.alone:
@@ -101,8 +96,7 @@ def as_objects(scorer: Scorer, scores: Scores) -> list[dict[str, Any]]:
         elif method:
             own = scorer.outputs.as_object(row, method, skipped)
         else:
-            own = dict.fromkeys(_KEYS)
-            own["problem"] = str(scores.failures[at])
+            own = dict.fromkeys(_KEYS) | {"problem": str(scores.failures[at])}
         if scorer.task.keep:
             own["keep"] = {heading: cells[at] for heading, cells in kept.items()}
         objects.append(own)
@@ -122,8 +116,9 @@ def infer_cases(
     **settings: Unpack[Settings],
 ) -> Iterator[dict[str, Any]]:
     """For each case of a file, or each mapping of evidence, the object that JSON Lines shows."""
-    asked = [query] if isinstance(query, str) else list(query or ())
-    task = Task(model, findings(model, evidence), asked, method, settings, keep, None, True)
+    task = Task(
+        model, findings(model, evidence), as_items(query), method, settings, keep, None, True
+    )
     if not isinstance(cases, str | os.PathLike):
         mappings = map(dict, cases)
 

@@ -3,6 +3,7 @@
 import fnmatch
 import math
 import os
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -42,9 +43,8 @@ class Column(NamedTuple):
 
     def weights(self, states: int) -> Array:
         """For a discrete variable, a column of weights for each distinct cell."""
-        return np.array(
-            [f.weights if isinstance(f, Statement) else np.ones(states) for f in self.findings]
-        ).T
+        ones = np.ones(states)
+        return np.array([f.weights if isinstance(f, Statement) else ones for f in self.findings]).T
 
 
 class Headings:
@@ -54,15 +54,11 @@ class Headings:
         self._network, self.keep = network, keep
 
     def is_kept(self, heading: str) -> bool:
-        return any(
-            fold(heading) == fold(p) or fnmatch.fnmatchcase(fold(heading), fold(p))
-            for p in self.keep
-        )
+        own = fold(heading)
+        return any(own == p or fnmatch.fnmatchcase(own, p) for p in map(fold, self.keep))
 
     def is_known(self, heading: str) -> bool:
-        return self._network.find(heading) is not None or any(
-            fold(heading) == fold(p) for p in self.keep
-        )
+        return self._network.find(heading) is not None or fold(heading) in map(fold, self.keep)
 
     def open(self, path: str | os.PathLike[str]) -> TableFile:
         def holds_numbers(heading: str) -> bool:
@@ -98,15 +94,10 @@ class Headings:
                     f"{listing(self._network.names)} (name any other column with --keep)"
                 )
             found = [self.variable(heading) for heading in headings]
-            keys = [
-                heading if variable is None else variable
-                for heading, variable in zip(headings, found)
-            ]
-            if len(set(keys)) < len(keys):
-                repeated = next(
-                    heading for heading, key in zip(headings, keys) if keys.count(key) > 1
-                )
-                raise BnxError(f"the column {repeated!r} is repeated")
+            keys = [h if variable is None else variable for h, variable in zip(headings, found)]
+            counts = Counter(keys)
+            if repeated := [heading for heading, key in zip(headings, keys) if counts[key] > 1]:
+                raise BnxError(f"the column {repeated[0]!r} is repeated")
             self.require_kept(headings)
         except BnxError as error:
             raise BnxError(f"{file.name}:{file.header_line}: {error}") from None

@@ -42,12 +42,10 @@ class Outputs:
             name, states = network.names[variable], network.variables[variable].states
             levels = sorted({*(LEVELS if all_quantiles else ()), *query.levels.get(variable, ())})
             keys = states or (*MOMENTS, *map(level_key, levels))
-            self.groups.append(
-                Group(variable, name, len(self.headings), keys, None if states else levels)
-            )
-            self.headings += [f"{name}={state}" for state in states] or [
-                statistic_key(name, measure) for measure in (*MOMENTS, *levels)
-            ]
+            start = len(self.headings)
+            self.groups.append(Group(variable, name, start, keys, None if states else levels))
+            named = [statistic_key(name, measure) for measure in (*MOMENTS, *levels)]
+            self.headings += [f"{name}={state}" for state in states] or named
         self._event_keys = [event.text for event in self._events]
         self._statistic_keys = [statistic.text for statistic in self._statistics]
         self._error_keys = with_error_column(self._event_keys, self._statistics, is_sampled)
@@ -88,9 +86,8 @@ class Outputs:
                 rows.append(_probability(answers.numeric[event.variable], event.region))
         for name, measure, _ in self._statistics:
             own = answers.numeric[self._numbers[name]]
-            rows += (
-                [getattr(own, measure)] if isinstance(measure, str) else own.quantiles([measure])
-            )
+            is_moment = isinstance(measure, str)
+            rows += [getattr(own, str(measure))] if is_moment else own.quantiles([float(measure)])
         errors = np.zeros((1 + len(self._error_keys), len(answers.log_evidence)))
         return np.vstack([*rows, answers.log_evidence, errors]).T
 
@@ -100,11 +97,9 @@ class Outputs:
         for (_, name, start, keys, levels), skip in zip(self.groups, skipped):
             if not skip:
                 own = dict(zip(keys, row[start : start + len(keys)]))
-                posteriors[name] = (
-                    own
-                    if levels is None
-                    else {"mean": own.pop("mean"), "sd": own.pop("sd"), "quantiles": own}
-                )
+                if levels is not None:
+                    own = {"mean": own.pop("mean"), "sd": own.pop("sd"), "quantiles": own}
+                posteriors[name] = own
         asked = iter(row[self._events_start : self.log_evidence])
         return {
             "method": method,

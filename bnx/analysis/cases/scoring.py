@@ -104,7 +104,7 @@ class Scorer:
         with np.errstate(all="ignore"):
             for numeric, members in _patterns(columns, sound):
                 if plan := self._plans.get(numeric):
-                    self._score_batch(plan, columns, numeric, members, scores)
+                    self._score_batch(plan, columns, members, scores)
         log_evidence = numbers[:, self.outputs.log_evidence]
         impossible = log_evidence == -math.inf
         for row in np.flatnonzero(impossible)[_CONFLICTS_NAMED:].tolist():
@@ -125,62 +125,40 @@ class Scorer:
         place = {group.variable: at for at, group in enumerate(self.outputs.groups)}
         for column in columns if self.task.as_objects and not self.task.query else ():
             if column.variable in place:
-                one_value = np.array(
-                    [bool(own and settled([own])) for own in column.findings], bool
-                )
+                one_value = np.array([bool(own and settled([own])) for own in column.findings])
                 numbers = column.numbers is not None and ~np.isnan(column.numbers)
                 skipped[:, place[column.variable]] |= one_value[column.codes] | numbers
         return skipped
 
     def _score_batch(
-        self,
-        plan: BatchQuery,
-        columns: Sequence[Column],
-        numeric: Sequence[int],
-        members: Indices,
-        scores: Scores,
+        self, plan: BatchQuery, columns: Sequence[Column], members: Indices, scores: Scores
     ) -> None:
-        sizes = self.task.model.sizes
-        tables = [
-            (c.variable, c.weights(sizes[c.variable]), c.codes)
-            for c in columns
-            if sizes[c.variable]
-        ]
-        values = {
-            c.variable: c.numbers
-            for c in columns
-            if c.numbers is not None and c.variable in numeric
-        }
+        sizes, discrete = self.task.model.sizes, [c for c in columns if c.numbers is None]
+        tables = [(c.variable, c.weights(sizes[c.variable]), c.codes) for c in discrete]
+        values = {c.variable: c.numbers for c in columns if c.numbers is not None}
         for start in range(0, len(members), plan.width):
             own = members[start : start + plan.width]
             rows = slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own
             block = plan.block(len(own))
             for variable, table, codes in tables:
                 plan.observe(block, variable, table, codes[rows])
-            answers = plan.answer(block, {v: numbers[rows] for v, numbers in values.items()})
+            answers = plan.answer(block, {v: values[v][rows] for v in plan.numeric})
             scores.numbers[rows] = self.outputs.of_answers(answers, plan.rows)
         for row in members.tolist():
             scores.methods[row] = plan.method
 
     def _score_alone(self, columns: Sequence[Column], row: int) -> Alone | BnxError:
-        names = self.task.model.names
-        own = [
-            found for column in columns if (found := column.finding(row, names[column.variable]))
-        ]
-        key = tuple(
-            f"{found.text}{getattr(found, 'weights', np.empty(0)).tolist()}" for found in own
-        )
+        names, problem = self.task.model.names, self._problem
+        own = [found for c in columns if (found := c.finding(row, names[c.variable]))]
+        key = tuple(f"{f.text}{getattr(f, 'weights', np.empty(0)).tolist()}" for f in own)
         if key not in self._answered:
             if len(self._answered) > _MAX_REMEMBERED:
                 self._answered.clear()
             try:
-                result = methods.solve(
-                    replace(self._problem, evidence=[*self._problem.evidence, *own]),
-                    self.task.method,
-                )
-                self._answered[key] = Alone(
-                    self.outputs.of_result(result), result.to_dict(), left_out(result)
-                )
+                case = replace(problem, evidence=[*problem.evidence, *own])
+                result = methods.solve(case, self.task.method)
+                numbers = self.outputs.of_result(result)
+                self._answered[key] = Alone(numbers, result.to_dict(), left_out(result))
             except BnxError as error:
                 self._answered[key] = error.with_traceback(None)
         return self._answered[key]
@@ -188,9 +166,7 @@ class Scorer:
 
 def _patterns(columns: Sequence[Column], sound: Mask) -> list[tuple[tuple[int, ...], Indices]]:
     """The rows whose numeric cells are single values or empty, by which variables have values."""
-    numeric = sorted(
-        (c for c in columns if c.numbers is not None), key=lambda column: column.variable
-    )
+    numeric = sorted((c for c in columns if c.numbers is not None), key=lambda c: c.variable)
     plain = sound.copy()
     for column in numeric:
         plain &= np.array([found is None for found in column.findings], bool)[column.codes]
@@ -201,10 +177,5 @@ def _patterns(columns: Sequence[Column], sound: Mask) -> list[tuple[tuple[int, .
         return []
     given = ~np.isnan(np.array([column.numbers for column in numeric], float)[:, members].T)
     patterns, which = np.unique(given, axis=0, return_inverse=True)
-    return [
-        (
-            tuple(column.variable for column, has in zip(numeric, pattern) if has),
-            members[which.ravel() == at],
-        )
-        for at, pattern in enumerate(patterns)
-    ]
+    seen = (tuple(c.variable for c, has in zip(numeric, pattern) if has) for pattern in patterns)
+    return [(own, members[which.ravel() == at]) for at, own in enumerate(seen)]

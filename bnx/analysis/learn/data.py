@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,9 +27,8 @@ class States(NamedTuple):
     @property
     def state(self) -> Indices:
         """For each case, the one state that it allows; else -1."""
-        return np.where(np.count_nonzero(self.weights, 0) == 1, self.weights.argmax(0), -1)[
-            self.codes
-        ]
+        is_single = np.count_nonzero(self.weights, 0) == 1
+        return np.where(is_single, self.weights.argmax(0), -1)[self.codes]
 
 
 class Numbers(NamedTuple):
@@ -53,6 +52,11 @@ class Data(NamedTuple):
     serves: dict[int, Mask]
     """By variable, the cases in which its form takes part."""
 
+    def values(self, variable: int) -> Any:
+        """For each case, the number or the one state; else NaN or -1."""
+        own = self.states.get(variable)
+        return own.state if own else self.numbers[variable].value
+
 
 def read_data(network: Network, path: str | os.PathLike[str], ignored: Sequence[str]) -> Data:
     cells = Cells(network, ignored)
@@ -69,19 +73,13 @@ def read_data(network: Network, path: str | os.PathLike[str], ignored: Sequence[
                     (len(lines), column._replace(codes=small))
                 )
             if faults:
-                raise ModelError(
-                    [
-                        Fault(file.name, rows.lines[row], 1, faults[row])
-                        for row in sorted(faults)[:_MAX_FAULTS]
-                    ]
-                )
+                shown = sorted(faults)[:_MAX_FAULTS]
+                raise ModelError([Fault(file.name, rows.lines[at], 1, faults[at]) for at in shown])
             lines += rows.lines
     if not lines:
         raise BnxError(f"{file.name}: there are no cases")
-    count, every = len(lines), range(len(network.sizes))
-    states = {
-        v: _states(parts.get(v, []), count, network.sizes[v]) for v in every if network.sizes[v]
-    }
+    count, sizes = len(lines), enumerate(network.sizes)
+    states = {v: _states(parts.pop(v, []), count, size) for v, size in sizes if size}
     numbers = {v: _numbers(parts.get(v, []), count) for v in network.numeric}
     return _usable(network, Data(file.name, np.array(lines), states, numbers, {}))
 
@@ -138,25 +136,17 @@ def _usable(network: Network, data: Data) -> Data:
         serves = ~tainted | complete
         if variable in data.numbers:
             if equation := network.numeric_form(variable).equation:
-                given = {
-                    network.names[p]: data.numbers[p].value
-                    if p in data.numbers
-                    else data.states[p].state
-                    for p in parents
-                }
+                given = {network.names[parent]: data.values(parent) for parent in parents}
                 own = np.where(complete, equation.evaluate(given), data.numbers[variable].value)
                 _check_equation(network.names[variable], own, data.numbers[variable].value, data)
                 serves = np.zeros(count, bool)
-                data.numbers[variable] = Numbers(
-                    own, own, np.zeros_like(serves), np.zeros_like(serves)
-                )
+                data.numbers[variable] = Numbers(own, own, serves, serves)
             serves = serves & ~np.isnan(data.numbers[variable].low)
             seen[variable] = ~np.isnan(data.numbers[variable].value)
             tainted = tainted | ~seen[variable]
         else:
-            if all(
-                map(network.sizes.__getitem__, parents)
-            ):  # its table cannot be left out of one case
+            # Its table cannot be left out of one case.
+            if all(map(network.sizes.__getitem__, parents)):
                 data.states[variable].codes[~serves] = 0
             seen[variable] = data.states[variable].state >= 0
         below_gap[variable], data.serves[variable] = tainted, serves

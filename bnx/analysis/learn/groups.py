@@ -112,10 +112,8 @@ def _distinct(
     if not data.numbers.keys().isdisjoint(variables):
         return np.arange(len(data.lines)), np.ones(len(data.lines))
     keys = np.zeros(len(data.lines), np.int64)
-    for codes in (
-        *(data.states[v].codes for v in variables),
-        *(own for own in flags if not own.all()),
-    ):
+    columns = [data.states[v].codes for v in variables] + [own for own in flags if not own.all()]
+    for codes in columns:
         if keys.max() > 1 << 40:
             keys = np.unique(keys, return_inverse=True)[1]
         keys = keys * (int(codes.max()) + 1) + codes
@@ -131,11 +129,8 @@ def make_groups(
     observed = [v for v, own in data.states.items() if own.codes.any()]
     observed += [v for v in data.numbers if data.serves[v].any()]
     relevant = network.ancestors(observed) - {v for v in data.numbers if not data.serves[v].any()}
-    by_case = {
-        v
-        for v in relevant
-        if v in varied or not all(network.sizes[u] for u in (*network.parents[v], v))
-    }
+    by_case = {v for v in relevant if not data.numbers.keys().isdisjoint((*network.parents[v], v))}
+    by_case.update(varied)
     parts = Partition()
     for variable in relevant:
         for parent in network.parents[variable]:

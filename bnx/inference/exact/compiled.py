@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 from bnx.inference.problem import Problem
-from bnx.model.evidence import single_values
 from bnx.model.forms.base import DiscreteForm, Gradients, RowsForm
 from bnx.model.layout import Layout
 from bnx.tensor.batch import Batch
@@ -24,26 +23,22 @@ class CompiledQuery:
     ) -> None:
         """`points` gives the numbers along numeric axes.
 
-        A variable's axis is its number; or, for a small part of a network, its place in `among`.
+        A variable's axis is its number; or, for a part without evidence, its place in `among`.
         """
         self._network = network = problem.network
-        fixed, axis = single_values(problem.findings), network.number
-        sizes = [network.sizes[variable] for variable in among] if among else list(network.sizes)
         if among:
-            assert not problem.evidence
+            graph = FactorGraph([network.sizes[variable] for variable in among], {})
             axis = {network.names[variable]: place for place, variable in enumerate(among)}
-        for variable, own in (points or {}).items():
-            sizes[variable] = len(own)
-        if 1 in sizes:
-            fixed.update({v: 0 for v, size in enumerate(sizes) if size == 1})
-        self.graph = FactorGraph(sizes, fixed, merge=not has_gradients)
+        self.layout = Layout(graph, axis, problem.budget) if among else problem.layout(points or {})
+        self.graph = graph = self.layout.graph
+        graph.merges = not has_gradients
+        if 1 in graph.sizes:
+            graph.fixed.update({v: 0 for v, size in enumerate(graph.sizes) if size == 1})
         for variable, weights, _ in problem.findings:
             top = max(listed := weights.tolist()) or 1.0
-            self.graph.log_scale += math.log(top)
+            graph.log_scale += math.log(top)
             if min(listed) < top:
-                self.graph.add((variable,), weights if top == 1 else weights / top)
-        self.layout = Layout(self.graph, axis, problem.budget)
-        self.layout.points.update({network.names[v]: own for v, own in (points or {}).items()})
+                graph.add((variable,), weights if top == 1 else weights / top)
         self._added: dict[int, tuple[DiscreteForm, slice, slice]] = {}
 
     def add(self, variables: Iterable[int], forms: Mapping[int, object] | None = None) -> Self:
@@ -54,11 +49,8 @@ class CompiledQuery:
             assert isinstance(form, DiscreteForm)
             factors, chains = len(graph.factors), len(graph.chains)
             form.decompose(self.layout, self.layout.axis[network.names[variable]])
-            self._added[variable] = (
-                form,
-                slice(factors, len(graph.factors)),
-                slice(chains, len(graph.chains)),
-            )
+            added = slice(factors, len(graph.factors)), slice(chains, len(graph.chains))
+            self._added[variable] = form, *added
         return self
 
     def row_gradients(self, batch: Batch, by_node: Sequence[Array]) -> dict[int, Array]:

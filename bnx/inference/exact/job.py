@@ -42,11 +42,7 @@ class Job:
     """Planned on construction, which raises `OverBudgetError`. A variable's axis is its number."""
 
     def __init__(
-        self,
-        problem: Problem,
-        wanted: Sequence[int],
-        gates_outside: bool,
-        extras: Extras,
+        self, problem: Problem, wanted: Sequence[int], gates_outside: bool, extras: Extras
     ) -> None:
         network, findings = problem.network, problem.findings
         self._network, self._wanted = network, wanted

@@ -39,7 +39,7 @@ def contradictions(
     """By number, its values in the cases that contradict the solution most. None if none do."""
     sampler, random = Sampler(problem), np.random.default_rng([problem.seed, 1])
     allowance = settings.audit_share * work / DRAW_COST
-    if allowance > LEAST_WORK * sampler.cost:
+    if allowance > LEAST_WORK * sampler.cost and sampler.most_cases > settings.audit_cases:
         proposal = adapt(sampler, random, allowance)
     else:
         proposal = [prior(sampler, 0.7), prior(sampler, 0.3, scale=2.5)]

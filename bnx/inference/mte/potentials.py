@@ -147,10 +147,8 @@ class Potentials:
             densities += (own.densities * (found.joints[mixed[v]] if v in mixed else 1)).sum()
             for name, shares in own.unresolved.items():
                 unresolved[name] += shares
-        faults = illegal_mass, fault
-        return GridSolution(
-            found.log_evidence, marginals, grids, *faults, round(densities), unresolved, poles
-        )
+        checks = illegal_mass, fault, round(densities), unresolved, poles
+        return GridSolution(found.log_evidence, marginals, grids, *checks)
 
     def _values_at(self, grids: Grids, variable: int, axes: Axes, masses: Array) -> Given:
         layout = self.problem.layout(self._points(grids))

@@ -11,6 +11,7 @@ from bnx.tensor.factor import Array
 LEAST_WORK = 8 * 4000
 """The cases that adapting may draw, however little it is allowed."""
 _SCALES = (1.0, 1.5, 2.2, 3.2, 5.0, 8.0, 16.0, 50.0)
+_FEWEST = 1000  # cases to fit a proposal to
 _ENOUGH_HITS = 30
 _MAX_ROUNDS = 60
 _PATIENCE = 5
@@ -29,7 +30,11 @@ def adapt(sampler: Sampler, random: Generator, work: float) -> list[Component]:
     if not sites:
         draw(sampler, [prior(sampler)], random.spawn(1)[0], 1)  # to count its densities
         return [prior(sampler)]
+    if sampler.most_cases < _FEWEST:
+        needed = 2.0 * _FEWEST * sampler.case_bytes
+        raise LimitError(f"steering samples would need {needed / 1e9:.3g} GB; raise --max-memory")
     count = int(np.clip(min(30 * sites, work / sampler.cost / 20), 4000, 20_000))
+    count = int(min(count, sampler.most_cases))
     best, batch = [prior(sampler)], draw(sampler, [prior(sampler)], random, count, keep_rows=True)
     most = effective_size(batch.log_weights)
     if most > 0.5 * count:

@@ -63,6 +63,10 @@ class Sampler:
         own_costs = (3 + network.sizes[v] if network.sizes[v] else 15 for v in self.order)
         self.cost = sum(own_costs) + sum(len(network.parents[v]) for v in self.order)
         """The work of one case."""
+        # A case holds each variable's value and its row of probabilities; a number has a score.
+        self.case_bytes = sum(8 * (1 + (network.sizes[v] or 3)) for v in self.order) or 1
+        self.most_cases = problem.budget.memory / 2 / self.case_bytes
+        """At once, with room for a copy."""
         self.fewest_densities = len(problem.regions)
         """In any possible case so far. A case with more has no weight beside that one."""
 

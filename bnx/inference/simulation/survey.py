@@ -19,8 +19,9 @@ def survey(problem: Problem) -> Given:
         return _SURVEYS[problem]
     sampler = Sampler(problem, steer_all=True)
     proposal = [prior(sampler, 0.5), prior(sampler, 0.5, scale=2.5)]
+    count = int(np.clip(sampler.most_cases, 100, _CASES))
     with np.errstate(all="ignore"):
-        batch = draw(sampler, proposal, np.random.default_rng(0), _CASES)
+        batch = draw(sampler, proposal, np.random.default_rng(0), count)
         likelihood = batch.cases.log_likelihood
         # Of the evidence, only what it rules out counts here.
         without_illegal(problem, batch, np.where(likelihood > -np.inf, batch.log_ratios, -np.inf))
