@@ -11,7 +11,7 @@ def row_bytes(rows: Array, separator: str = ",") -> list[bytes]:
     text = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY)
     text = text if np.isfinite(rows).all() else text.replace(b"null", b"")
     text = text if separator == "," else text.replace(b",", separator.encode())
-    return [row[:-2] for row in text.split(b"[")[2:]]
+    return [row[: row.index(b"]")] for row in text.split(b"[")[2:]]
 
 
 def row_texts(rows: Array, separator: str = ",") -> list[str]:
