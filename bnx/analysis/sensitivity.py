@@ -1,16 +1,18 @@
 """How an event's probability depends on each number of a discrete model, as it was written."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bnx.analysis.terms import Slot, Varier, entry_label, slots
 from bnx.inference.exact.whole import add_forms, gradients, new_layout
 from bnx.inference.problem import Problem
 from bnx.model.forms.base import DiscreteForm, RowsForm
 from bnx.model.forms.table import Table
-from bnx.model.reading import Path
+from bnx.model.layout import Given
+from bnx.model.network import Network
+from bnx.model.parameter import Parameter
 from bnx.model.tables import cpt
 from bnx.tensor.factor import Array
 
@@ -37,26 +39,21 @@ def sensitivities(
     forms: dict[int, DiscreteForm] = {v: network.discrete_form(v) for v in with_event.relevant}
     varied, skipped = {}, []
     for variable, form in forms.items():
-        name = network.names[variable]
-        if isinstance(form, RowsForm) and not (
-            getattr(form, "includes_leak", False) and network.sizes[variable] > 2
-        ):
+        if isinstance(form, RowsForm) and not (form.includes_leak and network.sizes[variable] > 2):
             continue
-        spec = network.document["variables"].get(name, {})  # an event's indicator has none
-        if own := list(_slots(spec, ("variables", name))):
+        if _written_parameters(form):
             if cpt(network, network.variables[variable]).size > _MAX_TABULATED:
-                skipped.append(name)
+                skipped.append(network.names[variable])
             else:
-                varied[variable], forms[variable] = own, _tabulated(problem, variable, form)
+                varied[variable], forms[variable] = form, _tabulated(network, form)
     # P(event | evidence) = Z(event, evidence) / Z(evidence), and gradients are of logarithms.
     slopes = {v: chance * g for v, g in _row_gradients(with_event, forms).items()}
     for variable, gradient in _row_gradients(problem.given(problem.evidence), forms).items():
         slopes[variable] -= chance * gradient
     found: list[Sensitivity] = []
-    varier = Varier(network) if varied else None
     for variable, slope in slopes.items():
-        if varier and variable in varied:
-            found += _of_slots(problem, varier, variable, varied[variable], slope)
+        if variable in varied:
+            found += _of_parameters(network, varied[variable], slope)
         elif isinstance(form := forms[variable], RowsForm):
             least = abs(found[-1].effect) if len(found) >= top else 1e-13 * chance
             found += _of_rows(problem, variable, form, slope, least, top)
@@ -64,11 +61,15 @@ def sensitivities(
     return [each for each in found if abs(each.effect) > 1e-13 * chance], skipped
 
 
-def _tabulated(problem: Problem, variable: int, form: DiscreteForm) -> Table:
-    network = problem.network
-    shape = [network.sizes[network.number[parent]] for parent in form.parents]
-    rows = form.probabilities(dict(zip(form.parents, np.indices(shape, sparse=True))))
-    rows = np.broadcast_to(rows, [*shape, network.sizes[variable]])
+def _grid(network: Network, names: tuple[str, ...]) -> tuple[list[int], Given]:
+    """Every combination of these variables' states."""
+    shape = [network.sizes[network.number[name]] for name in names]
+    return shape, dict(zip(names, np.indices(shape, sparse=True)))
+
+
+def _tabulated(network: Network, form: DiscreteForm) -> Table:
+    shape, given = _grid(network, form.parents)
+    rows = np.broadcast_to(form.probabilities(given), [*shape, len(network[form.name].states)])
     return Table(form.name, form.parents, np.nan_to_num(rows, nan=1 / rows.shape[-1]), 0)
 
 
@@ -83,7 +84,7 @@ def _row_gradients(problem: Problem, forms: dict[int, DiscreteForm]) -> dict[int
 def _of_rows(
     problem: Problem, variable: int, form: RowsForm, by_row: Array, least: float, top: int
 ) -> Iterator[Sensitivity]:
-    rows, places, source = form.written
+    rows, _, source = form.written
     if not len(rows) or NUDGE * float(np.abs(by_row).sum()) < least:
         return
     gradient = np.zeros((len(rows) + 1, rows.shape[1]))
@@ -98,7 +99,7 @@ def _of_rows(
         out=gradient.copy(),
     )
     domain = problem.network.variables[variable].domain
-    if getattr(form, "includes_leak", False) and source[0] >= 0:
+    if form.includes_leak:
         rows, slopes = _with_leak(rows, slopes, domain.present or 0)
     effects = NUDGE * rows * (1 - rows) * slopes
     if rows.shape[1] == 2:
@@ -106,7 +107,7 @@ def _of_rows(
     for flat in np.argsort(-np.abs(effects), axis=None, kind="stable")[:top].tolist():
         row, state = divmod(flat, rows.shape[1])
         if abs(effects[row, state]) > least:
-            label = entry_label(places[row][1], domain.states[state], form.is_gate, rows.shape[1])
+            label = form.entry_label(row, domain.states[state])
             yield Sensitivity(
                 domain.name, label, *(float(each[row, state]) for each in (rows, slopes, effects))
             )
@@ -122,55 +123,26 @@ def _with_leak(rows: Array, slopes: Array, present: int) -> tuple[Array, Array]:
     return rows, slopes
 
 
-def _slots(spec: Any, path: Path) -> Iterator[Slot]:
-    """Not those of a condition, which has no slope."""
-    if isinstance(spec, str):
-        yield from (slot for slot in slots(spec, path) if not slot.is_implied)
-    elif isinstance(spec, dict):
-        for key, value in spec.items():
-            if (len(path) > 2 and key != "when") or key in (
-                "probability",
-                "logistic",
-                "cases",
-                "noisy_max",
-            ):
-                yield from (
-                    _slots(value, (*path, key)) if key not in ("parents", "table_file") else ()
-                )
-    else:
-        yield from (
-            slot for place, item in enumerate(spec) for slot in _slots(item, (*path, place))
-        )
+def _written_parameters(form: DiscreteForm) -> dict[Parameter, float]:
+    return {by: x for by, x in form.parameters.items() if not (by.span and by.span.is_implied)}
 
 
-def _of_slots(
-    problem: Problem, varier: Varier, variable: int, own: list[Slot], by_row: Array
-) -> Iterator[Sensitivity]:
-    name = problem.network.names[variable]
-    for slot in own:
-        is_chance = "logistic" not in slot.path and not slot.label and 0 <= slot.value <= 1
-        scale = slot.value * (1 - slot.value) if is_chance else abs(slot.value)
-        step = 1e-6 * scale
-        ends = (
-            [varier.form(name, _moved(own, slot, sign * step)) for sign in (1, -1)] if step else []
-        )
-        tables = [
-            _tabulated(problem, variable, form).rows
-            for form in ends
-            if isinstance(form, DiscreteForm)
-        ]
-        if len(tables) == 2:
-            slope = float(((tables[0] - tables[1]) * by_row).sum()) / (2 * step)
-            yield Sensitivity(name, slot.title, slot.value, slope, NUDGE * scale * slope)
-
-
-def _moved(own: list[Slot], slot: Slot, step: float) -> list[tuple[Slot, float]]:
-    """The rest of a row makes room in proportion."""
-    is_row = isinstance(slot.path[-1], int) or "table" in slot.path[-2:-1]
-    rest = [
-        other for other in own if is_row and other is not slot and other.path[:-1] == slot.path[:-1]
-    ]
-    return [
-        (slot, slot.value + step),
-        *((other, other.value * (1 - step / (1 - slot.value))) for other in rest),
-    ]
+def _of_parameters(network: Network, form: DiscreteForm, by_row: Array) -> Iterator[Sensitivity]:
+    """`by_row` is the gradient by the form's full table."""
+    shape, given = _grid(network, (*form.parents, form.name))
+    values, by_entry = _written_parameters(form), by_row.reshape(shape)
+    slopes: dict[Parameter, float] = defaultdict(float)
+    with np.errstate(all="ignore"):
+        is_defined = ~np.isnan(form.log_prob(given[form.name], given).log)
+        for parameter, term in form.probability_gradient(given[form.name], given):
+            slopes[parameter] += float((term * by_entry).sum(where=is_defined & (by_entry != 0)))
+    for parameter, value in values.items():
+        is_chance = parameter.role == "probability" and not parameter.term and 0 <= value <= 1
+        if scale := value * (1 - value) if is_chance else abs(value):
+            # The rest of a row makes room in proportion.
+            rest = (by for by in values if by.row and by.row == parameter.row and by != parameter)
+            slope = slopes[parameter] - sum(
+                slopes[by] * values[by] / (1 - value) for by in rest if values[by]
+            )
+            if np.isfinite(slope):
+                yield Sensitivity(form.name, parameter.title, value, slope, NUDGE * scale * slope)

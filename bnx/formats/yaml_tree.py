@@ -24,6 +24,15 @@ _SURROGATE_PAIR = r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F
 _NEEDS_QUOTES = re.compile(r"""(?:^|[:,\[{-])\s*([>|*`%@!&][^,\]}#]*)""")
 
 
+class Scalar(str):
+    """Text that knows its place in the file. Aliases of it are the same object."""
+
+    __slots__ = ("start", "stop", "style")
+    start: Position
+    stop: Position
+    style: str
+
+
 class _Anchor(NamedTuple):
     value: Any
     nodes: int
@@ -79,6 +88,11 @@ def read_yaml(name: str, text: str, nulls: bool = False) -> Source:
     return Source(name, document, list(builder.places), locate)
 
 
+def read_with_places(text: str) -> Any:
+    """The document of a file that is known to be sound, with each value a `Scalar`."""
+    return _Builder("", text, nulls=False, with_places=True).run()
+
+
 def _one_escape(match: re.Match[str]) -> str:
     """JSON escapes a character past U+FFFF as two halves, which the YAML parser refuses."""
     quoted = f'"{match[1]}"'
@@ -86,15 +100,15 @@ def _one_escape(match: re.Match[str]) -> str:
 
 
 class _Builder:
-    def __init__(self, name: str, text: str, nulls: bool) -> None:
-        self.name, self.text, self.nulls = name, text, nulls
+    def __init__(self, name: str, text: str, nulls: bool, with_places: bool = False) -> None:
+        self.name, self.text, self.nulls, self.with_places = name, text, nulls, with_places
         self.places: dict[DocumentFault, Position] = {}
         self.stack = [_Frame([], None, 0, 0)]
         self.anchors: dict[str, _Anchor | None] = {}
 
     def run(self) -> Any:
         next_event: Callable[[], Any] = yaml.CSafeLoader(self.text).get_event
-        stack, anchors, nulls = self.stack, self.anchors, self.nulls
+        stack, anchors, is_slow = self.stack, self.anchors, self.nulls or self.with_places
         scalar = yaml.ScalarEvent
         frame = stack[0]
         nodes = aliased = 0
@@ -104,7 +118,7 @@ class _Builder:
             value: Any
             if kind is scalar:
                 value = event.value
-                if not value or value == "<<" or nulls or event.tag or event.anchor:
+                if not value or value == "<<" or is_slow or event.tag or event.anchor:
                     value = self.unusual(event)
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
                 self.limit_depth(len(stack), event)
@@ -149,7 +163,7 @@ class _Builder:
                 else:
                     collection[frame.key] = value
                 frame.key = _NO_KEY
-            elif type(value) is str or value is _MERGE:
+            elif isinstance(value, str) or value is _MERGE:
                 frame.key = value
                 if value in collection:
                     self.fault(event, f"{value!r} is repeated")
@@ -160,7 +174,10 @@ class _Builder:
     def unusual(self, event: Any) -> Any:
         frame, value = self.stack[-1], event.value
         is_key = type(frame.value) is dict and frame.key is _NO_KEY
-        path = self.path()
+        if self.with_places and (event.anchor or not is_key):
+            value, end = Scalar(value), event.end_mark
+            value.start, value.stop = _start(event), (end.line + 1, end.column + 1)
+            value.style = event.style
         if event.anchor:
             self.anchors[event.anchor] = _Anchor(value, 1, 0)
         if event.tag:
@@ -169,7 +186,7 @@ class _Builder:
             return _MERGE if value == "<<" and not event.style else value
         elif value == "" and event.style in (">", "|"):
             self.fault(event, f"YAML reads {event.style} as the start of a block; add quotes")
-        elif value == "" and not event.style and path and not _is_meta(path):
+        elif value == "" and not event.style and (path := self.path()) and not _is_meta(path):
             self.fault(event, _empty_message(path[-1]))
         elif self.nulls and value in _NULLS and not event.style:
             return None
@@ -259,19 +276,14 @@ def _syntax_error(name: str, text: str, error: yaml.MarkedYAMLError) -> ModelErr
     return ModelError([Fault(name, line + 1, column + 1, message)])
 
 
-def find_node(node: Any, path: Path) -> tuple[Any, Any]:
-    """The key and the value at a path of a composed document, or as far along it as there is."""
+def _locate(node: Any, problem: DocumentFault) -> Position:
+    """The place of a fault's path in a composed document, or of as much of it as there is."""
     key = node
-    for step in path:
+    for step in problem.path:
         if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
             key = node = node.value[step]
         elif entry := _entries(node).get(step):
             key, node = entry
-    return key, node
-
-
-def _locate(root: Any, problem: DocumentFault) -> Position:
-    key, node = find_node(root, problem.path)
     line = problem.path[-1] if problem.path else None
     if isinstance(node, yaml.ScalarNode) and node.style == "|" and isinstance(line, int):
         return node.start_mark.line + 2 + line, key.start_mark.column + 3

@@ -27,31 +27,16 @@ def build(
         name: None if name in skip else _declare(name, spec, problems)
         for name, spec in specs.items()
     }
-    sheets: dict[tuple[str, ...], Sheet] = {}
-
-    def read_once(path: str, headings: Sequence[str]) -> Sheet:
-        if (key := (path, *headings)) not in sheets:
-            sheets[key] = read_sheet(path, headings)
-        return sheets[key]
-
-    context = Context(domains, read_once, problems)
+    context = Context(domains, read_sheet, problems)
     variables = []
     for name, domain in domains.items():
         if domain is not None:
             with suppress(AbandonedError):
-                form, parents = read_form(
-                    Reading(context, domain), specs[name], ("variables", name)
-                )
-                variables.append(Variable(domain, parents, form))
+                reading = Reading(context, domain)
+                form, parents, key = read_form(reading, specs[name], ("variables", name))
+                variables.append(Variable(domain, parents, form, key))
     problems += _cycles(variables)
-    return problems if problems or skip else Network(variables, document, sheets)
-
-
-def rebuild(document: Mapping[str, Any], sheets: Mapping[tuple[str, ...], Sheet]) -> Network:
-    """The network of a document that has been built before."""
-    network = build(document, lambda path, headings: sheets[path, *headings])
-    assert isinstance(network, Network)
-    return network
+    return problems if problems or skip else Network(variables, document)
 
 
 def _declare(name: str, spec: dict[str, Any], problems: list[DocumentFault]) -> Domain | None:

@@ -17,6 +17,8 @@ class Variable:
     domain: Domain
     parents: tuple[str, ...]
     form: Form = field(repr=False)
+    form_key: str = ""
+    """The key that introduced its form in the model's file, such as `table`."""
 
     @property
     def name(self) -> str:
@@ -35,16 +37,10 @@ class Network:
     unread: tuple[str, ...] = ()
     """The parts of its file that bear on no answer and were passed over, such as colours."""
 
-    def __init__(
-        self,
-        variables: Iterable[Variable],
-        document: Mapping[str, Any],
-        sheets: Mapping[Any, Any] | None = None,
-    ) -> None:
-        self.sheets = dict(sheets or {})
+    def __init__(self, variables: Iterable[Variable], document: Mapping[str, Any]) -> None:
         self.variables = tuple(variables)
         self.document = document
-        """The model as it was written, for writing it again."""
+        """The model as it was written, for writing it out and for its descriptions."""
         self.names = tuple(variable.name for variable in self.variables)
         self._names = Names(self.names)
         self.number = self._names.index
@@ -53,12 +49,6 @@ class Network:
         self.parents = tuple(
             tuple(map(self.number.__getitem__, variable.parents)) for variable in self.variables
         )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A model goes to another process as it was written, with the files that it read."""
-        from bnx.model.build import rebuild
-
-        return rebuild, (self.document, self.sheets)
 
     @property
     def name(self) -> str:

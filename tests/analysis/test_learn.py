@@ -206,3 +206,27 @@ def test_line_ends_of_every_kind_are_kept(tmp_path):
     write_cases(tmp_path / "d.csv", {"A": ["yes"]})
     found = bnx.learn(tmp_path / "m.yaml", tmp_path / "d.csv", only="A")
     assert found.text == text.replace("0.5", "0.75")
+
+
+def test_a_number_shared_by_different_forms_is_fitted_to_all_its_uses():
+    text = "variables:\n  X: {normal: {mean: 0, sd: &sd 1}}\n  Y: {normal: {mean: 0, sd: *sd}}\n"
+    noise = np.resize([-1, 1], 100)
+    learned = learn(text, {"X": 5 + noise, "Y": 7 * noise - 2}, prior_weight=0)
+    found = [list(variable.form.parameters.values()) for variable in learned.model.variables]
+    assert np.ravel(found) == pytest.approx([5, 5, -2, 5], rel=1e-3)
+
+
+def test_rows_and_mixtures_inside_cases_are_fitted():
+    text = """variables:
+  A: {probability: 0.5}
+  Y:
+    states: [a, b, c]
+    cases: {A: {no: {table: [<0.1|0.3>, <0.3|0.3>, <0.6|0.4>]}, yes: {table: {a: <0.5|0.2>, c: <0.1|0.2>}}}}
+  Z: {mixture: [{weight: <0.3|0.5>, normal: {mean: <8|6>, sd: <1|2>}}, {weight: <0.7|0.5>, normal: {mean: <1|2>, sd: <2|1>}}]}
+"""
+    columns = bnx.sample(bnx.loads(NUMBER.sub(r"\1", text)), 5000)
+    learned = learn(NUMBER.sub(r"\2", text), columns, fix="A")
+    pattern = "([0-9.]+)".join(map(re.escape, NUMBER.split(text)[::3]))
+    fitted = list(map(float, re.fullmatch(pattern, learned.text).groups()))
+    truth = [float(true) for true, _ in NUMBER.findall(text)]
+    assert fitted == pytest.approx(truth, rel=0.06, abs=0.025)

@@ -1,7 +1,6 @@
 """Fitting a model's numbers to data, by expectation maximisation."""
 
 import codecs
-import itertools
 import math
 import os
 from collections import defaultdict
@@ -17,15 +16,14 @@ from bnx.analysis.learn.data import Data, read_data
 from bnx.analysis.learn.groups import Expected, Group, make_groups
 from bnx.analysis.learn.rows import RowFit
 from bnx.analysis.learn.text import ModelText
-from bnx.analysis.learn.unknowns import Unknown, unknowns
-from bnx.analysis.terms import Varier
+from bnx.analysis.learn.unknowns import Blocks, fitted_blocks
 from bnx.errors import BnxError, ImpossibleEvidenceError, LimitError
 from bnx.formats import editable, loads
 from bnx.inference.methods import reason
 from bnx.inference.result import Record
-from bnx.model.forms import FORMS
 from bnx.model.forms.base import Form, RowsForm
-from bnx.model.network import Network
+from bnx.model.network import Network, Variable
+from bnx.model.partition import Partition
 from bnx.model.query import parse_query
 from bnx.named_files import Folders
 from bnx.tensor.plan import Budget, OverBudgetError
@@ -76,21 +74,15 @@ def learn(
     fits = _Fits(network, text, chosen - _named(network, fix), cases, prior_weight)
     try:
         groups = make_groups(
-            network, cases, {v for fit in fits.curves for v in fit.unknowns}, Budget(max_memory)
+            network, cases, {v for fit in fits.curves for v in fit.variables}, Budget(max_memory)
         )
     except OverBudgetError as error:
         raise LimitError(f"to sum over the missing cells, {reason(error)}") from None
     with np.errstate(all="ignore"):
         before, after, objective = _iterate(fits, groups, cases, max_iterations, report)
-        moved = sorted(
-            itertools.chain(*(fit.write(text) for fit in fits.every)), key=lambda move: -move[-1]
-        )
-        fitted = loads(
-            text.result(),
-            name="the fitted model",
-            folder=Path(model).parent,
-            allow_files=allow_files,
-        )
+        moves = [move for fit in fits.every for move in fit.write(text)]
+        result, folder = text.result(), Path(model).parent
+        fitted = loads(result, name="the fitted model", folder=folder, allow_files=allow_files)
         written = _expect(groups, dict(enumerate(v.form for v in fitted.variables))).log_likelihood
     if not written >= after - 0.5 - 1e-5 * abs(after):
         raise BnxError(
@@ -106,10 +98,10 @@ def learn(
         fits.left,
         [
             {"variable": v, "number": n, "old": float(old), "new": float(new)}
-            for v, n, old, new, _ in moved
+            for v, n, old, new, _ in sorted(moves, key=lambda move: -move.size)
         ],
         _gaps(network, cases),
-        _as_saved(text.result(), model),
+        _as_saved(result, model),
         fitted,
     )
 
@@ -146,59 +138,63 @@ class _Fits:
     ) -> None:
         self.network = network
         self.left: dict[str, str] = {}
-        self.served: dict[str, int] = {}
-        free = {v: self._unknowns(v) for v in range(len(network.names))}
-        places = {v: self._places(v, own, text) for v, own in free.items()}
+        forms = dict(enumerate(variable.form for variable in network.variables))
+        tables = {v: form for v, form in forms.items() if isinstance(form, RowsForm)}
+        blocks = {v: fitted_blocks(form, text) for v, form in forms.items() if v not in tables}
+        places = {v: _places(network.variables[v], blocks.get(v, {}), text) for v in forms}
         held = {place for v, own in places.items() if v not in chosen for place in own}
-        informed = _informed(network, data)
         by_width: dict[int, dict[int, RowsForm]] = defaultdict(dict)
-        by_text: dict[object, dict[int, list[Unknown]]] = defaultdict(dict)
+        fitted = []
         for variable in sorted(chosen):
-            form, name = network.variables[variable].form, network.names[variable]
-            key = next(key for key in network.document["variables"][name] if key in FORMS)
-            if key == "table_file":
-                self.left[name] = "its table is in another file; `bnx convert` brings it in"
-            elif not places[variable]:
-                self.left[name] = (
-                    f"`{key}` holds no constant or coefficient of the kinds that are fitted"
-                )
-            elif not held.isdisjoint(places[variable]):
-                self.left[name] = "it shares its numbers with a variable that is fixed"
-            else:
-                self.served[name] = informed[variable]
-                if isinstance(form, RowsForm):
-                    by_width[network.sizes[variable]][variable] = form
-                else:
-                    by_text[tuple(places[variable])][variable] = free[variable]
-        self.rows = [RowFit(network, forms, text, weight) for forms in by_width.values()]
-        varier = Varier(network)
-        self.curves = [CurveFit(network, varier, own, weight) for own in by_text.values()]
+            if why := _why_left(network.variables[variable], places[variable], held):
+                self.left[network.names[variable]] = why
+                continue
+            fitted.append(variable)
+            if variable in tables:
+                by_width[network.sizes[variable]][variable] = tables[variable]
+        informed = _informed(network, data)
+        self.served = {network.names[variable]: informed[variable] for variable in fitted}
+        self.rows = [RowFit(network, own, text, weight) for own in by_width.values()]
+        tied = _tied({variable: blocks[variable] for variable in fitted if variable in blocks})
+        self.curves = [CurveFit(network, own, weight) for own in tied]
         self.every: list[RowFit | CurveFit] = [*self.rows, *self.curves]
-
-    def _unknowns(self, variable: int) -> list[Unknown]:
-        name, network = self.network.names[variable], self.network
-        if isinstance(network.variables[variable].form, RowsForm):
-            return []
-        return list(
-            unknowns(
-                network.document["variables"][name], ("variables", name), network.sizes[variable]
-            )
-        )
-
-    def _places(self, variable: int, own: list[Unknown], text: ModelText) -> list[object]:
-        form = self.network.variables[variable].form
-        paths = (
-            [path for path, _ in form.written.places]
-            if isinstance(form, RowsForm)
-            else [s.path for u in own for s in u.slots]
-        )
-        return list(map(text.identity, paths))
 
     def forms(self) -> dict[int, Form]:
         forms = dict(enumerate(variable.form for variable in self.network.variables))
         for fit in self.every:
             forms |= fit.forms()
         return forms
+
+
+def _places(variable: Variable, blocks: Blocks, text: ModelText) -> set[object]:
+    """Where its numbers are written. An alias has the place of its anchor."""
+    if isinstance(variable.form, RowsForm) and variable.form_key != "table_file":
+        return {text.identity(place.path) for place in variable.form.written.places}
+    return {text.identity(parameter.path) for first, *_ in blocks.values() for parameter in first}
+
+
+def _why_left(variable: Variable, places: set[object], held: set[object]) -> str | None:
+    if variable.form_key == "table_file":
+        return "its table is in another file; `bnx convert` brings it in"
+    if not places:
+        return (
+            f"`{variable.form_key}` holds no constant or coefficient of the kinds that are fitted"
+        )
+    return (
+        None if held.isdisjoint(places) else "it shares its numbers with a variable that is fixed"
+    )
+
+
+def _tied(blocks: Mapping[int, Blocks]) -> Iterable[dict[int, Blocks]]:
+    """The variables, in groups that share no number."""
+    parts, first_use = Partition(), dict[object, int]()
+    for variable, own in blocks.items():
+        for key in own:
+            parts.join(variable, first_use.setdefault(key, variable))
+    groups: dict[int, dict[int, Blocks]] = defaultdict(dict)
+    for variable, own in blocks.items():
+        groups[parts.find(variable)][variable] = own
+    return groups.values()
 
 
 def _informed(network: Network, data: Data) -> dict[int, int]:
@@ -239,9 +235,7 @@ def _iterate(
     )
     if hidden or expected.impossible is not None:
         for fit in fits.rows:
-            if (
-                hidden
-            ):  # from rows that are all alike, EM would never tell a hidden variable's states apart
+            if hidden:  # from rows that are all alike, EM would never tell its states apart
                 fit.loosen(0.05, np.random.default_rng(0))
             if expected.impossible is not None:
                 fit.loosen(1e-4)

@@ -1,190 +1,152 @@
-"""The M step for coefficients and parameters, by Fisher scoring on the form as it is read again."""
+"""The M step for coefficients and for the parameters of distributions, by Fisher scoring."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
-from bnx.analysis.learn.likelihood import Likelihood
-from bnx.analysis.learn.optimize import advance, newton, scores, search
-from bnx.analysis.learn.pseudo_data import PseudoData
-from bnx.analysis.learn.rows import DIGITS
-from bnx.analysis.learn.text import ModelText
-from bnx.analysis.learn.unknowns import Unknown
-from bnx.analysis.terms import Slot, Varier
-from bnx.errors import BnxError
+from bnx.analysis.learn.likelihood import Likelihood, Sample
+from bnx.analysis.learn.optimize import line_search, nelder_mead, newton
+from bnx.analysis.learn.pseudo_data import pseudo_data
+from bnx.analysis.learn.text import DIGITS, ModelText, Move, probability_digits
+from bnx.analysis.learn.unknowns import Blocks, Unknowns
 from bnx.model.forms.base import Form
+from bnx.model.forms.numeric import Numeric
+from bnx.model.forms.ranges import illegal_constants
 from bnx.model.network import Network
 from bnx.tensor.factor import Array
 
 _FIRST_STEPS, _STEPS = 30, 4  # in one M step
 _TRUST = 4.0  # a divergence per number, past which the prior gives way to the data
-_ENDS = ("low", "high")
+_OUTWARD = {"low": -1, "high": 1}
 
 
 class CurveFit:
-    """For the variables that share one form, through an alias."""
+    """For variables whose forms share numbers through an alias; most often there is just one."""
 
-    def __init__(
-        self, network: Network, varier: Varier, unknowns: Mapping[int, list[Unknown]], weight: float
-    ) -> None:
-        self._network, self._varier, self.unknowns, self._weight = network, varier, unknowns, weight
-        self._first = next(iter(unknowns.values()))
-        self._original = self.parameters = np.array([x for each in self._first for x in each.start])
-        self._imagined: PseudoData | None = None
-        self._steps = 1e-6 * np.where(self.parameters == 0, 1, np.abs(self.parameters))
-        self._moves_support = any(each.slots[0].path[-1] in _ENDS for each in self._first)
+    def __init__(self, network: Network, blocks: Mapping[int, Blocks], weight: float) -> None:
+        self.variables = {variable: network.variables[variable].form for variable in blocks}
+        self._unknowns, self._weight = Unknowns(list(blocks.values())), weight
+        self._point = self._unknowns.start
+        self._outward = np.array([_OUTWARD.get(each.role, 0) for each in self._unknowns.parameters])
+        self._prior, self._prior_mean = Sample([]), 0.0  # pseudo-data, and its first log likelihood
+        self._is_first = True
+        self._precision = np.zeros(len(self._point))  # 1 / standard error, given the other numbers
 
-    def _filled(self, own: Sequence[Unknown], parameters: Array) -> list[tuple[Slot, float]]:
-        parts = np.split(parameters, np.cumsum([len(each.start) for each in own])[:-1])
-        return [
-            pair for each, part in zip(own, parts) for pair in zip(each.slots, each.values(part))
-        ]
+    def forms(self) -> dict[int, Form]:
+        return self._forms_at(self._point)
 
-    def forms(self, parameters: Array | None = None) -> dict[int, Form]:
-        """Empty if the parameters are not legal."""
-        names, parameters = (
-            self._network.names,
-            self.parameters if parameters is None else parameters,
-        )
-        read = {
-            v: self._varier.form(names[v], self._filled(own, parameters))
-            for v, own in self.unknowns.items()
-        }
-        return {v: form for v, form in read.items() if form} if all(read.values()) else {}
+    def _forms_at(self, point: Array) -> dict[int, Form]:
+        values = self._unknowns.by_parameter(point)
+        return {variable: form.with_parameters(values) for variable, form in self.variables.items()}
 
     def cover(self, families: Mapping[int, Likelihood]) -> None:
-        """Widen a bounded law to hold all its data, so that the likelihood can guide the rest."""
-        seen = np.concatenate(
-            [
-                [],
-                *(
-                    end[families[v].serves]
-                    for v in self.unknowns
-                    if v in families
-                    for end in families[v].bounds
-                ),
-            ]
-        )
+        """Widen a bounded support to hold all its data, so that the likelihood is finite."""
+        own = (families[variable] for variable in self.variables if variable in families)
+        seen = np.concatenate([[], *(end[each.serves] for each in own for end in each.bounds)])
         if len(seen := seen[np.isfinite(seen)]):
-            keys = np.array(
-                [each.slots[0].path[-1] for each in self._first for _ in each.start], object
+            margin = 1e-3 * np.ptp(seen)
+            self._point = np.clip(
+                self._point,
+                np.where(self._outward > 0, seen.max() + margin, -np.inf),
+                np.where(self._outward < 0, seen.min() - margin, np.inf),
             )
-            low, high = seen.min() - 1e-3 * np.ptp(seen), seen.max() + 1e-3 * np.ptp(seen)
-            widened = np.where(keys == "low", np.minimum(self.parameters, low), self.parameters)
-            self.parameters = np.where(keys == "high", np.maximum(widened, high), widened)
-
-    def _imagine(
-        self, families: Mapping[int, Likelihood], weights: Mapping[int, Array]
-    ) -> PseudoData:
-        forms = self.forms()
-        return PseudoData({v: (families[v], forms[v], weights[v]) for v in forms if v in weights})
-
-    def _log_prior(self, forms: Mapping[int, Form]) -> float:
-        divergence = self._imagined.divergence(forms) if self._imagined else 0.0
-        if divergence > (trust := _TRUST * len(self.parameters)):
-            divergence = trust * (1 + math.log(divergence / trust))
-        return -self._weight * divergence
 
     def log_prior(self) -> float:
-        return self._log_prior(self.forms())
+        return self._log_prior(self.forms())[0]
+
+    def _log_prior(self, forms: Mapping[int, Form]) -> tuple[float, float]:
+        """And how many cases the pseudo-data is worth there, which is its slope by their mean."""
+        divergence = self._prior_mean - self._prior.log_likelihood(forms)  # Kullback-Leibler
+        if (ratio := divergence / (_TRUST * self._unknowns.free)) > 1:
+            worth = self._weight / ratio
+            return -worth * divergence * (1 + math.log(ratio)), worth
+        return -self._weight * divergence, self._weight
+
+    def _objective(self, data: Sample, point: Array) -> float:
+        forms = self._forms_at(point)
+        value = data.log_likelihood(forms) + self._log_prior(forms)[0]
+        return value if np.isfinite(point).all() and math.isfinite(value) else -math.inf
 
     def update(self, families: Mapping[int, Likelihood], weights: Mapping[int, Array]) -> None:
-        kept = {v: weights[v] > 0 for v in self.unknowns if v in weights}
-        counts = np.concatenate([[], *(weights[v][own] for v, own in kept.items())])
-        if not len(counts):
+        data = Sample((families[v], weights[v]) for v in self.variables if v in weights)
+        if not len(data.weights):
             return
-        is_first, has_prior = self._imagined is None, self._weight and not self._moves_support
-        self._imagined = self._imagined or self._imagine(families, weights if has_prior else {})
+        if self._outward.any():
+            self._fit_support(data)
+        elif self._is_first:
+            self._fit_first(data)
+        else:
+            self._point = self._fisher_scoring(data, self._point, _STEPS)[1]
 
-        every = np.append(counts, 1)
+    def _fit_support(self, data: Sample) -> None:
+        """The maximum is where an end meets the data, and has no slope to follow."""
 
-        def logs(parameters: Array) -> Array:
-            """Of each case, and last of the prior."""
-            if not np.isfinite(parameters).all() or not (forms := self.forms(parameters)):
-                return np.full(len(every), -np.inf)
-            own = [families[v].logs(forms[v])[mask] for v, mask in kept.items()]
-            if any((each == np.inf).any() for each in own):
-                raise self._on_edge(families, forms)
-            return np.concatenate([*own, [self._log_prior(forms)]])
+        def objective(point: Array) -> float:
+            forms = self._forms_at(point).values()
+            if any(isinstance(form, Numeric) and illegal_constants(form) for form in forms):
+                return -math.inf  # even in a branch that no case meets
+            return self._objective(data, point)
 
-        def objective(parameters: Array) -> float:
-            return float(value) if np.isfinite(value := every @ logs(parameters)) else -math.inf
+        scale = float(np.ptp(self._point)) or 1.0
+        self._point = nelder_mead(objective, self._point, scale)
+        self._precision[:] = 100 / scale
 
-        def climb(steps: int) -> tuple[float, Array]:
-            value, total = objective(self.parameters), counts.sum()
-            for _ in range(steps):
-                found = scores(logs, self.parameters, every, self._steps)
-                gradient = found @ every
-                directions = [newton(gradient, (found * every) @ found.T)]
-                # The cases' own scores tell the curvature only if they are many and nearly fitted.
-                if gradient @ directions[0] > len(gradient) or total < 100 * (1 + self._weight):
-                    information = self._information(self._imagine(families, weights))
-                    directions.append(newton(gradient, total * information))
-                ends = [advance(objective, self.parameters, each) for each in directions]
-                before, (value, at) = value, max((objective(end), n) for n, end in enumerate(ends))
-                self.parameters = ends[at]
-                if not value > before + 1e-5:
-                    break
-            return value, self.parameters
+    def _fit_first(self, data: Sample) -> None:
+        self._is_first = False
+        if self._weight:
+            self._prior = pseudo_data(data, self.forms())
+            self._prior_mean = self._prior.log_likelihood(self.forms())
+        best, self._point = self._fisher_scoring(data, self._point, _FIRST_STEPS)
+        # In a * (X + b), a cannot change sign without b passing through infinity: start from -a.
+        for at, parameter in enumerate(self._unknowns.parameters):
+            start = self._unknowns.start.copy()
+            start[at] *= -1
+            if parameter.term.startswith("(") and self._objective(data, start) > -math.inf:
+                value, point = self._fisher_scoring(data, start, _FIRST_STEPS)
+                if value > best + 1e-2:
+                    best, self._point = value, point
 
-        if self._moves_support:
-            self.parameters = search(objective, self.parameters, np.ptp(self.parameters) or 1.0)
-            return
-        best = climb(_FIRST_STEPS if is_first else _STEPS)
-        # In a * (X + b), a cannot change sign without b passing through infinity.
-        labels = [each.slots[0].label for each in self._first for _ in each.start]
-        for at in (at for at, label in enumerate(labels) if is_first and label.startswith("(")):
-            self.parameters = np.where(np.arange(len(labels)) == at, -1, 1) * self._original
-            if (
-                objective(self.parameters) > -math.inf
-                and (other := climb(_FIRST_STEPS))[0] > best[0] + 1e-2
-            ):
-                best = other
-        self.parameters = best[1]
+    def _fisher_scoring(self, data: Sample, point: Array, steps: int) -> tuple[float, Array]:
+        """The objective and the point after at most this many steps."""
+        objective = partial(self._objective, data)
+        value = objective(point)
+        for _ in range(steps):
+            ends = [line_search(objective, point, value, d) for d in self._directions(data, point)]
+            before, (value, point) = value, max(ends, key=lambda end: end[0])
+            if not value > before + 1e-5:
+                break
+        return value, point
 
-    def _information(self, expected: PseudoData) -> Array:
-        """Fisher's, of one case."""
-        if not len(expected.shares):
-            return np.zeros((len(self.parameters),) * 2)
-        found = scores(
-            lambda at: expected.logs(self.forms(at)),
-            self.parameters,
-            expected.shares,
-            self._steps.copy(),
+    def _directions(self, data: Sample, point: Array) -> Iterator[Array]:
+        """Newton steps: by the outer product of the scores, and by the Fisher information."""
+        forms, index, total = self._forms_at(point), self._unknowns.index, data.weights.sum()
+        pull_back = partial(self._unknowns.pull_back, point)
+        by_value = data.scores(forms, index)
+        self._precision = np.sqrt(by_value**2 @ data.weights)
+        scores = pull_back(by_value)
+        prior = pull_back(self._prior.scores(forms, index)) @ self._prior.weights
+        prior *= self._log_prior(forms)[1]
+        gradient = scores @ data.weights + prior
+        yield (
+            step := newton(gradient, (scores * data.weights) @ scores.T + np.outer(prior, prior))
         )
-        return np.asarray((found * expected.shares) @ found.T)
+        # The cases' own scores tell the curvature only if they are many and nearly fitted.
+        if gradient @ step > len(gradient) or total < 100 * (1 + self._weight):
+            expected = pseudo_data(data, forms)
+            scores = pull_back(expected.scores(forms, index))
+            yield newton(gradient, total * (scores * expected.weights) @ scores.T)
 
-    def _on_edge(self, families: Mapping[int, Likelihood], forms: Mapping[int, Form]) -> BnxError:
-        for v in forms.keys() & families:
-            *_, cases = np.nonzero(families[v].logs(forms[v]) == np.inf)
-            if len(cases):
-                cell = f"{self._network.names[v]}={families[v].bounds[0][cases[0]]:g}"
-                return BnxError(
-                    f"{cell} is at the very end of its law's range, where no fit is best; "
-                    "write it as an interval, such as <0.01"
-                )
-        return BnxError(f"the fit of {self._network.names[next(iter(forms))]} has no best value")
-
-    def write(self, text: ModelText) -> Iterator[tuple[str, str, float, float, float]]:
-        """Yields each variable, number, old value, new value and size of the move."""
-        name = self._network.names[next(iter(self.unknowns))]
+    def write(self, text: ModelText) -> Iterator[Move]:
+        unknowns = self._unknowns
+        values = unknowns.values(self._point)
         # A number is written to well within its standard error; an end must not be rounded inwards.
-        finest = self._steps.min() * 1e3
-        for slot, value in self._filled(self._first, self.parameters):
-            if abs(value - slot.value) > 1e-12 * abs(value):
-                digits = int(np.clip(np.log10(abs(value) / finest + 1) + 2, DIGITS, 17))
-                value += 1e-10 * abs(value) * {"low": -1, "high": 1}.get(str(slot.path[-1]), 0)
-                text.replace(
-                    slot.path,
-                    slot.start,
-                    slot.stop,
-                    slot.text(value, 12 if slot.path[-1] in _ENDS else digits),
-                )
-                yield (
-                    name,
-                    slot.title,
-                    slot.value,
-                    value,
-                    abs(value - slot.value) / (abs(value) + abs(slot.value)),
-                )
+        digits = np.clip(np.log10(np.abs(values) * self._precision + 1) + 3, DIGITS, 17)
+        digits = np.where(self._outward, 12, digits).astype(int)
+        for at in np.flatnonzero(np.abs(values - unknowns.original) > 1e-12 * np.abs(values)):
+            parameter, old = unknowns.parameters[at], unknowns.original[at]
+            new = float(values[at] + 1e-10 * abs(values[at]) * self._outward[at])
+            text.write(parameter, new, probability_digits(new) if parameter.row else digits[at])
+            size = abs(new - old) / (abs(new) + abs(old))
+            yield Move(str(parameter.path[1]), parameter.title, old, new, size)

@@ -1,15 +1,17 @@
 """One variable's likelihood in each case of the data."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
 from bnx.analysis.learn.data import Data
+from bnx.errors import BnxError
 from bnx.model.forms.base import DiscreteForm, Form
 from bnx.model.forms.numeric import Numeric
 from bnx.model.layout import Given, Mask
 from bnx.model.log_prob import LogProb
 from bnx.model.network import Network
+from bnx.model.parameter import Gradient, Parameter
 from bnx.model.region import Interval
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
@@ -47,3 +49,42 @@ class Likelihood:
 
     def logs(self, form: Form) -> Array:
         return self.log_prob(form).log
+
+    def gradient(self, form: Form) -> Gradient:
+        if isinstance(form, Numeric):
+            return form.log_prob_gradient(Interval(*self.bounds), self.given)
+        assert isinstance(form, DiscreteForm)
+        return form.log_prob_gradient(self.given[form.name], self.given)
+
+
+class Sample:
+    """Weighted cases of some variables, end to end. Those of no weight are left out."""
+
+    def __init__(self, parts: Iterable[tuple[Likelihood, Array]]) -> None:
+        self.parts = list(parts)
+        self.weights = np.concatenate([[], *(weights[weights > 0] for _, weights in self.parts)])
+
+    def log_likelihood(self, forms: Mapping[int, Form]) -> float:
+        total = 0.0
+        for cases, weights in self.parts:
+            form, kept = forms[cases.variable], weights > 0
+            logs = cases.logs(form)
+            if (is_pole := (logs == np.inf) & kept).any():
+                value = np.broadcast_to(cases.bounds[0], kept.shape)[is_pole][0]
+                raise BnxError(
+                    f"{form.name}={value:g} is at the very end of its law's range, where no fit "
+                    "is best; write it as an interval, such as <0.01"
+                )
+            total += float(weights[kept] @ logs[kept])
+        return total
+
+    def scores(self, forms: Mapping[int, Form], index: Mapping[Parameter, int]) -> Array:
+        """Derivatives of each case's log likelihood, (k, cases). `index` gives their rows."""
+        scores, start = np.zeros((max(index.values()) + 1, len(self.weights))), 0
+        for cases, weights in self.parts:
+            kept = weights > 0
+            own = slice(start, start := start + int(kept.sum()))
+            for parameter, term in cases.gradient(forms[cases.variable]):
+                if parameter in index:
+                    scores[index[parameter], own] += np.broadcast_to(term, kept.shape)[kept]
+        return np.where(np.isfinite(scores), scores, 0)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from bnx.analysis.learn.likelihood import Likelihood
+from bnx.analysis.learn.likelihood import Likelihood, Sample
 from bnx.model.forms.base import Form
 from bnx.model.forms.mixture import Choice
 from bnx.model.forms.numeric import EVERYWHERE, Equation, Mixture, Numeric, Range
@@ -19,30 +19,20 @@ _SCORES = np.linspace(-5, 5, 21)[:, None]
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-class PseudoData:
-    def __init__(self, variables: Mapping[int, tuple[Likelihood, Form, Array]]) -> None:
-        """For each variable: the real cases, the form to imagine from, and the cases' weights."""
-        self._parts, shares = [], [np.zeros(0)]
-        for variable, (real, form, weights) in variables.items():
-            for family, own in _imagine(real, form, weights):
-                kept = np.isfinite(family.logs(form)) & (own > 0)
-                self._parts.append((variable, family, kept))
-                shares.append(own[kept])
-        self.shares = np.concatenate(shares) / sum(own.sum() for own in shares)
-        self._expected = self.logs({v: form for v, (_, form, _) in variables.items()})
-
-    def logs(self, forms: Mapping[int, Form]) -> Array:
-        if not forms:
-            return np.full(len(self.shares), -np.inf)
-        return np.concatenate([[], *(own.logs(forms[v])[kept] for v, own, kept in self._parts)])
-
-    def divergence(self, forms: Mapping[int, Form]) -> float:
-        """Kullback and Leibler's, from the forms imagined to these."""
-        return float(self.shares @ (self._expected - self.logs(forms)))
+def pseudo_data(data: Sample, forms: Mapping[int, Form]) -> Sample:
+    """What these forms expect, at the data's values of the parents. The weights sum to 1."""
+    parts = []
+    for real, counts in data.parts:
+        form = forms[real.variable]
+        for cases, weights in _expected(real, form, counts):
+            parts.append(
+                (cases, np.where(np.isfinite(cases.logs(form)) & (weights > 0), weights, 0))
+            )
+    total = sum(weights.sum() for _, weights in parts)
+    return Sample((cases, weights / total) for cases, weights in parts)
 
 
-def _imagine(family: Likelihood, form: Form, weights: Array) -> Iterator[tuple[Likelihood, Array]]:
-    """At the data's values of the parents, what the form expects of the child, with weights."""
+def _expected(family: Likelihood, form: Form, weights: Array) -> Iterator[tuple[Likelihood, Array]]:
     kept = (weights > 0) & family.serves
     given = {name: np.broadcast_to(own, kept.shape)[kept] for name, own in family.given.items()}
     if isinstance(form, Numeric):

@@ -1,62 +1,103 @@
 """Changing numbers in a YAML file, and leaving every other character as it is."""
 
 import json
+import math
 import re
-from collections import defaultdict
-from typing import Any
+from collections.abc import Sequence
+from functools import lru_cache, reduce
+from operator import getitem
+from typing import Any, NamedTuple
 
-import yaml
-
-from bnx.formats.yaml_tree import find_node
+from bnx.formats.yaml_tree import Scalar, read_with_places
+from bnx.model.forms.base import RowPlace
+from bnx.model.parameter import Parameter, Span
 from bnx.model.reading import Path
+
+DIGITS = 6
+_CELL = re.compile(r"[^\s,;]+")
+
+Edits = dict[tuple[int, int], str]
+"""The new text for each stretch of the old."""
+
+
+class Move(NamedTuple):
+    variable: str
+    number: str
+    old: float
+    new: float
+    size: float
+
+
+def probability_digits(chance: float) -> int:
+    """Enough for the chance, and for what it leaves to the others."""
+    nines = max(0, -math.floor(math.log10(1 - chance)) - 1) if chance < 1 else 0
+    return min(17, DIGITS + nines)
 
 
 class ModelText:
     def __init__(self, text: str) -> None:
-        self._text, self._root = text, yaml.compose(text, Loader=yaml.CSafeLoader)
+        self._text, self._document = text, read_with_places(text)
         self._starts = [0, *(end.end() for end in re.finditer("[\n\x85\u2028\u2029]", text))]
-        self._edits: dict[Any, dict[tuple[int, int], str]] = defaultdict(dict)
+        self._edits: dict[int, tuple[Scalar, Edits]] = {}
 
-    def identity(self, path: Path) -> tuple[int, int]:
+    def _at(self, path: Path) -> Any:
+        return reduce(getitem, path, self._document)
+
+    def identity(self, path: Path) -> tuple[int, str | int]:
         """The same for two paths that lead, through an alias, to the same text."""
-        node = find_node(self._root, path)[1]
-        is_line = (
-            isinstance(node, yaml.ScalarNode) and isinstance(path[-1], int) and "\n" in node.value
-        )
-        return id(node), int(path[-1]) if is_line else -1
+        holder = self._at(path[:-1])
+        is_line = isinstance(holder, str)
+        return (id(holder), path[-1]) if is_line else (id(holder[path[-1]]), -1)
 
-    def replace(self, path: Path, start: int, stop: int, text: str) -> None:
-        """A stretch of the scalar at `path`."""
-        self._edits[find_node(self._root, path)[1]][start, stop] = text
+    def write(self, parameter: Parameter, value: float, digits: int) -> None:
+        scalar = self._at(parameter.path)
+        span = parameter.span or Span(len(scalar) - len(scalar.lstrip()), len(scalar.rstrip()))
+        sign = ("- " if value < 0 else "+ ") if span.follows else "-" * (value < 0)
+        self._replace(scalar, span[:2], f"{sign}{abs(value):.{digits}g}{' * ' * span.is_implied}")
+
+    def write_row(self, place: RowPlace, row: Sequence[float]) -> None:
+        for state, keys in place.cells.items():
+            cell = Parameter((*place.path, *keys), "probability")
+            self.write(cell, row[state], probability_digits(row[state]))
+        if not place.cells:
+            table, line = self._at(place.path[:-1]), int(place.path[-1])
+            offset = _line_starts(table)[line]
+            for found, value in zip(_CELL.finditer(table, offset), row):
+                self._replace(table, found.span(), f"{value:.{probability_digits(value)}g}")
+
+    def _replace(self, scalar: Scalar, stretch: tuple[int, int], text: str) -> None:
+        self._edits.setdefault(id(scalar), (scalar, {}))[1][stretch] = text
 
     def result(self) -> str:
-        pieces, done = [], 0
-        for start, stop, text in sorted(
-            edit for item in self._edits.items() for edit in self._in_file(*item)
-        ):
-            pieces += [self._text[done:start], text]
-            done = stop
-        return "".join([*pieces, self._text[done:]])
+        parts = (self._in_file(*each) for each in self._edits.values())
+        return _edited(self._text, {where: new for part in parts for where, new in part.items()})
 
-    def _in_file(self, node: Any, edits: dict[tuple[int, int], str]) -> list[tuple[int, int, str]]:
-        start, stop = (
-            self._starts[mark.line] + mark.column for mark in (node.start_mark, node.end_mark)
-        )
-        value, quoted = node.value, node.style in ("'", '"')
+    def _in_file(self, scalar: Scalar, edits: Edits) -> Edits:
+        """The same edits, with offsets into the file in place of offsets into the scalar."""
+        start, stop = (self._starts[row - 1] + at - 1 for row, at in (scalar.start, scalar.stop))
+        source = self._text[start : stop - (scalar.style in ("'", '"'))]
         # Folding and indentation change only white space, so the other characters line up.
-        theirs = [m.start() for m in re.finditer(r"\S", value)]
-        ours = [start + m.start() for m in re.finditer(r"\S", self._text[start : stop - quoted])][
-            -len(theirs) :
-        ]
-        if "".join(self._text[at] for at in ours) == "".join(value.split()):
-            place = dict(zip(theirs, ours))
-            ends = {at + 1: own + 1 for at, own in place.items()}
-            return [
-                (place[a], ends[b] if b in ends and b > a else place[b], text)
-                for (a, b), text in edits.items()
-            ]
-        for (a, b), text in sorted(
-            edits.items(), reverse=True
-        ):  # it holds escapes, so it is quoted
-            value = value[:a] + text + value[b:]
-        return [(self._text.index(node.style, start), stop, json.dumps(value, ensure_ascii=False))]
+        in_scalar = [match.start() for match in re.finditer(r"\S", scalar)]
+        in_file = [start + match.start() for match in re.finditer(r"\S", source)][-len(in_scalar) :]
+        if "".join(self._text[at] for at in in_file) != "".join(scalar.split()):
+            # It holds escapes, so it is quoted. It is written anew.
+            quoted = json.dumps(_edited(scalar, edits), ensure_ascii=False)
+            return {(self._text.index(scalar.style, start), stop): quoted}
+        place = dict(zip(in_scalar, in_file))
+        return {
+            (place[a], place[b - 1] + 1 if b > a and b - 1 in place else place[b]): text
+            for (a, b), text in edits.items()
+        }
+
+
+@lru_cache(maxsize=1)  # the rows of one table come together
+def _line_starts(table: str) -> list[int]:
+    return [0, *(end.end() for end in re.finditer("\n", table))]
+
+
+def _edited(text: str, edits: Edits) -> str:
+    pieces, done = [], 0
+    for (start, stop), new in sorted(edits.items()):
+        pieces += [text[done:start], new]
+        done = stop
+    return "".join([*pieces, text[done:]])

@@ -1,103 +1,72 @@
-"""Which numbers of an expression's form are fitted, and how they follow from free parameters."""
+"""Which parameters of a form are fitted, and the unconstrained coordinates that the fit moves in."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
-from bnx.analysis.terms import Slot, slots
-from bnx.model.forms.parametric import FAMILIES
-from bnx.model.reading import Path
+from bnx.analysis.learn.text import ModelText
+from bnx.model.forms.base import Form
+from bnx.model.parameter import Parameter, Values
 from bnx.tensor.factor import Array
 
-
-class Unknown(NamedTuple):
-    """One free number; or probabilities that, with any rest that they leave, sum to 1."""
-
-    slots: Sequence[Slot]
-    is_row: bool = False
-
-    @property
-    def _shares(self) -> list[float]:
-        values = [slot.value for slot in self.slots]
-        return values + [1 - sum(values)] * (sum(values) < 1 - 0.002 or len(values) == 1)
-
-    @property
-    def start(self) -> list[float]:
-        if not self.is_row:
-            return [self.slots[0].value]
-        *others, last = self._shares
-        return [float(np.log(share / last)) for share in others]
-
-    def values(self, parameters: Array) -> list[float]:
-        if not self.is_row:
-            return [float(parameters[0])]
-        weights = np.exp(np.append(parameters, 0) - max(parameters.max(), 0))
-        return list(map(float, (weights / weights.sum())[: len(self.slots)]))
+Blocks = dict[Hashable, list[Values]]
+"""A block is one free number, or the probabilities of a row. Those under one key are tied."""
 
 
-def unknowns(spec: dict[str, Any], path: Path, states: int) -> Iterator[Unknown]:
-    for key, value in spec.items():
-        place = (*path, key)
-        if key == "cases":
-            for parent, by_state in value.items():
-                for state, branch in by_state.items():
-                    yield from unknowns(branch, (*place, parent, state), states)
-        elif key == "mte" and "fit" in value and "size" not in value:
-            yield from unknowns(value["fit"], (*place, "fit"), states)
-        elif key == "mixture":
-            yield from _row(
-                [(part["weight"], (*place, at, "weight")) for at, part in enumerate(value)]
-            )
-            for at, part in enumerate(value):
-                yield from unknowns(part, (*place, at), states)
-        elif key == "logistic":
-            scores = (
-                {place: value}
-                if isinstance(value, str)
-                else {(*place, k): v for k, v in value.items()}
-            )
-            # Adding the same to every score changes nothing, so with all given the first stays.
-            for own, text in list(scores.items())[len(scores) == states :]:
-                yield from (Unknown([slot]) for slot in slots(text, own))
-        elif key in FAMILIES:
-            for name, text in value.items():
-                yield from _parameter(key, name, text, (*place, name))
-        elif key == "probability":
-            yield from _row([(value, place)])
-        elif key in ("table", "noisy_or", "noisy_max"):
-            yield from _rows(value, place, key == "noisy_or")
+def fitted_blocks(form: Form, text: ModelText) -> Blocks:
+    """Linear predictors and plain numbers. A probability of 0 or 1 is taken to be meant."""
+    rows: dict[Hashable, dict[Parameter, float]] = defaultdict(dict)
+    for parameter, value in form.parameters.items():
+        is_plain = parameter.span is None and parameter.role != "reference"
+        if parameter.role == "predictor" or (is_plain and (not parameter.row or 0 < value < 1)):
+            rows[parameter.row or parameter][parameter] = value
+    blocks: Blocks = defaultdict(list)
+    for block in rows.values():
+        blocks[tuple((text.identity(each.path), each.span) for each in block)].append(block)
+    return blocks
 
 
-def _parameter(family: str, name: str, text: str, path: Path) -> Iterator[Unknown]:
-    found = slots(text, path)
-    if (family, name) == ("binomial", "p"):
-        yield from _row([(text, path)])
-    elif name in (FAMILIES[family].family.location, "mu") or (
-        name != "n" and [s.label for s in found] == [""]
-    ):
-        yield from (Unknown([slot]) for slot in found)
+class Unknowns:
+    """k numbers. A probability's coordinate is its logarithm, up to a constant for its row."""
 
+    def __init__(self, variables: Sequence[Blocks]) -> None:
+        self.parameters: list[Parameter] = []
+        """The first use of each number."""
+        self.index: dict[Parameter, int] = {}
+        """For every use."""
+        self._rows: list[tuple[slice, float]] = []  # with the probability that each leaves over
+        offsets: dict[Hashable, int] = {}
+        values: list[float] = []
+        for key, tied in (item for blocks in variables for item in blocks.items()):
+            if key not in offsets:
+                offsets[key] = len(values)
+                self.parameters += tied[0]
+                values += tied[0].values()
+                if self.parameters[-1].row:
+                    rest = 1 - sum(tied[0].values())
+                    has_rest = rest > 1e-12 or len(tied[0]) == 1
+                    self._rows.append((slice(offsets[key], len(values)), rest * has_rest))
+            self.index |= {by: at for block in tied for at, by in enumerate(block, offsets[key])}
+        self.original, self.start = np.array(values), np.array(values)
+        for row, _ in self._rows:
+            self.start[row] = np.log(self.original[row])
+        self.free = len(values) - sum(not rest for _, rest in self._rows)
+        """The degrees of freedom."""
 
-def _rows(value: Any, path: Path, singly: bool) -> Iterator[Unknown]:
-    if isinstance(value, str):
-        yield from _row([(value, path)]) if singly else ()
-        return
-    items = list(value.items() if isinstance(value, dict) else enumerate(value))
-    if not singly and all(isinstance(item, str) for _, item in items):
-        yield from _row([(item, (*path, key)) for key, item in items])
-    else:
-        yield from (
-            own
-            for key, item in items
-            if key != "includes_leak"
-            for own in _rows(item, (*path, key), singly)
-        )
+    def values(self, point: Array) -> Array:
+        values = point.copy()
+        for row, rest in self._rows:
+            values[row] = np.exp(point[row] - np.logaddexp.reduce([*point[row], np.log(rest)]))
+        return values
 
+    def by_parameter(self, point: Array) -> Mapping[Parameter, float]:
+        values = self.values(point).tolist()
+        return {parameter: values[at] for parameter, at in self.index.items()}
 
-def _row(cells: Sequence[tuple[str, Path]]) -> Iterator[Unknown]:
-    """A 0 or a 1 is taken to be meant, and stays."""
-    found = [slots(text, path) for text, path in cells]
-    are_plain = all([slot.label for slot in own] == [""] for own in found)
-    if are_plain and (kept := [slot for [slot] in found if 0 < slot.value < 1]):
-        yield Unknown(kept, is_row=True)
+    def pull_back(self, point: Array, scores: Array) -> Array:
+        """Derivatives by the coordinates, from those by the values. Both are (k, cases)."""
+        values, scores = self.values(point), scores.copy()
+        for row, _ in self._rows:  # the Jacobian of a softmax is diag(p) - p pᵀ
+            scores[row] = values[row, None] * (scores[row] - values[row] @ scores[row])
+        return scores

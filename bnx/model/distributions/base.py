@@ -81,6 +81,10 @@ class Distribution(ABC):
             inside = inside & (x == np.floor(x))
         return np.where(inside, self._log_density(x), -np.inf)
 
+    def log_density_slopes(self, x: Array) -> dict[str, Array]:
+        """Derivatives of `log_density` by those parameters, by name, that have a simple one."""
+        return {}
+
     def log_tail(self, x: Array, upper: bool) -> Array:
         """log P(X ≤ x), or log P(X > x)."""
         x = np.floor(x) if self.is_count else x

@@ -60,6 +60,10 @@ class Normal(Distribution):
     def score(self, x: Array) -> Array:
         return self._standard(x)
 
+    def log_density_slopes(self, x: Array) -> dict[str, Array]:
+        z = self._standard(x)
+        return {"mean": z / self.sd, "sd": (z * z - 1) / self.sd}
+
 
 class LogNormal(Distribution):
     low = 0.0
@@ -76,6 +80,9 @@ class LogNormal(Distribution):
 
     def at_score(self, z: Array) -> Array:
         return np.exp(self._log.at_score(z))
+
+    def log_density_slopes(self, x: Array) -> dict[str, Array]:
+        return dict(zip(("mu", "sigma"), self._log.log_density_slopes(np.log(x)).values()))
 
 
 class Gamma(Distribution):
@@ -288,6 +295,9 @@ class Poisson(_Count):
 
     def _log_tail(self, x: Array, upper: bool) -> Array:
         return log_gamma_tail(x + 1, self.mean, not upper)
+
+    def log_density_slopes(self, x: Array) -> dict[str, Array]:
+        return {"mean": np.where(x > 0, x / self.mean, 0) - 1}
 
 
 class Binomial(_Count):

@@ -190,7 +190,7 @@ def derivative(expression: Expression, name: str) -> Expression:
     if symbol == "if":
         return call("if", operands[0], *slopes[1:])
     return total(
-        product([_partial(expression, place), slope])
+        product([partial_derivative(expression, place), slope])
         for place, slope in enumerate(slopes)
         if not _is_zero(slope)
     )
@@ -200,7 +200,7 @@ def _is_zero(expression: Expression) -> bool:
     return isinstance(expression, Constant) and expression.value == 0
 
 
-def _partial(expression: Call, place: int) -> Expression:
+def partial_derivative(expression: Call, place: int) -> Expression:
     """An operator's derivative by one operand."""
     own = expression.operands[place]
     others = [*expression.operands[:place], *expression.operands[place + 1 :]]

@@ -13,6 +13,7 @@ from bnx.model.expression.error_function import erf
 from bnx.model.expression.extended import is_out_of_range
 from bnx.model.expression.precise import repaired
 from bnx.model.layout import Given
+from bnx.model.parameter import Parameter
 from bnx.tensor.factor import Array
 
 ARGUMENT = "\0x"
@@ -35,6 +36,10 @@ class Expression(ABC):
     """Whether its value can round away a small correction, as 1 + x and exp(x) do."""
     may_overflow = False
     """Or underflow, at ordinary values of the variables."""
+    parameter: Parameter | None = None
+    """For a constant that can be varied."""
+    explicit: "Expression | None" = None
+    """For a linear predictor with terms that have no coefficient, the same sum with a 1 on each."""
 
     @property
     def as_call(self) -> "Call | None":
@@ -53,8 +58,15 @@ class Constant(Expression):
     folded: "Call | None" = None
     """The call that gave it."""
 
-    def __init__(self, value: float, numbers: int = 1, is_condition: bool = False) -> None:
+    def __init__(
+        self,
+        value: float,
+        numbers: int = 1,
+        is_condition: bool = False,
+        parameter: Parameter | None = None,
+    ) -> None:
         self.value, self.numbers, self.is_condition = value, numbers, is_condition
+        self.parameter = parameter
 
     @property
     def as_call(self) -> "Call | None":
@@ -176,6 +188,11 @@ class Call(Expression):
         self._may_cancel = hides and (symbol == "+" or self.operator.compares)
         self._may_be_near_one = operands[0].may_hide_digits and symbol in ("log", "**")
         self._may_return_to_range = overflows and symbol in ("*", "/", "**", "log", "sqrt")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Operators hold lambdas, which do not pickle."""
+        state = {"numbers": self.numbers, "explicit": self.explicit}
+        return Call, (self.symbol, self.operands), state
 
     @property
     def is_step(self) -> bool:

@@ -6,7 +6,6 @@ Python's `ast` would not serve: it refuses a sum of a few thousand terms and a v
 
 import math
 import re
-from typing import NamedTuple
 
 from bnx.model.domain import Domain
 from bnx.model.expression.analysis import distributed
@@ -21,18 +20,14 @@ from bnx.model.expression.nodes import (
     Number,
     call,
 )
+from bnx.model.expression.parameters import mark_parameters
+from bnx.model.expression.tokens import Term, Token, tokenize
 from bnx.model.names import listing
 from bnx.model.numbers import to_number
+from bnx.model.parameter import Parameter, Role
 from bnx.model.reading import AbandonedError, Path, Reading
 
 _MAX_DEPTH = 100
-_TOKEN = re.compile(
-    r"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?%?)
-    |(?P<word>[^\W\d][\w\u0300-\u036f]*)|`(?P<name>[^`]+)`|"(?P<text>[^"]*)"|'(?P<single>[^']*)'
-    |(?P<symbol>\*\*|[<>=!]=|\S))""",
-    re.VERBOSE,
-)
-_KEYWORDS = ("and", "or", "not", "if", "else")
 _IF, _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _SIGN, _POWER = range(9)
 _LEVELS = {
     "if": _IF,
@@ -56,59 +51,70 @@ _ADVICE = {
 }
 
 
-class _Token(NamedTuple):
-    kind: str
-    text: str
-
-
-_END = _Token("end", "")
+_END = Token("end", "")
 # A name or a quoted text stays a token until its use shows what it means.
-_Operand = Expression | _Token
+_Operand = Expression | Token
 
 
 def read_expression(
-    reading: Reading, text: str, path: Path, condition: bool = False, argument: bool = False
+    reading: Reading,
+    text: str,
+    path: Path,
+    role: Role | None = None,
+    *,
+    condition: bool = False,
+    argument: bool = False,
 ) -> Expression:
+    """Without a `role`, it has no parameters. With `argument`, x is that of a density."""
+    whole = Parameter(path, role, path if role == "probability" else ()) if role else None
     if not condition and (number := to_number(text)) is not None:
-        return Constant(number)
+        return Constant(number, parameter=whole)
     parser = _Parser(reading, text, path, argument)
     for name in reading.context.like_expressions:
         if name in text and name in re.sub(r"""`[^`]*`|"[^"]*"|'[^']*'""", "", text):
             raise parser.fail(f"{name} is a variable; put it in backticks, or else add a space")
     operand = parser.parse(_IF)
-    parser.expect(_END)
+    if parser.tokens[-1] is not _END:
+        raise parser.unexpected("an operator")
     expression = parser.condition(operand) if condition else parser.number(operand)
     if isinstance(expression, Constant) and not math.isfinite(expression.value):
         raise reading.fault(path, f"{text!r} is not a finite number")
-    return distributed(expression)
+    root = distributed(expression)
+    if whole and parser.outermost >= _SUM:
+        terms = parser.written[0].terms or [Term(parser.written, expression)]
+        mark_parameters(root, terms, text, whole)
+    return root
 
 
 class _Parser:
     def __init__(self, reading: Reading, text: str, path: Path, argument: bool) -> None:
-        self.argument = _Token("word", "x") if argument else None
-        self.reading, self.path, self.depth = reading, path, 0
+        self.reading, self.path, self.argument, self.depth = reading, path, argument, 0
+        self.outermost = _POWER  # the level of the last operator outside all brackets
         self.shown = repr(text if len(text) < 70 else text[:60] + "...")
-        self.tokens = [_END, *reversed([_token(match) for match in _TOKEN.finditer(text.strip())])]
+        self.written = tokenize(text)
+        self.tokens = [_END, *reversed(self.written)]  # a stack of those still to read
+
+    def position(self) -> int:
+        return len(self.written) + 1 - len(self.tokens)
 
     def fail(self, message: str) -> AbandonedError:
         return self.reading.fault(self.path, f"in {self.shown}, {message}")
 
     def peek(self) -> str:
-        kind, text = self.tokens[-1]
-        return text if kind == "symbol" else ""
+        return self.tokens[-1].symbol
 
     def unexpected(self, wanted: str) -> AbandonedError:
         token = self.tokens[-1]
-        if token == _END:
+        if token is _END:
             return self.fail(f"{wanted} is missing at the end")
         advice = _ADVICE.get(self.peek(), "")
         if token.kind in ("word", "number"):
             advice = "write * to multiply, and put a name with spaces in backticks"
         return self.fail(f"{token.text!r} stands where {wanted} should{advice and '; '}{advice}")
 
-    def expect(self, token: _Token) -> None:
-        if self.tokens[-1] != token:
-            raise self.unexpected("an operator" if token == _END else repr(token.text))
+    def expect(self, symbol: str) -> None:
+        if self.peek() != symbol:
+            raise self.unexpected(repr(symbol))
         self.tokens.pop()
 
     def parse(self, floor: int) -> _Operand:
@@ -116,9 +122,11 @@ class _Parser:
         self.depth += 1
         if self.depth > _MAX_DEPTH:
             raise self.fail(f"the nesting is deeper than {_MAX_DEPTH}")
-        left = self.prefix()
+        start, left = self.position(), self.prefix()
         while (level := _LEVELS.get(self.peek(), -1)) >= floor:
-            left = self.infix(left, level)
+            left = self.infix(left, level, start)
+            if self.depth == 1:
+                self.outermost = level
         self.depth -= 1
         return left
 
@@ -128,16 +136,18 @@ class _Parser:
             raise self.fail(f"the nesting is deeper than {_MAX_DEPTH}")
         return node
 
-    def infix(self, left: _Operand, level: int) -> Expression:
+    def infix(self, left: _Operand, level: int, start: int) -> Expression:
+        """`start` is the position of the first token of `left`."""
         if level in (_IF, _POWER):
             self.tokens.pop()
             if level == _POWER:
                 return self.make("**", self.number(left), self.number(self.parse(_SIGN)))
             test = self.condition(self.parse(_OR))
-            self.expect(_Token("symbol", "else"))
+            self.expect("else")
             return self.make("if", test, self.number(left), self.number(self.parse(_IF)))
-        symbols, operands = [""], [left]
+        symbols, operands, starts = [""], [left], [start]
         while _LEVELS.get(self.peek()) == level:
+            starts.append(self.position())
             symbols.append(self.tokens.pop().text)
             operands.append(self.parse(level + 1))
         if level in (_OR, _AND):
@@ -147,7 +157,10 @@ class _Parser:
             return self.make("and", *tests) if len(tests) > 1 else tests[0]
         terms = list(zip(symbols, map(self.number, operands)))
         if level == _SUM:
-            return self.make("+", *(call("neg", t) if sign == "-" else t for sign, t in terms))
+            signed = [call("neg", term) if sign == "-" else term for sign, term in terms]
+            spans = zip(starts, [*starts[1:], self.position()], signed)
+            self.written[start].terms = [Term(self.written[a:b], term) for a, b, term in spans]
+            return self.make("+", *signed)
         above = [term for symbol, term in terms if symbol != "/"]
         product = self.make("*", *above) if len(above) > 1 else above[0]
         for symbol, term in terms:
@@ -157,12 +170,12 @@ class _Parser:
 
     def prefix(self) -> _Operand:
         symbol = self.peek()
-        if symbol not in ("", "(", "-", "+", "not") or self.tokens[-1] == _END:
+        if symbol not in ("", "(", "-", "+", "not") or self.tokens[-1] is _END:
             raise self.unexpected("a number or a name")
         token = self.tokens.pop()
         if symbol == "(":
             inner = self.parse(_IF)
-            self.expect(_Token("symbol", ")"))
+            self.expect(")")
             return inner
         if symbol == "not":
             return self.make("not", self.condition(self.parse(_NOT)))
@@ -184,7 +197,7 @@ class _Parser:
         while self.peek() == ("," if operands else "("):
             self.tokens.pop()
             operands.append(self.number(self.parse(_IF)))
-        self.expect(_Token("symbol", ")"))
+        self.expect(")")
         if (FUNCTIONS[name.lower()].arity == 1) != (len(operands) == 1):
             wanted = "one argument" if len(operands) > 1 else "two arguments or more"
             raise self.fail(f"{name} takes {wanted}")
@@ -194,7 +207,7 @@ class _Parser:
         """The variable that `operand` names, if it names one."""
         if isinstance(operand, Expression) or operand.kind not in ("word", "name"):
             return None
-        if operand == self.argument:
+        if self.argument and (operand.kind, operand.text) == ("word", "x"):
             return Domain(ARGUMENT, (), None)
         names = self.reading.context.names
         if names.find(operand.text) is None or (operand.text == "pi" and "pi" not in names.index):
@@ -228,7 +241,7 @@ class _Parser:
             return ByState(domain.name, truth, is_condition=True)
         return self.make(symbol, self.number(left), call("neg", self.number(right)))
 
-    def means_state(self, domain: Domain, word: _Token) -> bool:
+    def means_state(self, domain: Domain, word: Token) -> bool:
         """For a word that could be a variable: whether it is rather one of these states."""
         is_state = word.kind == "word" and word.text in domain.states
         if is_state and word.text in self.reading.context.domains:
@@ -256,7 +269,8 @@ class _Parser:
         if operand.kind == "number":
             if (number := to_number(operand.text)) is None:
                 raise self.fail(f"{operand.text} is not a finite number")
-            return Constant(number)
+            operand.constant = Constant(number)
+            return operand.constant
         if operand.kind == "text":
             raise self.fail(
                 f'"{operand.text}" is text, which can only be compared with a discrete variable; '
@@ -290,11 +304,3 @@ class _Parser:
                 f'{domain.name} == "{domain.states[-1]}"{absent}'
             )
         return ByState(domain.name, [1 - domain.present, domain.present], is_condition=True)
-
-
-def _token(match: re.Match[str]) -> _Token:
-    kind = str(match.lastgroup)
-    text = match[kind]
-    if kind == "word" and text in (text.lower(), text.upper()) and text.lower() in _KEYWORDS:
-        return _Token("symbol", text.lower())
-    return _Token("text" if kind == "single" else kind, text)

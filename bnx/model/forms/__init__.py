@@ -15,7 +15,7 @@ from bnx.model.forms.mte import read_mte
 from bnx.model.forms.noisy import read_noisy_max, read_noisy_or
 from bnx.model.forms.numeric import Numeric
 from bnx.model.forms.parametric import FAMILIES, read_equation, read_family
-from bnx.model.forms.ranges import check_legal, read_range, truncate
+from bnx.model.forms.ranges import illegal_constants, read_range, truncate
 from bnx.model.forms.table import read_table
 from bnx.model.forms.table_file import read_table_file
 from bnx.model.names import listing
@@ -60,8 +60,10 @@ def leaf_specs(spec: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield from leaf_specs(branch)
 
 
-def read_form(reading: Reading, spec: dict[str, Any], path: Path) -> tuple[Form, tuple[str, ...]]:
-    """The one form in `spec`, and its parents in the order that `parents` sets."""
+def read_form(
+    reading: Reading, spec: dict[str, Any], path: Path
+) -> tuple[Form, tuple[str, ...], str]:
+    """The one form in `spec`, its parents in the order that `parents` sets, and its key."""
     keys = [key for key in spec if key in FORMS]
     if not keys:
         raise reading.fault(
@@ -74,13 +76,13 @@ def read_form(reading: Reading, spec: dict[str, Any], path: Path) -> tuple[Form,
         reading = reading.within(_read_parents(reading, spec["parents"], (*path, "parents")))
     form = _read_within_range(reading, spec, keys[0], path)
     if "parents" not in spec:
-        return form, form.parents
+        return form, form.parents, keys[0]
     listed = tuple([parent.name for parent in reading.parents])
     if set(listed) != set(form.parents):
         used = listing(form.parents) or "no variable"
         message = f"`parents` lists {listing(listed) or 'nothing'}, but {keys[0]} uses {used}"
         raise reading.fault((*path, "parents"), message)
-    return form, listed
+    return form, listed, keys[0]
 
 
 def _read_within_range(reading: Reading, spec: dict[str, Any], key: str, path: Path) -> Form:
@@ -98,8 +100,8 @@ def _read_within_range(reading: Reading, spec: dict[str, Any], key: str, path: P
     form = FORMS[key].read(reading, spec[key], (*path, key))
     if "range" in spec and isinstance(form, Numeric):
         form = truncate(reading, form, (low, high), place)
-    if isinstance(form, Numeric) and not enclosed:
-        check_legal(reading, form, (*path, key))
+    if isinstance(form, Numeric) and not enclosed and (complaint := illegal_constants(form)):
+        raise reading.fault((*path, key), complaint)
     return form
 
 

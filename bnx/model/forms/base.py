@@ -1,7 +1,8 @@
 """What every form offers to the engines."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,9 +10,11 @@ from numpy.typing import NDArray
 
 from bnx.model.expression import Expression
 from bnx.model.expression.enclosure import Box
+from bnx.model.expression.parameters import parameters_in, with_values
 from bnx.model.expression.switches import Switch
 from bnx.model.layout import Given, Layout, Mask
 from bnx.model.log_prob import LogProb
+from bnx.model.parameter import Gradient, Parameter, Values, central_difference, weighted
 from bnx.model.reading import Path
 from bnx.tensor.factor import Array
 
@@ -30,12 +33,18 @@ class Gradients(NamedTuple):
     """For each chain, by its start and then by each link."""
 
 
-class Written(NamedTuple):
+class RowPlace(NamedTuple):
+    path: Path
+    label: str
+    cells: Mapping[int, Path] = {}
+    """By state, the keys below `path` of each entry that is written. A line of text has none."""
+
+
+class WrittenRows(NamedTuple):
     """Rows of probabilities as the modeller wrote them."""
 
     rows: Array
-    places: Sequence[tuple[Path, str]]
-    """For each row, where it stands in the document and what to call it."""
+    places: Sequence[RowPlace]
     source: NDArray[np.intp]
     """For each of the form's own rows, the written row that it comes from; -1 for none."""
 
@@ -61,10 +70,20 @@ class Form:
     """The full table, with a dimension for each parent, if it is given as one and NumPy allows."""
     is_gate = False
     may_be_undefined = False
+    expressions: Sequence[Expression] = ()
 
     def with_expressions(self, rewrite: Rewriter) -> Self:
         """The form with each set of expressions replaced by one of equal values."""
         return self
+
+    @property
+    def parameters(self) -> dict[Parameter, float]:
+        """The numbers that can be varied, with their values."""
+        return parameters_in(self.expressions)
+
+    def with_parameters(self, values: Values) -> Self:
+        """The form with any of its parameters changed. `log_prob` is NaN where that is illegal."""
+        return self.with_expressions(lambda own: [with_values(each, values) for each in own])
 
 
 class DiscreteForm(Form, ABC):
@@ -81,11 +100,15 @@ class DiscreteForm(Form, ABC):
 
     def log_prob(self, state: NDArray[Any], given: Given) -> LogProb:
         """Of the state at each of these places."""
-        rows = self.log_probabilities(given)
-        logs = rows[..., 0]
-        for place in range(1, rows.shape[-1]):
-            logs = np.where(state == place, rows[..., place], logs)
-        return LogProb(logs)
+        return LogProb(_of_state(self.log_probabilities(given), state))
+
+    def probability_gradient(self, state: NDArray[Any], given: Given) -> Gradient:
+        """Of P(state | given), by `parameters`. Callers silence NumPy's warnings."""
+        return iter(())
+
+    def log_prob_gradient(self, state: NDArray[Any], given: Given) -> Gradient:
+        inverse = np.exp(-self.log_prob(state, given).log)
+        return weighted(inverse, self.probability_gradient(state, given))
 
     @property
     def scores(self) -> Sequence[Expression] | None:
@@ -120,16 +143,22 @@ class DiscreteForm(Form, ABC):
         return None
 
 
+def _of_state(rows: Array, state: NDArray[Any]) -> Array:
+    entries = rows[..., 0]
+    for place in range(1, rows.shape[-1]):
+        entries = np.where(state == place, rows[..., place], entries)
+    return entries
+
+
 class RowsForm(DiscreteForm):
     """A form whose numbers are rows of probabilities, with states in the variable's own order."""
+
+    written: WrittenRows
+    includes_leak = False
 
     @property
     @abstractmethod
     def rows(self) -> Array: ...
-
-    @property
-    @abstractmethod
-    def written(self) -> Written: ...
 
     @abstractmethod
     def with_rows(self, rows: Array) -> Self: ...
@@ -137,3 +166,57 @@ class RowsForm(DiscreteForm):
     @abstractmethod
     def pull_back(self, layout: Layout, child: int, gradients: Gradients) -> Array:
         """The gradient by `rows`, from those by what `decompose` added."""
+
+    def entry_label(self, row: int, state: str) -> str:
+        """What to call one entry of a written row."""
+        given = self.written.places[row].label.removeprefix("the row").removeprefix(" for ")
+        return f"P({state} | {given})" if given else f"P({state})"
+
+    def with_written_rows(self, written: Array) -> Self:
+        source, rows = self.written.source, self.rows.copy()
+        rows[source >= 0] = written[source[source >= 0]]
+        return self.with_rows(rows)
+
+    def with_leak(self, written: Array) -> Array:
+        """Written rows with the leak counted in, if the model gives them so."""
+        return written
+
+    def without_leak(self, written: Array) -> Array:
+        return written
+
+    def _entries(self) -> Array:
+        """The written rows at their present values, in the model's own convention."""
+        source, rows = self.written.source, self.written.rows.copy()
+        rows[source[source >= 0]] = self.rows[source >= 0]
+        return self.with_leak(rows)
+
+    @cached_property
+    def _cells(self) -> dict[Parameter, tuple[int, int]]:
+        return {
+            Parameter((*place.path, *keys), "probability", place.path): (row, state)
+            for row, place in enumerate(self.written.places)
+            for state, keys in place.cells.items()
+        }
+
+    @property
+    def parameters(self) -> dict[Parameter, float]:
+        entries = self._entries()
+        return {parameter: float(entries[cell]) for parameter, cell in self._cells.items()}
+
+    def with_parameters(self, values: Values) -> Self:
+        """A state that its row leaves out takes the rest. Other rows are not scaled to sum to 1."""
+        entries = self._entries()
+        for parameter in values.keys() & self._cells.keys():
+            row, state = self._cells[parameter]
+            entries[row, state], given = values[parameter], list(self.written.places[row].cells)
+            if len(rest := np.delete(np.arange(entries.shape[1]), given)) == 1:
+                entries[row, rest] = round(1 - entries[row, given].sum(), 15)
+        return self.with_written_rows(self.without_leak(entries))
+
+    def probability_gradient(self, state: NDArray[Any], given: Given) -> Gradient:
+        def probability(parameter: Parameter, value: float) -> Array:
+            return _of_state(self.with_parameters({parameter: value}).probabilities(given), state)
+
+        # It is linear in every entry but those of an included leak, so the step hardly matters.
+        for parameter, value in self.parameters.items():
+            yield parameter, central_difference(partial(probability, parameter), value, 1e-6)

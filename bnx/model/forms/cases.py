@@ -11,6 +11,7 @@ from bnx.model.forms.base import SMALL_TABLE, DiscreteForm, Form, Rewriter
 from bnx.model.forms.numeric import Numeric
 from bnx.model.layout import Given, Layout, Mask, Suspect
 from bnx.model.names import listing
+from bnx.model.parameter import Gradient, Parameter, Values, weighted
 from bnx.model.reading import AbandonedError, Path, Reading
 from bnx.tensor.factor import Array
 
@@ -42,6 +43,22 @@ class Cases(DiscreteForm):
     def with_expressions(self, rewrite: Rewriter) -> Self:
         branches = [branch.with_expressions(rewrite) for branch in self.branches]
         return type(self)(self.name, self.selector, branches, self.choice.tolist())
+
+    @property
+    def parameters(self) -> dict[Parameter, float]:
+        return {by: value for branch in self.branches for by, value in branch.parameters.items()}
+
+    def with_parameters(self, values: Values) -> Self:
+        branches = [branch.with_parameters(values) for branch in self.branches]
+        return type(self)(self.name, self.selector, branches, self.choice.tolist())
+
+    def probability_gradient(self, state: Any, given: Given) -> Gradient:
+        for applies, form in self.by_case(given):
+            yield from weighted(applies, form.probability_gradient(state, given))
+
+    def log_prob_gradient(self, state: Any, given: Given) -> Gradient:
+        for applies, form in self.by_case(given):
+            yield from weighted(applies, form.log_prob_gradient(state, given))
 
     def switches(self, varying: Collection[str] = ()) -> list[Switch]:
         return [switch for branch in self.branches for switch in branch.switches(varying)]

@@ -41,6 +41,10 @@ class Density(Conditional):
     def parents(self) -> tuple[str, ...]:
         return tuple(name for name in self.shape.names if name != ARGUMENT)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the cached distribution, which holds a closure."""
+        return {"shape": self.shape, "range": self.range}
+
     @cached_property
     def _switches(self) -> list[Switch]:
         return [s for s in switches(self.shape, [ARGUMENT]) if ARGUMENT in s.expression.names]

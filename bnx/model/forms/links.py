@@ -14,10 +14,12 @@ from bnx.model.expression.chance import chance_at
 from bnx.model.expression.enclosure import Box, bounds
 from bnx.model.expression.extended import TINY
 from bnx.model.expression.nodes import TIE, Call, Constant, Number
+from bnx.model.expression.parameters import chain_rule
 from bnx.model.expression.switches import EXPONENT_LEVELS, Switch, switches
 from bnx.model.expression.tensors import tabulate
 from bnx.model.forms.base import DiscreteForm, Rewriter
 from bnx.model.layout import Given, Layout, Suspect
+from bnx.model.parameter import Gradient, Role, weighted
 from bnx.model.reading import Path, Reading
 from bnx.tensor.factor import Array, Axes, scaled
 
@@ -79,6 +81,9 @@ class Probability(Link):
     def log_probabilities(self, given: Given) -> Array:
         return self._by_state(*chance_at(self.expressions[0], given)[2:])
 
+    def probability_gradient(self, state: Any, given: Given) -> Gradient:
+        return chain_rule(self.expressions[0], given, np.where(state == self.present, 1.0, -1.0))
+
     def decompose(self, layout: Layout, child: int) -> None:
         outer = self.expressions[0]
         if outer.may_hide_digits and layout.entries(layout.free(outer.names)) <= _PRECISE_TABLE:
@@ -118,6 +123,17 @@ class Softmax(Link):
 
     def log_probabilities(self, given: Given) -> Array:
         return _log_softmax([expression.evaluate(given) for expression in self.expressions])
+
+    def probability_gradient(self, state: Any, given: Given) -> Gradient:
+        probability = np.exp(self.log_prob(state, given).log)
+        return weighted(probability, self.log_prob_gradient(state, given))
+
+    def log_prob_gradient(self, state: Any, given: Given) -> Gradient:
+        rows = self.probabilities(given)
+        others = rows @ (1 - np.eye(len(self.expressions)))  # 1 - p, without cancellation
+        for place, score in enumerate(self.expressions):
+            slope = np.where(state == place, others[..., place], -rows[..., place])
+            yield from chain_rule(score, given, slope)
 
     def switches(self, varying: Collection[str] = ()) -> list[Switch]:
         pairs = itertools.combinations(self.expressions, 2)
@@ -201,7 +217,7 @@ def read_when(reading: Reading, spec: str, path: Path) -> Probability:
 
 def read_probability(reading: Reading, spec: str, path: Path) -> Probability:
     present = reading.present(path, "probability")
-    chance = read_expression(reading, spec, path)
+    chance = read_expression(reading, spec, path, "probability")
     if isinstance(chance, Constant) and not 0 <= chance.value <= 1:
         raise reading.fault(path, f"the probability is {spec}, but must be between 0 and 1")
     return Probability(reading.domain.name, chance, present)
@@ -213,8 +229,13 @@ def read_logistic(reading: Reading, spec: str | dict[str, Any], path: Path) -> S
         if len(scores) > 2:
             example = f"{{{reading.domain.states[-1]}: {spec}}}"
             raise reading.fault(path, f"with {len(scores)} states, give each a score: {example}")
-        scores[reading.present(path, "logistic")] = read_expression(reading, spec, path)
+        scores[reading.present(path, "logistic")] = read_expression(
+            reading, spec, path, "predictor"
+        )
     else:
         for place, key in reading.keyed_by_state(reading.domain, spec, path).items():
-            scores[place or 0] = read_expression(reading, spec[key], (*path, key))
+            # Adding the same to every score changes nothing, so with all given the first is fixed.
+            is_reference = len(spec) == len(scores) and key == next(iter(spec))
+            role: Role = "reference" if is_reference else "predictor"
+            scores[place or 0] = read_expression(reading, spec[key], (*path, key), role)
     return Softmax(reading.domain.name, scores)

@@ -12,7 +12,8 @@ from bnx.model.expression.switches import Switch, switches
 from bnx.model.forms.base import DiscreteForm, Form
 from bnx.model.forms.numeric import EVERYWHERE, Mixture, Numeric, names_in
 from bnx.model.layout import Given
-from bnx.model.numbers import rescale
+from bnx.model.numbers import rescale, to_number
+from bnx.model.parameter import Parameter
 from bnx.model.reading import AbandonedError, Path, Reading
 from bnx.tensor.factor import Array
 
@@ -37,7 +38,12 @@ def read_mixture(
         scaled, problems = rescale(np.array([[weight.evaluate({}) for weight in weights]]))
         if problems:
             raise reading.fault(path, f"the set of weights {problems[0]}", on_key=True)
-        weights = list(map(Constant, scaled[0].tolist()))
+        row = [Parameter((*path, at, "weight"), "probability", path) for at in range(len(spec))]
+        are_plain = all(to_number(item["weight"]) is not None for item in spec)
+        weights = [
+            Constant(value, parameter=parameter if are_plain else None)
+            for value, parameter in zip(scaled[0].tolist(), row)
+        ]
     numbers = sum(each.numbers for each in weights) + sum(each.numbers for each in components)
     return Numeric.of(reading.domain.name, Mixture(weights, components), numbers)
 

@@ -4,7 +4,7 @@ Nothing here subtracts one probability from another, so rare events keep their d
 """
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
@@ -12,15 +12,15 @@ from typing import Any, Self
 import numpy as np
 
 from bnx.model.domain import Domain
-from bnx.model.forms.base import Draws, Gradients, RowsForm, Written
-from bnx.model.forms.rows import Rows
+from bnx.model.forms.base import Draws, Gradients, RowPlace, RowsForm, WrittenRows
+from bnx.model.forms.rows import RowReader
 from bnx.model.layout import Given, Layout
 from bnx.model.names import listing
 from bnx.model.reading import AbandonedError, Path, Reading
 from bnx.tensor.factor import Array, Factor
 
-Places = dict[int, Path]
-"""For each row that the model gives, where."""
+Places = dict[int, tuple[Path, Mapping[int, Path]]]
+"""For each row that the model gives, the path and the cells of its `RowPlace`."""
 
 
 class NoisyMax(RowsForm):
@@ -38,7 +38,7 @@ class NoisyMax(RowsForm):
         includes_leak: bool,
     ) -> None:
         """`rows` has the leak, then a row for each state of each cause, by rising severity."""
-        self._places, self.includes_leak = places, includes_leak
+        self._places, self.includes_leak = places, includes_leak and 0 in places
         self.name, self.numbers = domain.name, numbers
         self.parents = tuple([cause.name for cause in causes])
         self._causes, self._rows = causes, rows
@@ -49,7 +49,7 @@ class NoisyMax(RowsForm):
         return self._rows[:, self._levels]
 
     @cached_property
-    def written(self) -> Written:
+    def written(self) -> WrittenRows:  # type: ignore[override]
         """The rows are those of each cause alone, even if the model gives them with the leak."""
         labels = [
             "the leak",
@@ -57,13 +57,30 @@ class NoisyMax(RowsForm):
         ]
         source = np.full(len(labels), -1)
         source[list(self._places)] = range(len(self._places))
-        places = [(path, labels[row]) for row, path in self._places.items()]
-        return Written(self.rows[list(self._places)], places, source)
+        places = [RowPlace(path, labels[row], cells) for row, (path, cells) in self._places.items()]
+        return WrittenRows(self.rows[list(self._places)], places, source)
 
     def with_rows(self, rows: Array) -> Self:
         twin = copy.copy(self)
         twin._rows = rows[:, self._levels]
         return twin
+
+    def entry_label(self, row: int, state: str) -> str:
+        label = self.written.places[row].label
+        own = "leak" if label == "the leak" else f"strength of {label}"
+        return own if self._rows.shape[1] == 2 else f"{own}, for {state}"
+
+    def with_leak(self, written: Array) -> Array:
+        return self._converted(written, lambda row, leak: worst_of(np.array([row, leak])))
+
+    def without_leak(self, written: Array) -> Array:
+        return self._converted(written, _without_leak)
+
+    def _converted(self, written: Array, convert: Callable[[Array, Array], Array]) -> Array:
+        if not self.includes_leak:
+            return written
+        leak, *rows = written[:, self._levels]
+        return np.array([leak, *(convert(row, leak) for row in rows)])[:, self._levels]
 
     def pull_back(self, layout: Layout, child: int, gradients: Gradients) -> Array:
         fixed, whole = layout.graph.fixed, np.zeros(self._rows.shape)
@@ -181,13 +198,14 @@ def _includes_leak(reading: Reading, spec: dict[str, Any], path: Path) -> bool:
 def read_noisy_or(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyMax:
     mark = reading.mark()
     leak, compound = 0.0, False
+    cells: dict[int, Path] = {reading.domain.present or 0: ()}
     with suppress(AbandonedError):
         reading.present(path, "noisy_or")
     with suppress(AbandonedError):
         leak = reading.probability(spec.get("leak", "0"), (*path, "leak"), "the leak")
         compound = _includes_leak(reading, spec, path)
     causes, strengths = [], [leak]
-    places: Places = {0: (*path, "leak")} if "leak" in spec else {}
+    places: Places = {0: ((*path, "leak"), cells)} if "leak" in spec else {}
     for cause, written in _causes(reading, spec, path, "strength"):
         own = [0.0] * len(cause.states)
         for state, (value, place) in written.items():
@@ -203,7 +221,7 @@ def read_noisy_or(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyMa
                 )
             elif compound and leak < 1:
                 strength = (strength - leak) / (1 - leak)
-            own[state or 0], places[len(strengths) + (state or 0)] = strength, place
+            own[state or 0], places[len(strengths) + (state or 0)] = strength, (place, cells)
         causes.append(cause)
         strengths += own
     reading.stop_if_faulty(mark)
@@ -226,7 +244,7 @@ def read_noisy_max(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyM
             "since severity grows away from it",
             on_key=True,
         )
-    written, inert = Rows(reading), -1
+    written, inert = RowReader(reading), -1
     causes, row_numbers, places = [], [inert], {}
     if "leak" in spec:
         with suppress(AbandonedError):
@@ -246,21 +264,22 @@ def read_noisy_max(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyM
     rows = np.concatenate([given, np.eye(1, len(domain.states))])
     if compound := _includes_leak(reading, spec, path):
         for number, place in places.items():
-            rows[number] = _without_leak(reading, rows[number], rows[row_numbers[0]], place)
-    where = {
-        row: written.places[number][0] for row, number in enumerate(row_numbers) if number != inert
-    }
+            rows[number] = _without_leak(rows[number], rows[row_numbers[0]])
+            if np.isnan(rows[number]).any():
+                raise reading.fault(
+                    place,
+                    "with includes_leak, a row must be one that the leak and a cause can give "
+                    "together",
+                )
+    sources = ((row, written.places[at]) for row, at in enumerate(row_numbers) if at != inert)
+    where = {row: (source.path, source.cells) for row, source in sources}
     return NoisyMax(domain, causes, rows[row_numbers], given.size, where, compound)
 
 
-def _without_leak(reading: Reading, row: Array, leak: Array, path: Path) -> Array:
-    """The draw that, with the leak's, gives `row`. Their distribution functions multiply."""
+def _without_leak(row: Array, leak: Array) -> Array:
+    """The draw that, with the leak's, gives `row`, or NaN. Distribution functions multiply."""
     below = leak.cumsum()
     at_most = np.divide(row.cumsum(), below, out=np.zeros(len(row)), where=below > 0)
     own: Array = np.diff(at_most, prepend=0)
-    if own.min() < -1e-12 or row[below == 0].any():
-        raise reading.fault(
-            path,
-            "with includes_leak, a row must be one that the leak and a cause can give together",
-        )
-    return np.maximum(own, 0)
+    is_possible = own.min() >= -1e-12 and not row[below == 0].any()
+    return np.maximum(own, 0 if is_possible else np.nan)

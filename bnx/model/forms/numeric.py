@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,12 +12,14 @@ from bnx.model.distributions.base import Distribution, Truncated
 from bnx.model.expression import Expression
 from bnx.model.expression.chance import chance_at
 from bnx.model.expression.enclosure import Bounds, Box, bounds
-from bnx.model.expression.nodes import Constant
+from bnx.model.expression.nodes import Constant, Number
+from bnx.model.expression.parameters import chain_rule
 from bnx.model.expression.switches import Switch, switches
 from bnx.model.expression.tails import Tails
 from bnx.model.forms.base import Form, Rewriter
 from bnx.model.layout import Given, Mask
 from bnx.model.log_prob import LogProb
+from bnx.model.parameter import Gradient, central_difference, weighted
 from bnx.model.region import Interval, Region
 from bnx.tensor.factor import Array
 
@@ -25,6 +27,8 @@ Range = tuple[float, float]
 EVERYWHERE: Range = (-np.inf, np.inf)
 
 _WEIGHT_SLACK = 5e-5  # how far from 1 the weights of a mixture may sum
+_STEP = 1e-5  # of a central difference, in scales of the parameter: near the cube root of rounding
+_VARIED = "\0varied"
 
 
 def names_in(expressions: Iterable[Expression]) -> tuple[str, ...]:
@@ -50,6 +54,10 @@ class Observable(ABC):
             if is_wide.any()
             else at_point
         )
+
+    def log_prob_gradient(self, seen: Interval, given: Given) -> Gradient:
+        """By the form's `parameters`, wherever `log_prob` is finite."""
+        return iter(())
 
     @abstractmethod
     def log_mass(self, interval: Interval, given: Given) -> Array:
@@ -240,6 +248,29 @@ class Parametric(Conditional):
             return found
         return LogProb(self.log_mass(Interval(x, x), given)).where(is_certain, found)
 
+    def log_prob_gradient(self, seen: Interval, given: Given) -> Gradient:
+        def log_prob_at(key: str, value: Array) -> Array:
+            varied = replace(self, parameters={**self.parameters, key: Number(_VARIED)})
+            return varied.log_prob(seen, {**given, _VARIED: value}).log
+
+        values = {key: each.value_at(given) for key, each in self.parameters.items()}
+        are_points = not np.less(seen.low, seen.high).any()
+        slopes = self.law(given).log_density_slopes(seen.low) if are_points else {}
+        for key, expression in self.parameters.items():
+            if key not in slopes:
+                step = _STEP * self._scale(key, values)
+                slopes[key] = central_difference(partial(log_prob_at, key), values[key], step)
+            yield from chain_rule(expression, given, slopes[key])
+
+    def _scale(self, key: str, values: Mapping[str, Array]) -> Array:
+        """How far this parameter must move to change the distribution much."""
+        if key in (self.kind.location, "mu"):
+            return next(values[spread] for spread in ("sd", "sigma", "scale") if spread in values)
+        if "low" in values:
+            return values["high"] - values["low"]
+        value = values[key]
+        return np.minimum(value, 1 - value) if key == self.kind.chance else np.abs(value)
+
     def _named(self, end: str | float) -> Expression:
         return self.parameters[end] if isinstance(end, str) else Constant(end)
 
@@ -260,6 +291,14 @@ class Mixture(Observable):
     def parents(self) -> tuple[str, ...]:
         inherited = (parent for component in self.components for parent in component.parents)
         return tuple(dict.fromkeys((*names_in(self.weights), *inherited)))
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [*self.weights, *(each for part in self.components for each in part.expressions)]
+
+    def with_expressions(self, rewrite: Rewriter) -> Self:
+        components = [component.with_expressions(rewrite) for component in self.components]
+        return replace(self, weights=rewrite(self.weights), components=components)
 
     def log_shares(self, given: Given) -> list[Array]:
         """Each component's log probability. A `range` favours those with more mass in it."""
@@ -291,19 +330,36 @@ class Mixture(Observable):
         kept = replace(self, range=EVERYWHERE).log_mass(Interval(*self.range), given)
         return total.times(LogProb(-kept))
 
-    def log_mass(self, interval: Interval, given: Given) -> Array:
+    def _clipped(self, interval: Interval) -> Interval:
         low, high = self.range
-        inside = Interval(
+        return Interval(
             np.maximum(interval.low, low),
             np.minimum(interval.high, high),
             interval.low_open & (interval.low >= low),
             interval.high_open & (interval.high <= high),
         )
+
+    def log_mass(self, interval: Interval, given: Given) -> Array:
+        inside = self._clipped(interval)
         return self._mixed(given, lambda c: LogProb(c.log_mass(inside, given))).log
 
     def _log_point(self, x: Array, given: Given) -> LogProb:
         inside = LogProb(np.where(Interval(*self.range).contains(x), 0, -np.inf))
         return self._mixed(given, lambda c: c._log_point(x, given)).times(inside)
+
+    def log_prob_gradient(self, seen: Interval, given: Given) -> Gradient:
+        yield from self._log_sum_gradient(self._clipped(seen), given)
+        yield from weighted(-1, self._log_sum_gradient(Interval(*self.range), given))
+
+    def _log_sum_gradient(self, seen: Interval, given: Given) -> Gradient:
+        """Of log Σ weight * P(seen | component): each term's gradient, times its responsibility."""
+        terms = self._weighted(given, lambda c: c.log_prob(seen, given))
+        total = reduce(LogProb.plus, terms)
+        for term, weight, component in zip(terms, self.weights, self.components):
+            share = np.where(term.densities == total.densities, np.exp(term.log - total.log), 0)
+            yield from weighted(share, chain_rule(weight, given, 1 / weight.value_at(given)))
+            if np.isfinite(seen.low).any() or np.isfinite(seen.high).any():
+                yield from weighted(share, component.log_prob_gradient(seen, given))
 
 
 Leaf = Equation | Conditional
@@ -330,6 +386,7 @@ class Numeric(Form, Observable):
         selectors = (name for branch in self.branches for name, _ in branch.guards)
         inherited = (parent for branch in self.branches for parent in branch.leaf.parents)
         self.parents = tuple(dict.fromkeys((*selectors, *inherited)))
+        self.expressions = [each for _, leaf in self.branches for each in leaf.expressions]
 
     @staticmethod
     def of(name: str, leaf: Leaf | Mixture, numbers: int = 0) -> "Numeric":
@@ -358,6 +415,10 @@ class Numeric(Form, Observable):
 
     def _log_point(self, x: Array, given: Given) -> LogProb:
         return self._by_branch(given, lambda leaf: leaf._log_point(x, given))
+
+    def log_prob_gradient(self, seen: Interval, given: Given) -> Gradient:
+        for branch in self.branches:
+            yield from weighted(branch.applies(given), branch.leaf.log_prob_gradient(seen, given))
 
     def _by_branch(self, given: Given, measure: Callable[[Observable], LogProb]) -> LogProb:
         found = None

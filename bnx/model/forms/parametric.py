@@ -15,25 +15,27 @@ from bnx.model.expression.analysis import difference
 from bnx.model.expression.nodes import Constant, call
 from bnx.model.forms.numeric import Equation, Family, Numeric, Parametric
 from bnx.model.names import listing
+from bnx.model.parameter import Role
 from bnx.model.reading import AbandonedError, Path, Reading
+from bnx.tensor.factor import Array
 
-Parameters = dict[str, Expression]
-Spelling = Callable[..., Parameters]
-"""From the parameters as written to those that the law takes."""
+Arguments = dict[str, Expression]
+Parameterisation = Callable[..., Arguments]
+"""From the parameters as written to the arguments of the distribution."""
 
 _ONE = Constant(1.0)
 _PERCENTILE = re.compile(r"p([0-9]+(?:\.[0-9]+)?)")
 
 
-class Spellings(NamedTuple):
+class NamedFamily(NamedTuple):
     family: Family
-    ways: Mapping[str, Spelling]
+    ways: Mapping[str, Parameterisation]
     """By the keys, separated by spaces."""
     percentiles: Callable[[Expression], Expression] | None = None
     """The function that makes the variable normal, if two percentiles can define it."""
 
 
-def _lognormal_from_moments(mean: Expression, sd: Expression) -> Parameters:
+def _lognormal_from_moments(mean: Expression, sd: Expression) -> Arguments:
     ratio = call("/", sd, mean)
     variance = call("log1p", call("*", ratio, ratio))
     # The last factor keeps a negative sd illegal.
@@ -41,9 +43,13 @@ def _lognormal_from_moments(mean: Expression, sd: Expression) -> Parameters:
     return {"mu": difference(call("log", mean), call("/", variance, Constant(2.0))), "sigma": sigma}
 
 
+def _exponential(rate: Array) -> laws.Weibull:
+    return laws.Weibull(np.ones(()), 1 / rate)
+
+
 _ORDERED = "it needs low ≤ mode ≤ high, with low below high"
 FAMILIES = {
-    "normal": Spellings(
+    "normal": NamedFamily(
         Family(
             laws.Normal,
             "its sd or variance must not be negative",
@@ -57,7 +63,7 @@ FAMILIES = {
         },
         percentiles=lambda x: x,
     ),
-    "lognormal": Spellings(
+    "lognormal": NamedFamily(
         Family(
             laws.LogNormal,
             "its sigma, mean, sd and percentiles must be above 0",
@@ -67,7 +73,7 @@ FAMILIES = {
         {"mu sigma": dict, "mean sd": _lognormal_from_moments},
         percentiles=partial(call, "log"),
     ),
-    "gamma": Spellings(
+    "gamma": NamedFamily(
         Family(
             laws.Gamma,
             "its shape, and its scale or rate, must be above 0",
@@ -79,50 +85,50 @@ FAMILIES = {
             "shape rate": lambda shape, rate: {"shape": shape, "scale": call("/", _ONE, rate)},
         },
     ),
-    "exponential": Spellings(
+    "exponential": NamedFamily(
         Family(
-            lambda rate: laws.Weibull(np.ones(()), 1 / rate),
+            _exponential,
             "its rate must be above 0",
             low=0,
             tails=tails.exponential,
         ),
         {"rate": dict},
     ),
-    "weibull": Spellings(
+    "weibull": NamedFamily(
         Family(laws.Weibull, "its shape and scale must be above 0", low=0, tails=tails.weibull),
         {"shape scale": dict},
     ),
-    "beta": Spellings(
+    "beta": NamedFamily(
         Family(laws.Beta, "its a and b must be above 0", 0, 1, tails=tails.beta), {"a b": dict}
     ),
-    "uniform": Spellings(
+    "uniform": NamedFamily(
         Family(laws.Uniform, "its low must be below its high", "low", "high", tails=tails.between),
         {"low high": dict},
     ),
-    "triangular": Spellings(
+    "triangular": NamedFamily(
         Family(laws.Triangular, _ORDERED, "low", "high", kink="mode", tails=tails.between),
         {"low mode high": dict},
     ),
-    "pert": Spellings(
+    "pert": NamedFamily(
         Family(laws.pert, _ORDERED, "low", "high", tails=tails.between), {"low mode high": dict}
     ),
-    "student_t": Spellings(
+    "student_t": NamedFamily(
         Family(
             laws.StudentT, "its df and scale must be above 0", location="loc", tails=tails.student_t
         ),
         {"df loc scale": dict},
     ),
-    "gumbel": Spellings(
+    "gumbel": NamedFamily(
         Family(laws.Gumbel, "its scale must be above 0", location="loc", tails=tails.gumbel),
         {"loc scale": dict},
     ),
-    "poisson": Spellings(
+    "poisson": NamedFamily(
         Family(
             laws.Poisson, "its mean must not be negative", low=0, is_count=True, tails=tails.poisson
         ),
         {"mean": dict},
     ),
-    "binomial": Spellings(
+    "binomial": NamedFamily(
         Family(
             laws.Binomial,
             "its n must be a count, and its p between 0 and 1",
@@ -143,7 +149,7 @@ def read_family(reading: Reading, spec: dict[str, Any], path: Path) -> Numeric:
     written = {}
     for key, text in spec.items():
         with suppress(AbandonedError):
-            written[key] = read_expression(reading, text, (*path, key))
+            written[key] = read_expression(reading, text, (*path, key), _role(family, key))
     if len(written) < len(spec):
         raise AbandonedError
     levels = {float(m[1]): written[key] for key in spec if (m := _PERCENTILE.fullmatch(key))}
@@ -163,6 +169,18 @@ def read_family(reading: Reading, spec: dict[str, Any], path: Path) -> Numeric:
     if family.is_normal and isinstance(spread, Constant) and spread.value == 0:
         return Numeric.of(reading.domain.name, Equation(parameters["mean"]), numbers)
     return Numeric.of(reading.domain.name, Parametric(family, parameters), numbers)
+
+
+def _role(family: Family, key: str) -> Role | None:
+    roles: dict[str | None, Role | None] = {
+        family.location: "predictor",
+        "mu": "predictor",
+        family.chance: "probability",
+        "low": "low",
+        "high": "high",
+        "n": None,  # a whole number
+    }
+    return roles.get(key, "other")
 
 
 def _from_percentiles(

@@ -37,14 +37,15 @@ def truncate(reading: Reading, form: Numeric, bounds: Range, path: Path) -> Nume
     return Numeric(form.name, branches, form.numbers)
 
 
-def check_legal(reading: Reading, form: Numeric, path: Path) -> None:
-    """Find at once what does not depend on any parent. Engines check the rest."""
+def illegal_constants(form: Numeric) -> str | None:
+    """What is wrong with it whatever its parents are, if anything. Engines check the rest."""
     for _, leaf in form.branches:
         with np.errstate(all="ignore"):
             if isinstance(leaf, Conditional) and not leaf.parents and not leaf.law({}).legal:
-                raise reading.fault(path, leaf.complaint({}))
+                return leaf.complaint({})
             if isinstance(leaf, Parametric) and leaf.parents and _never_legal(leaf):
-                raise reading.fault(path, leaf.family.rule)
+                return leaf.family.rule
+    return None
 
 
 def _never_legal(leaf: Parametric) -> bool:

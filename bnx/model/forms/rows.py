@@ -1,11 +1,12 @@
 """Rows of probabilities, collected as they are met and checked in bulk."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
+from bnx.model.forms.base import RowPlace
 from bnx.model.names import count, listing
 from bnx.model.numbers import rescale, to_numbers
 from bnx.model.reading import Path, Reading, not_a_number
@@ -13,8 +14,8 @@ from bnx.tensor.factor import Array
 
 _MAX_FAULTS = 10  # for one table; a systematic slip would otherwise bury everything else
 
-Where = Callable[[int], tuple[Path, str]]
-"""From a row's number to its place and what to call it."""
+Where = Callable[[int], RowPlace]
+"""From a row's number to its place."""
 
 
 def check_rows(reading: Reading, cells: list[Any] | Array, where: Where) -> Array:
@@ -24,7 +25,7 @@ def check_rows(reading: Reading, cells: list[Any] | Array, where: Where) -> Arra
     scaled, problems = rescale(rows)
     mark = reading.mark()
     for shown, (row, problem) in enumerate(problems.items()):
-        path, label = where(row)
+        path, label, _ = where(row)
         if shown == _MAX_FAULTS:
             reading.fault(path, f"{count(len(problems) - shown, 'more faulty row')} from here on")
             break
@@ -49,19 +50,23 @@ def wrong_length(reading: Reading, label: str, length: int) -> str:
     )
 
 
-class Rows:
+class RowReader:
     """Rows written one by one, as lists or as mappings from states."""
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._cells: list[Any] = []
-        self.places: list[tuple[Path, str]] = []
+        self._in_order = {state: (state,) for state in range(len(reading.domain.states))}
+        self.places: list[RowPlace] = []
 
     def add(self, row: object, path: Path, label: str) -> int:
         """Returns the row's number."""
         reading = self._reading
+        cells: Mapping[int, Path] = self._in_order
         if isinstance(row, dict):
-            row = self._complete(row, path, label)
+            keys = reading.keyed_by_state(reading.domain, row, path)
+            cells = {state or 0: (key,) for state, key in keys.items()}
+            row = self._complete(row, keys, path, label)
         if not isinstance(row, list):
             example = f"{{{reading.domain.states[-1]}: {row}}}"
             raise reading.fault(path, f"{label} should be a list, or a mapping such as {example}")
@@ -71,14 +76,16 @@ class Rows:
             if isinstance(cell, list | dict):
                 raise reading.fault((*path, column), f"an entry in {label} {not_a_number(cell)}")
         self._cells += row
-        self.places.append((path, label))
+        self.places.append(RowPlace(path, label, cells))
         return len(self.places) - 1
 
-    def _complete(self, row: dict[str, Any], path: Path, label: str) -> list[float]:
+    def _complete(
+        self, row: dict[str, Any], keys: dict[int | None, str], path: Path, label: str
+    ) -> list[float]:
         reading, states = self._reading, self._reading.domain.states
         given = {
             place: reading.probability(row[key], (*path, key), f"the entry for {key} in {label}")
-            for place, key in reading.keyed_by_state(reading.domain, row, path).items()
+            for place, key in keys.items()
         }
         # Rounded, so that 1 - 0.9999999 is 1e-7 and not 9.999999995e-8.
         rest = max(0.0, round(1 - sum(given.values()), 15))

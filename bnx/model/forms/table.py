@@ -1,17 +1,18 @@
 """`table`: a row for each combination of parent states, keyed by state or as lines of text."""
 
+import copy
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from bnx.model.domain import Domain
-from bnx.model.forms.base import Gradients, RowsForm, Written
-from bnx.model.forms.rows import Rows, Where, check_rows, wrong_length
+from bnx.model.forms.base import Gradients, RowPlace, RowsForm, WrittenRows
+from bnx.model.forms.rows import RowReader, Where, check_rows, wrong_length
 from bnx.model.layout import Given, Layout
 from bnx.model.names import count, listing
 from bnx.model.numbers import rescale, to_numbers
@@ -28,33 +29,26 @@ class Table(RowsForm):
         parents: Sequence[str],
         table: Array,
         numbers: int,
-        written: Callable[[], Written] | None = None,
+        written: WrittenRows | None = None,
         dimensions: Sequence[str] | None = None,
     ) -> None:
         """`dimensions` names the parents that have one, if those with one state do not."""
         self.name, self.parents, self.numbers = name, tuple(parents), numbers
         self._dimensions = self.parents if dimensions is None else tuple(dimensions)
-        self._values, self._written = table, written
-        self.table = table if self._dimensions == self.parents else None
+        self._values = table
         table.flags.writeable = False
+        self.table = table if self._dimensions == self.parents else None
+        self.written = written or WrittenRows(self.rows[:0], [], np.full(len(self.rows), -1))
 
     @property
     def rows(self) -> Array:
         return self._values.reshape(-1, self._values.shape[-1])
 
-    @cached_property
-    def written(self) -> Written:
-        return (
-            self._written()
-            if self._written
-            else Written(self.rows[:0], [], np.full(len(self.rows), -1))
-        )
-
     def with_rows(self, rows: Array) -> Self:
-        table = rows.reshape(self._values.shape)
-        return type(self)(
-            self.name, self.parents, table, self.numbers, self._written, self._dimensions
-        )
+        twin = copy.copy(self)
+        twin._values = rows.reshape(self._values.shape)
+        twin.table = None if self.table is None else twin._values
+        return twin
 
     def pull_back(self, layout: Layout, child: int, gradients: Gradients) -> Array:
         whole = np.zeros(self._values.shape)
@@ -80,7 +74,7 @@ def table_shape(reading: Reading, path: Path) -> list[int]:
     return shape
 
 
-class _Places(Sequence[tuple[Path, str]]):
+class _Places(Sequence[RowPlace]):
     """Labels are made on demand, since a large table has millions of rows."""
 
     def __init__(self, where: Where, count: int) -> None:
@@ -99,15 +93,9 @@ def make_table(reading: Reading, rows: Array, where: Where, source: Any = None) 
     is_wide = len(parents) > _MAX_DIMENSIONS  # then most have one state, or it would not fit
     kept = [parent for parent in reading.parents if not is_wide or len(parent.states) > 1]
     shape = [len(domain.states) for domain in (*kept, reading.domain)]
-
-    def written() -> Written:
-        return Written(
-            rows,
-            _Places(where, len(rows)),
-            np.arange(len(rows)) if source is None else source.ravel(),
-        )
-
     table = (rows if source is None else rows[source]).reshape(shape)
+    source = np.arange(len(rows)) if source is None else source
+    written = WrittenRows(rows, _Places(where, len(rows)), source)
     return Table(reading.domain.name, parents, table, rows.size, written, [p.name for p in kept])
 
 
@@ -136,10 +124,8 @@ def read_table(reading: Reading, spec: Any, path: Path) -> Table:
     return make_table(reading, rows, keyed.rows.places.__getitem__, keyed.row_at)
 
 
-def _where(
-    path: Path, parents: Sequence[Domain], lines: Sequence[int], row: int
-) -> tuple[Path, str]:
-    return (*path, lines[row]), row_label(parents, row)
+def _where(path: Path, parents: Sequence[Domain], lines: Sequence[int], row: int) -> RowPlace:
+    return RowPlace((*path, lines[row]), row_label(parents, row))
 
 
 def _read_text(reading: Reading, text: str, path: Path, needed: int) -> Table:
@@ -158,7 +144,7 @@ def _read_text(reading: Reading, text: str, path: Path, needed: int) -> Table:
     width = len(reading.domain.states)
     for row, number in enumerate(filled):
         if len(lines[number]) != width:
-            place, label = where(row)
+            place, label, _ = where(row)
             raise reading.fault(place, wrong_length(reading, label, len(lines[number])))
     rows = check_rows(reading, [cell for cells in lines for cell in cells], where)
     return make_table(reading, rows, where)
@@ -182,7 +168,7 @@ class _Keyed:
 
     def __init__(self, reading: Reading, shape: list[int]) -> None:
         self.reading = reading
-        self.rows = Rows(reading)
+        self.rows = RowReader(reading)
         self.row_at = np.zeros(math.prod(shape), np.int32)
 
     def read(self, spec: Any, path: Path, given: list[str], region: Any) -> None:

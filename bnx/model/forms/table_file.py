@@ -1,11 +1,14 @@
 """`table_file`: the CSV that `expand-cpt` writes, with its rows and columns in any order."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from bnx.errors import BnxError
 from bnx.model.domain import Domain
+from bnx.model.forms.base import RowPlace
 from bnx.model.forms.rows import check_rows
 from bnx.model.forms.table import Table, make_table, row_label, table_shape
 from bnx.model.names import Names, count, hint, listing
@@ -58,12 +61,14 @@ def read_table_file(reading: Reading, spec: str, path: Path) -> Table:
     order = np.argsort(row_of_line).tolist()
     # No probability has thousands, so a comma that the file leaves in doubt is a decimal comma.
     cells = [body[at][column].replace(",", ".") for at in order for column in state_columns]
-    parents, name, line_of_row = reading.parents, sheet.name, [lines[at] for at in order]
-
-    def where(row: int) -> tuple[Path, str]:
-        return path, f"{row_label(parents, row)} ({name}:{line_of_row[row]})"
-
+    where = partial(_where, path, reading.parents, sheet.name, [lines[at] for at in order])
     return make_table(reading, check_rows(reading, cells, where), where)
+
+
+def _where(
+    path: Path, parents: Sequence[Domain], name: str, lines: list[int], row: int
+) -> RowPlace:
+    return RowPlace(path, f"{row_label(parents, row)} ({name}:{lines[row]})")
 
 
 def _columns(

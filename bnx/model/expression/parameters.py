@@ -1,0 +1,107 @@
+"""The parameters of an expression: each term's coefficient, and a constant if the sum has one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+
+from bnx.model.expression.analysis import distributed, partial_derivative
+from bnx.model.expression.nodes import Constant, Expression, call
+from bnx.model.expression.tokens import Term
+from bnx.model.layout import Given
+from bnx.model.numbers import to_number
+from bnx.model.parameter import Gradient, Parameter, Span, Values
+
+
+def mark_parameters(root: Expression, terms: Sequence[Term], text: str, whole: Parameter) -> None:
+    """Mark the constants of a newly parsed sum. `whole` is what a plain number would have been."""
+    found = [_coefficient(term, text, whole, place > 0) for place, term in enumerate(terms)]
+    for node, parameter in found:
+        node.parameter = parameter if parameter.term or terms[1:] else whole
+    if all(parameter.term for _, parameter in found):  # the 1 of 2 * (Ability - 1) is the constant
+        inner = (
+            _coefficient(each, text, whole, place > 0)
+            for term in terms
+            for place, each in enumerate(_bracketed_sum(term))
+        )
+        if constant := next((pair for pair in inner if not pair[1].term), None):
+            constant[0].parameter = constant[1]
+    implied = [bool(parameter.span and parameter.span.is_implied) for _, parameter in found]
+    if whole.role == "predictor" and any(implied):
+        products = [
+            call("*", node, term.expression) if is_implied else term.expression
+            for (node, _), term, is_implied in zip(found, terms, implied)
+        ]
+        root.explicit = distributed(call("+", *products) if terms[1:] else products[0])
+
+
+def _signs(term: Term) -> list[str]:
+    return list(takewhile(("+", "-").__contains__, (token.symbol for token in term.tokens)))
+
+
+def _bracketed_sum(term: Term) -> Sequence[Term]:
+    """The terms of b, if this is a * (b) for a single number or name a."""
+    tokens = term.tokens[len(_signs(term)) :]
+    inner = tokens[3].terms if [token.symbol for token in tokens[1:3]] == ["*", "("] else ()
+    return inner if inner and inner[-1].tokens[-1] is tokens[-2] else ()
+
+
+def _coefficient(
+    term: Term, text: str, whole: Parameter, follows: bool
+) -> tuple[Constant, Parameter]:
+    """The number that a term is, starts with or ends with; else a new 1."""
+    signs = _signs(term)
+    tokens, sign = term.tokens[len(signs) :], (-1.0) ** signs.count("-")
+    start, first, last = term.tokens[0].start, tokens[0], tokens[-1]
+    factor = text[first.start : last.stop]
+    if isinstance(term.expression, Constant) and to_number(factor) is not None:
+        node, span, factor, sign = term.expression, Span(start, last.stop, follows), "", 1.0
+    elif first.constant and tokens[1].symbol == "*":
+        node, span = first.constant, Span(start, first.stop, follows)
+        factor = text[tokens[2].start : last.stop]
+    elif last.constant and tokens[-2].symbol == "*":
+        node, span, sign = last.constant, Span(last.start, last.stop), 1.0
+        factor = text[first.start : tokens[-3].stop]
+    else:
+        node, span = Constant(1.0, numbers=0), Span(start, first.start, follows, is_implied=True)
+    return node, Parameter(whole.path, whole.role, (), span, factor, sign)
+
+
+def parameters_in(expressions: Iterable[Expression]) -> dict[Parameter, float]:
+    return {by: value for each in expressions for by, value in _marked(each.explicit or each)}
+
+
+def _marked(node: Expression) -> Iterator[tuple[Parameter, float]]:
+    if isinstance(node, Constant) and node.parameter:
+        yield node.parameter, node.parameter.sign * node.value
+    elif own := node.as_call:
+        for operand in own.operands:
+            yield from _marked(operand)
+
+
+def with_values(expression: Expression, values: Values) -> Expression:
+    def rebuilt(node: Expression) -> Expression:
+        if (by := node.parameter) and by in values:
+            return Constant(by.sign * values[by], node.numbers, parameter=by)
+        if by or not (own := node.as_call):
+            return node
+        operands = tuple(map(rebuilt, own.operands))
+        return node if operands == own.operands else call(own.symbol, *operands)
+
+    return rebuilt(expression.explicit or expression)
+
+
+def chain_rule(expression: Expression, given: Given, slope: Any) -> Gradient:
+    """The gradient of f(expression), where f has this slope. Reverse-mode differentiation."""
+
+    def descend(node: Expression, adjoint: Any) -> Gradient:
+        if node.parameter:
+            yield node.parameter, np.asarray(node.parameter.sign * adjoint)
+        elif own := node.as_call:
+            for place, operand in enumerate(own.operands):
+                if any(_marked(operand)):
+                    local = partial_derivative(own, place).value_at(given)
+                    yield from descend(operand, adjoint * local)
+
+    return descend(expression.explicit or expression, slope)
