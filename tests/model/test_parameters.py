@@ -22,9 +22,9 @@ DISCRETE = [
     "logistic: -1 + 2 * X - A * 0.5 + X / 3 - (A + X) - -X ** 2 + 1/4",
     "logistic: 1.5 * (X - 0.7)",
     "states: [a, b, c], logistic: {a: 0.2, b: 0 * X, c: A - 1}",
-    "states: [a, b], cases: {A: {no: {table: {b: 0.2}}, yes: {logistic: 2 * X}}}",
+    "states: [no, yes], cases: {A: {no: {table: {yes: 0.2}}, yes: {logistic: 2 * X}}}",
     "noisy_or: {leak: 0.1, includes_leak: true, causes: {A: 0.6, B: {high: 0.7}}}",
-    "states: [bad, mild, no], noisy_max: {leak: {bad: 0.1, mild: 0.1}, includes_leak: true, causes: {A: {bad: 0.4, mild: 0.3}}}",
+    "states: [bad, mild, no], noisy_max: {leak: [0.1, 0.1, 0.8], includes_leak: true, causes: {A: [0.4, 0.3, 0.3]}}",
 ]
 NUMERIC = [
     "normal: {mean: 1 + X, variance: 2 + 0.5 * A}",
@@ -47,6 +47,7 @@ NUMERIC = [
     "mixture: [{weight: 0.3, equation: 0.25}, {weight: 0.7, normal: {mean: X, sd: 2}}]",
     "mixture: [{weight: 0.3, gamma: {shape: 2, scale: 1}}, {weight: 0.7, normal: {mean: X, sd: 2}}], range: [0, 3]",
 ]
+FULL_ROWS = [(0.05, 0.1, 0.85, 0.5, 0.3, 0.2), (0.45, 0.55)]
 RANDOM = np.random.default_rng(0)
 GIVEN = {"A": RANDOM.integers(2, size=24), "B": RANDOM.integers(3, size=24), "X": RANDOM.normal(size=24)}  # fmt: skip
 VALUES = np.append(0.25, RANDOM.uniform(0.05, 0.9, 23))
@@ -131,8 +132,8 @@ def test_new_parameters_give_what_the_edited_text_gives(spec):
     model, source = bnx.loads(text(spec)), ModelText(text(spec))
     form = model["Y"].form
     values = {by: 0.9 * value + 0.01 for by, value in form.parameters.items()}
-    if "mixture" in spec:
-        values |= dict(zip((by for by in values if by.row), (0.45, 0.55)))
+    if "mixture" in spec or "noisy_max" in spec:  # their rows are written in full
+        values |= dict(zip((by for by in values if by.row), FULL_ROWS["mixture" in spec]))
     for parameter, value in values.items():
         source.write(parameter, value, 17)
     changed, edited = form.with_parameters(values), bnx.loads(source.result())["Y"].form
