@@ -6,7 +6,7 @@ leads there, and the file's reader turns that into a line and column.
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -79,7 +79,7 @@ class Reading:
     """What `range` allows, beside this form and those that enclose it."""
 
     def within(self, parents: Sequence[Domain]) -> Self:
-        return replace(self, parents=tuple(parents))
+        return type(self)(self.context, self.domain, tuple(parents), self.range)
 
     def fault(self, path: Path, message: str, on_key: bool = False) -> AbandonedError:
         """List a fault. Raise the result if reading cannot go on."""

@@ -1,4 +1,4 @@
-"""Which parameters of a form are fitted, and the unconstrained coordinates that the fit moves in."""
+"""Which parameters of a form are fitted, and their unconstrained coordinates."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,8 +38,13 @@ class Expression(ABC):
     """Or underflow, at ordinary values of the variables."""
     parameter: Parameter | None = None
     """For a constant that can be varied."""
-    explicit: "Expression | None" = None
-    """For a linear predictor with terms that have no coefficient, the same sum with a 1 on each."""
+    mark: "Callable[[], Expression] | None" = None
+    """From the parser, which leaves the marking of parameters until they are wanted."""
+
+    @cached_property
+    def marked(self) -> "Expression":
+        """The same, with its parameters marked. Each term of a predictor has a coefficient."""
+        return self.mark() if self.mark else self
 
     @property
     def as_call(self) -> "Call | None":
@@ -191,7 +196,7 @@ class Call(Expression):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Operators hold lambdas, which do not pickle."""
-        state = {"numbers": self.numbers, "explicit": self.explicit}
+        state = {"numbers": self.numbers, "marked": self.marked}
         return Call, (self.symbol, self.operands), state
 
     @property

@@ -14,8 +14,10 @@ from bnx.model.numbers import to_number
 from bnx.model.parameter import Gradient, Parameter, Span, Values
 
 
-def mark_parameters(root: Expression, terms: Sequence[Term], text: str, whole: Parameter) -> None:
-    """Mark the constants of a newly parsed sum. `whole` is what a plain number would have been."""
+def mark_parameters(
+    root: Expression, terms: Sequence[Term], text: str, whole: Parameter
+) -> Expression:
+    """Mark the constants of a parsed sum, in place. `whole` is what a plain number would be."""
     found = [_coefficient(term, text, whole, place > 0) for place, term in enumerate(terms)]
     for node, parameter in found:
         node.parameter = parameter if parameter.term or terms[1:] else whole
@@ -28,12 +30,13 @@ def mark_parameters(root: Expression, terms: Sequence[Term], text: str, whole: P
         if constant := next((pair for pair in inner if not pair[1].term), None):
             constant[0].parameter = constant[1]
     implied = [bool(parameter.span and parameter.span.is_implied) for _, parameter in found]
-    if whole.role == "predictor" and any(implied):
-        products = [
-            call("*", node, term.expression) if is_implied else term.expression
-            for (node, _), term, is_implied in zip(found, terms, implied)
-        ]
-        root.explicit = distributed(call("+", *products) if terms[1:] else products[0])
+    if whole.role != "predictor" or not any(implied):
+        return root
+    products = [
+        call("*", node, term.expression) if is_implied else term.expression
+        for (node, _), term, is_implied in zip(found, terms, implied)
+    ]
+    return distributed(call("+", *products) if terms[1:] else products[0])
 
 
 def _signs(term: Term) -> list[str]:
@@ -69,15 +72,15 @@ def _coefficient(
 
 
 def parameters_in(expressions: Iterable[Expression]) -> dict[Parameter, float]:
-    return {by: value for each in expressions for by, value in _marked(each.explicit or each)}
+    return {by: value for each in expressions for by, value in _values_below(each.marked)}
 
 
-def _marked(node: Expression) -> Iterator[tuple[Parameter, float]]:
+def _values_below(node: Expression) -> Iterator[tuple[Parameter, float]]:
     if isinstance(node, Constant) and node.parameter:
         yield node.parameter, node.parameter.sign * node.value
     elif own := node.as_call:
         for operand in own.operands:
-            yield from _marked(operand)
+            yield from _values_below(operand)
 
 
 def with_values(expression: Expression, values: Values) -> Expression:
@@ -89,7 +92,7 @@ def with_values(expression: Expression, values: Values) -> Expression:
         operands = tuple(map(rebuilt, own.operands))
         return node if operands == own.operands else call(own.symbol, *operands)
 
-    return rebuilt(expression.explicit or expression)
+    return rebuilt(expression.marked)
 
 
 def chain_rule(expression: Expression, given: Given, slope: Any) -> Gradient:
@@ -100,8 +103,8 @@ def chain_rule(expression: Expression, given: Given, slope: Any) -> Gradient:
             yield node.parameter, np.asarray(node.parameter.sign * adjoint)
         elif own := node.as_call:
             for place, operand in enumerate(own.operands):
-                if any(_marked(operand)):
+                if any(_values_below(operand)):
                     local = partial_derivative(own, place).value_at(given)
                     yield from descend(operand, adjoint * local)
 
-    return descend(expression.explicit or expression, slope)
+    return descend(expression.marked, slope)

@@ -6,6 +6,7 @@ Python's `ast` would not serve: it refuses a sum of a few thousand terms and a v
 
 import math
 import re
+from functools import partial
 
 from bnx.model.domain import Domain
 from bnx.model.expression.analysis import distributed
@@ -82,7 +83,9 @@ def read_expression(
     root = distributed(expression)
     if whole and parser.outermost >= _SUM:
         terms = parser.written[0].terms or [Term(parser.written, expression)]
-        mark_parameters(root, terms, text, whole)
+        root.mark = partial(mark_parameters, root, terms, text, whole)
+        if role == "other":  # it may go inside another expression, as a variance does
+            return root.marked
     return root
 
 

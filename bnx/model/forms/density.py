@@ -1,4 +1,4 @@
-"""`density`: a law typed as an expression in x, up to a constant."""
+"""`density`: a distribution typed as an expression in x, up to a constant."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -22,20 +22,16 @@ from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 _MAX_OBSERVED = 2  # more levels are the edges of a grid, whose refinement follows the shape
-_FAMILY = Family(
-    Tabulated,
-    "its density must be defined and not negative throughout its range, "
-    "with a finite integral above 0",
-)
 
 
 @dataclass(frozen=True)
 class Density(Conditional):
     shape: Expression
-
-    @property
-    def family(self) -> Family:
-        return _FAMILY
+    family = Family(
+        Tabulated,
+        "its density must be defined and not negative throughout its range, "
+        "with a finite integral above 0",
+    )
 
     @property
     def parents(self) -> tuple[str, ...]:

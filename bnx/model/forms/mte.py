@@ -24,21 +24,14 @@ from bnx.mte.pieces import Piece, normalised
 from bnx.tensor.factor import Array
 
 MAX_SIZE = {"pieces": 16, "terms": 8}
-_FAMILY = Family(Written, "its pieces must have mass 1")
 _MAX_KINKS = 40  # a fit with more pieces than this is smooth across them
 
 
 @dataclass(frozen=True)
 class Mte(Conditional):
     written: Written
-
-    @property
-    def family(self) -> Family:
-        return _FAMILY
-
-    @property
-    def parents(self) -> tuple[str, ...]:
-        return ()
+    family = Family(Written, "its pieces must have mass 1")
+    parents = ()
 
     def untruncated(self, given: Given) -> Distribution:
         return self.written

@@ -19,8 +19,8 @@ from bnx.model.names import listing
 from bnx.model.reading import AbandonedError, Path, Reading
 from bnx.tensor.factor import Array, Factor
 
-Places = dict[int, tuple[Path, Mapping[int, Path]]]
-"""For each row that the model gives, the path and the cells of its `RowPlace`."""
+Places = dict[int, Path]
+"""For each row that the model gives, where."""
 
 
 class NoisyMax(RowsForm):
@@ -35,10 +35,12 @@ class NoisyMax(RowsForm):
         rows: Array,
         numbers: int,
         places: Places,
+        cells: Mapping[int, Path],
         includes_leak: bool,
     ) -> None:
         """`rows` has the leak, then a row for each state of each cause, by rising severity."""
-        self._places, self.includes_leak = places, includes_leak and 0 in places
+        self._places, self._keys = places, cells  # every row is written in the same way
+        self.includes_leak = includes_leak and 0 in places
         self.name, self.numbers = domain.name, numbers
         self.parents = tuple([cause.name for cause in causes])
         self._causes, self._rows = causes, rows
@@ -57,7 +59,7 @@ class NoisyMax(RowsForm):
         ]
         source = np.full(len(labels), -1)
         source[list(self._places)] = range(len(self._places))
-        places = [RowPlace(path, labels[row], cells) for row, (path, cells) in self._places.items()]
+        places = [RowPlace(path, labels[row], self._keys) for row, path in self._places.items()]
         return WrittenRows(self.rows[list(self._places)], places, source)
 
     def with_rows(self, rows: Array) -> Self:
@@ -197,15 +199,14 @@ def _includes_leak(reading: Reading, spec: dict[str, Any], path: Path) -> bool:
 
 def read_noisy_or(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyMax:
     mark = reading.mark()
-    leak, compound = 0.0, False
-    cells: dict[int, Path] = {reading.domain.present or 0: ()}
+    leak, includes_leak = 0.0, False
     with suppress(AbandonedError):
         reading.present(path, "noisy_or")
     with suppress(AbandonedError):
         leak = reading.probability(spec.get("leak", "0"), (*path, "leak"), "the leak")
-        compound = _includes_leak(reading, spec, path)
+        includes_leak = _includes_leak(reading, spec, path)
     causes, strengths = [], [leak]
-    places: Places = {0: ((*path, "leak"), cells)} if "leak" in spec else {}
+    places: Places = {0: (*path, "leak")} if "leak" in spec else {}
     for cause, written in _causes(reading, spec, path, "strength"):
         own = [0.0] * len(cause.states)
         for state, (value, place) in written.items():
@@ -213,15 +214,15 @@ def read_noisy_or(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyMa
                 strength = reading.probability(value, place, f"the strength of {cause.name}")
             except AbandonedError:
                 continue
-            if compound and strength < leak:
+            if includes_leak and strength < leak:
                 reading.fault(
                     place,
                     f"the strength of {cause.name} is {value}, but with includes_leak it cannot "
                     f"be below the leak, {spec['leak']}",
                 )
-            elif compound and leak < 1:
+            elif includes_leak and leak < 1:
                 strength = (strength - leak) / (1 - leak)
-            own[state or 0], places[len(strengths) + (state or 0)] = strength, (place, cells)
+            own[state or 0], places[len(strengths) + (state or 0)] = strength, place
         causes.append(cause)
         strengths += own
     reading.stop_if_faulty(mark)
@@ -230,7 +231,8 @@ def read_noisy_or(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyMa
     rows = np.empty((len(strengths), 2))
     rows[:, 1] = strengths
     rows[:, 0] = 1 - rows[:, 1]
-    return NoisyMax(reading.domain, causes, rows, len(places), places, compound)
+    cells: dict[int, Path] = {reading.domain.present or 0: ()}
+    return NoisyMax(reading.domain, causes, rows, len(places), places, cells, includes_leak)
 
 
 def read_noisy_max(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyMax:
@@ -262,7 +264,7 @@ def read_noisy_max(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyM
     if len(causes) < len(spec["causes"]):
         raise AbandonedError
     rows = np.concatenate([given, np.eye(1, len(domain.states))])
-    if compound := _includes_leak(reading, spec, path):
+    if includes_leak := _includes_leak(reading, spec, path):
         for number, place in places.items():
             rows[number] = _without_leak(rows[number], rows[row_numbers[0]])
             if np.isnan(rows[number]).any():
@@ -271,9 +273,10 @@ def read_noisy_max(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyM
                     "with includes_leak, a row must be one that the leak and a cause can give "
                     "together",
                 )
-    sources = ((row, written.places[at]) for row, at in enumerate(row_numbers) if at != inert)
-    where = {row: (source.path, source.cells) for row, source in sources}
-    return NoisyMax(domain, causes, rows[row_numbers], given.size, where, compound)
+    where = {row: written.places[at].path for row, at in enumerate(row_numbers) if at != inert}
+    return NoisyMax(
+        domain, causes, rows[row_numbers], given.size, where, written.in_order, includes_leak
+    )
 
 
 def _without_leak(row: Array, leak: Array) -> Array:

@@ -113,18 +113,18 @@ class Family(NamedTuple):
     high: str | float = np.inf
     kink: str | None = None
     location: str | None = None
-    """The parameter that only shifts the law."""
+    """The parameter that only shifts the distribution."""
     is_count: bool = False
     is_normal: bool = False
     tails: Callable[..., Tails] | None = None
     """From those of the parameters."""
     chance: str | None = None
-    """The parameter that is a probability, which the law can also take as a `Chance`."""
+    """The parameter that is a probability, which may also be passed as a `Chance`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Conditional(Observable):
-    """A law whose parameters may depend on the parents."""
+    """A distribution whose parameters may depend on the parents."""
 
     range: Range = EVERYWHERE
 
@@ -184,7 +184,7 @@ class Conditional(Observable):
         return LogProb(logs, 0 if self.family.is_count else 1)
 
     def complaint(self, given: Given) -> str:
-        """Why the law is not legal at these single values of its parents."""
+        """Why it is not legal at these single values of its parents."""
         if np.all(self.untruncated(given).legal):
             return "its range must hold some of its mass"
         return self.family.rule

@@ -1,4 +1,4 @@
-"""`range`, and the check that a law without parents is legal."""
+"""`range`, and the check that a distribution without parents is legal."""
 
 import math
 from dataclasses import replace
@@ -55,5 +55,5 @@ def _never_legal(leaf: Parametric) -> bool:
         return False
     trials = np.array([-1e300, 0.5, 1, 1e300, *fixed.values()])
     free = [key for key in leaf.parameters if key not in fixed]
-    grid = dict(zip(free, np.meshgrid(*[trials] * len(free), sparse=True)))
+    grid = {key: trials.reshape(-1, *[1] * axis) for axis, key in enumerate(free)}
     return not np.any(leaf.family.law(**fixed, **grid).legal)

@@ -56,13 +56,13 @@ class RowReader:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._cells: list[Any] = []
-        self._in_order = {state: (state,) for state in range(len(reading.domain.states))}
+        self.in_order: Mapping[int, Path] = {at: (at,) for at in range(len(reading.domain.states))}
         self.places: list[RowPlace] = []
 
     def add(self, row: object, path: Path, label: str) -> int:
         """Returns the row's number."""
         reading = self._reading
-        cells: Mapping[int, Path] = self._in_order
+        cells = self.in_order
         if isinstance(row, dict):
             keys = reading.keyed_by_state(reading.domain, row, path)
             cells = {state or 0: (key,) for state, key in keys.items()}
@@ -73,7 +73,7 @@ class RowReader:
         if len(row) != len(reading.domain.states):
             raise reading.fault(path, wrong_length(reading, label, len(row)))
         for column, cell in enumerate(row):
-            if isinstance(cell, list | dict):
+            if isinstance(cell, (list, dict)):
                 raise reading.fault((*path, column), f"an entry in {label} {not_a_number(cell)}")
         self._cells += row
         self.places.append(RowPlace(path, label, cells))

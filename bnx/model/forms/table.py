@@ -67,9 +67,7 @@ class Table(RowsForm):
 
 def table_shape(reading: Reading, path: Path) -> list[int]:
     """The parents' sizes, once the table is known to be within the limits."""
-    for parent in reading.parents:
-        reading.discrete(parent.name, path, on_key=True)
-    shape = [len(parent.states) for parent in reading.parents]
+    shape = [len(reading.discrete(each.name, path, on_key=True).states) for each in reading.parents]
     reading.reserve(math.prod(shape) * len(reading.domain.states), path)
     return shape
 
@@ -175,9 +173,7 @@ class _Keyed:
         reading = self.reading
         label = f"the row for {', '.join(given)}" if given else "the row"
         later = reading.parents[len(given) :]
-        if isinstance(spec, list) and any(isinstance(item, list) for item in spec):
-            raise reading.fault(path, _unlabelled(reading.domain, later))
-        if isinstance(spec, list) and later and not given:
+        if isinstance(spec, list) and (list in map(type, spec) or (later and not given)):
             raise reading.fault(path, _unlabelled(reading.domain, later))
         if not later or not isinstance(spec, dict):
             region[...] = self.rows.add(spec, path, label)
