@@ -4,7 +4,7 @@ Nothing here subtracts one probability from another, so rare events keep their d
 """
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
@@ -12,8 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from bnx.model.domain import Domain
-from bnx.model.forms.base import Draws, Gradients, RowsForm, Written
-from bnx.model.forms.rows import Rows
+from bnx.model.forms.base import Draws, Gradients, RowPlace, RowsForm, WrittenRows
+from bnx.model.forms.rows import RowReader
 from bnx.model.layout import Given, Layout
 from bnx.model.names import listing
 from bnx.model.reading import AbandonedError, Path, Reading
@@ -35,10 +35,12 @@ class NoisyMax(RowsForm):
         rows: Array,
         numbers: int,
         places: Places,
+        cells: Mapping[int, Path],
         includes_leak: bool,
     ) -> None:
         """`rows` has the leak, then a row for each state of each cause, by rising severity."""
-        self._places, self.includes_leak = places, includes_leak
+        self._places, self._keys = places, cells  # every row is written in the same way
+        self.includes_leak = includes_leak and 0 in places
         self.name, self.numbers = domain.name, numbers
         self.parents = tuple([cause.name for cause in causes])
         self._causes, self._rows = causes, rows
@@ -49,7 +51,7 @@ class NoisyMax(RowsForm):
         return self._rows[:, self._levels]
 
     @cached_property
-    def written(self) -> Written:
+    def written(self) -> WrittenRows:  # type: ignore[override]
         """The rows are those of each cause alone, even if the model gives them with the leak."""
         labels = [
             "the leak",
@@ -57,13 +59,30 @@ class NoisyMax(RowsForm):
         ]
         source = np.full(len(labels), -1)
         source[list(self._places)] = range(len(self._places))
-        places = [(path, labels[row]) for row, path in self._places.items()]
-        return Written(self.rows[list(self._places)], places, source)
+        places = [RowPlace(path, labels[row], self._keys) for row, path in self._places.items()]
+        return WrittenRows(self.rows[list(self._places)], places, source)
 
     def with_rows(self, rows: Array) -> Self:
         twin = copy.copy(self)
         twin._rows = rows[:, self._levels]
         return twin
+
+    def entry_label(self, row: int, state: str) -> str:
+        label = self.written.places[row].label
+        own = "leak" if label == "the leak" else f"strength of {label}"
+        return own if self._rows.shape[1] == 2 else f"{own}, for {state}"
+
+    def with_leak(self, written: Array) -> Array:
+        return self._converted(written, lambda row, leak: worst_of(np.array([row, leak])))
+
+    def without_leak(self, written: Array) -> Array:
+        return self._converted(written, _without_leak)
+
+    def _converted(self, written: Array, convert: Callable[[Array, Array], Array]) -> Array:
+        if not self.includes_leak:
+            return written
+        leak, *rows = written[:, self._levels]
+        return np.array([leak, *(convert(row, leak) for row in rows)])[:, self._levels]
 
     def pull_back(self, layout: Layout, child: int, gradients: Gradients) -> Array:
         fixed, whole = layout.graph.fixed, np.zeros(self._rows.shape)
@@ -180,12 +199,12 @@ def _includes_leak(reading: Reading, spec: dict[str, Any], path: Path) -> bool:
 
 def read_noisy_or(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyMax:
     mark = reading.mark()
-    leak, compound = 0.0, False
+    leak, includes_leak = 0.0, False
     with suppress(AbandonedError):
         reading.present(path, "noisy_or")
     with suppress(AbandonedError):
         leak = reading.probability(spec.get("leak", "0"), (*path, "leak"), "the leak")
-        compound = _includes_leak(reading, spec, path)
+        includes_leak = _includes_leak(reading, spec, path)
     causes, strengths = [], [leak]
     places: Places = {0: (*path, "leak")} if "leak" in spec else {}
     for cause, written in _causes(reading, spec, path, "strength"):
@@ -195,13 +214,13 @@ def read_noisy_or(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyMa
                 strength = reading.probability(value, place, f"the strength of {cause.name}")
             except AbandonedError:
                 continue
-            if compound and strength < leak:
+            if includes_leak and strength < leak:
                 reading.fault(
                     place,
                     f"the strength of {cause.name} is {value}, but with includes_leak it cannot "
                     f"be below the leak, {spec['leak']}",
                 )
-            elif compound and leak < 1:
+            elif includes_leak and leak < 1:
                 strength = (strength - leak) / (1 - leak)
             own[state or 0], places[len(strengths) + (state or 0)] = strength, place
         causes.append(cause)
@@ -212,7 +231,8 @@ def read_noisy_or(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyMa
     rows = np.empty((len(strengths), 2))
     rows[:, 1] = strengths
     rows[:, 0] = 1 - rows[:, 1]
-    return NoisyMax(reading.domain, causes, rows, len(places), places, compound)
+    cells: dict[int, Path] = {reading.domain.present or 0: ()}
+    return NoisyMax(reading.domain, causes, rows, len(places), places, cells, includes_leak)
 
 
 def read_noisy_max(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyMax:
@@ -226,7 +246,7 @@ def read_noisy_max(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyM
             "since severity grows away from it",
             on_key=True,
         )
-    written, inert = Rows(reading), -1
+    written, inert = RowReader(reading), -1
     causes, row_numbers, places = [], [inert], {}
     if "leak" in spec:
         with suppress(AbandonedError):
@@ -244,23 +264,25 @@ def read_noisy_max(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyM
     if len(causes) < len(spec["causes"]):
         raise AbandonedError
     rows = np.concatenate([given, np.eye(1, len(domain.states))])
-    if compound := _includes_leak(reading, spec, path):
+    if includes_leak := _includes_leak(reading, spec, path):
         for number, place in places.items():
-            rows[number] = _without_leak(reading, rows[number], rows[row_numbers[0]], place)
-    where = {
-        row: written.places[number][0] for row, number in enumerate(row_numbers) if number != inert
-    }
-    return NoisyMax(domain, causes, rows[row_numbers], given.size, where, compound)
+            rows[number] = _without_leak(rows[number], rows[row_numbers[0]])
+            if np.isnan(rows[number]).any():
+                raise reading.fault(
+                    place,
+                    "with includes_leak, a row must be one that the leak and a cause can give "
+                    "together",
+                )
+    where = {row: written.places[at].path for row, at in enumerate(row_numbers) if at != inert}
+    return NoisyMax(
+        domain, causes, rows[row_numbers], given.size, where, written.in_order, includes_leak
+    )
 
 
-def _without_leak(reading: Reading, row: Array, leak: Array, path: Path) -> Array:
-    """The draw that, with the leak's, gives `row`. Their distribution functions multiply."""
+def _without_leak(row: Array, leak: Array) -> Array:
+    """The draw that, with the leak's, gives `row`, or NaN. Distribution functions multiply."""
     below = leak.cumsum()
     at_most = np.divide(row.cumsum(), below, out=np.zeros(len(row)), where=below > 0)
     own: Array = np.diff(at_most, prepend=0)
-    if own.min() < -1e-12 or row[below == 0].any():
-        raise reading.fault(
-            path,
-            "with includes_leak, a row must be one that the leak and a cause can give together",
-        )
-    return np.maximum(own, 0)
+    is_possible = own.min() >= -1e-12 and not row[below == 0].any()
+    return np.maximum(own, 0 if is_possible else np.nan)

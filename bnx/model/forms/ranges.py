@@ -1,4 +1,4 @@
-"""`range`, and the check that a law without parents is legal."""
+"""`range`, and the check that a distribution without parents is legal."""
 
 import math
 from dataclasses import replace
@@ -37,14 +37,15 @@ def truncate(reading: Reading, form: Numeric, bounds: Range, path: Path) -> Nume
     return Numeric(form.name, branches, form.numbers)
 
 
-def check_legal(reading: Reading, form: Numeric, path: Path) -> None:
-    """Find at once what does not depend on any parent. Engines check the rest."""
+def illegal_constants(form: Numeric) -> str | None:
+    """What is wrong with it whatever its parents are, if anything. Engines check the rest."""
     for _, leaf in form.branches:
         with np.errstate(all="ignore"):
             if isinstance(leaf, Conditional) and not leaf.parents and not leaf.law({}).legal:
-                raise reading.fault(path, leaf.complaint({}))
+                return leaf.complaint({})
             if isinstance(leaf, Parametric) and leaf.parents and _never_legal(leaf):
-                raise reading.fault(path, leaf.family.rule)
+                return leaf.family.rule
+    return None
 
 
 def _never_legal(leaf: Parametric) -> bool:
@@ -54,5 +55,5 @@ def _never_legal(leaf: Parametric) -> bool:
         return False
     trials = np.array([-1e300, 0.5, 1, 1e300, *fixed.values()])
     free = [key for key in leaf.parameters if key not in fixed]
-    grid = dict(zip(free, np.meshgrid(*[trials] * len(free), sparse=True)))
+    grid = {key: trials.reshape(-1, *[1] * axis) for axis, key in enumerate(free)}
     return not np.any(leaf.family.law(**fixed, **grid).legal)
