@@ -1,6 +1,7 @@
 """Where a network's variables sit in a factor graph."""
 
 import math
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bnx.mte.roots import Mask as Mask
-from bnx.tensor.factor import Array, Axes, FactorGraph
+from bnx.tensor.factor import Array, Axes, FactorGraph, scaled
 from bnx.tensor.plan import Budget, OverBudgetError
 
 Given = Mapping[str, NDArray[Any]]
@@ -60,11 +61,20 @@ class Layout:
             given[name] = np.asarray(self.points[name][place]) if name in self.points else place
         return axes, given
 
-    def add_conditional(self, name: str, axes: Axes, child: int, rows: Array) -> None:
-        """Add P(child | axes). A row of NaN marks parent states at which the form is undefined."""
-        rows = np.broadcast_to(rows, self.shape((*axes, child)))
-        undefined = np.asarray(np.isnan(rows).any(-1))
+    def add_conditional(
+        self, name: str, axes: Axes, child: int, rows: Array, logs: Array | None = None
+    ) -> None:
+        """Add P(child | axes), by its logarithms if some entry is too small for a double.
+
+        A row of NaN marks parent states at which the form is undefined.
+        """
+        shape = self.shape((*axes, child))
+        undefined = np.asarray(np.isnan(np.broadcast_to(rows, shape)).any(-1))
         if undefined.any():
             self.suspects.append(Suspect(name, axes, undefined))
-            rows = np.where(undefined[..., None], 1 / rows.shape[-1], rows)
-        self.graph.add((*axes, child), rows)
+            rows = np.where(undefined[..., None], 1 / shape[-1], rows)
+        if logs is not None and ((rows < sys.float_info.min) & (logs > -np.inf)).any():
+            logs = np.where(undefined[..., None], -np.log(shape[-1]), logs)
+            self.graph.add_scaled(scaled((*axes, child), 1, logs))
+        else:
+            self.graph.add((*axes, child), np.broadcast_to(rows, shape))

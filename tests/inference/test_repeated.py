@@ -105,3 +105,20 @@ def test_nor_does_a_long_run_of_rare_steps():
     for posteriors in every_way(network, {}, None):
         assert posteriors["S10"]["yes"] == pytest.approx(0.5e-300, rel=1e-12, abs=0)
         assert all(0 < posteriors[name]["yes"] < 1e-307 for name in ("S11", "S14", "Y"))
+
+
+def test_nor_a_steep_logistic_under_cases():
+    branches = {"yes": {"logistic": -1000}, "no": {"logistic": -900}}
+    network = model({"A": {"probability": 0.5}, "B": {"cases": {"A": branches}}})
+    for posteriors in every_way(network, {"B": "yes"}, "A"):
+        assert posteriors["A"]["yes"] == pytest.approx(np.exp(-100), rel=1e-10, abs=0)
+
+
+def test_nor_a_far_reading():
+    means = {"yes": {"normal": {"mean": 100, "sd": 1}}, "no": {"normal": {"mean": 0, "sd": 1}}}
+    pairs = [
+        {f"A{n}": {"probability": 0.5}, f"X{n}": {"cases": {f"A{n}": means}}} for n in range(30)
+    ]
+    network = model({name: spec for pair in pairs for name, spec in pair.items()})
+    for posteriors in every_way(network, {f"X{n}": 0 for n in range(30)}, "A*"):
+        assert {own["yes"] for own in posteriors.values()} == {sys.float_info.min}

@@ -19,7 +19,7 @@ from bnx.formats.table.totals import labelled
 from bnx.model.evidence import finding
 from bnx.model.names import fold, listing
 from bnx.model.network import Network
-from bnx.model.numbers import is_missing, to_number, to_numbers
+from bnx.model.numbers import is_missing, to_number
 from bnx.model.region import Region
 from bnx.model.statement import Finding, NumericStatement, Statement
 from bnx.mte.roots import Indices
@@ -136,7 +136,7 @@ class Cells:
     ) -> Column:
         codes, values, numbers = cells.codes, cells.values, None
         if not self._network.sizes[variable]:
-            numbers = _numbers(values, spelling)
+            numbers = spelling.numbers(values)
             [unread] = np.nonzero(np.isnan(numbers))
             places = np.zeros(len(values), np.intp)
             places[unread] = 1 + np.arange(len(unread))
@@ -168,19 +168,3 @@ class Cells:
             return f"{domain.name}: {error}"
         except BnxError as error:
             return str(error)
-
-
-def _numbers(cells: Sequence[Any], spelling: Spelling) -> Array:
-    """NaN for a cell that is not one number."""
-
-    def plain(cell: Any) -> Any:
-        try:
-            return spelling.plain(cell) if isinstance(cell, str) else cell
-        except DoubtError:
-            return ""
-
-    texts = [cell for cell in cells if isinstance(cell, str)]
-    cells = cells if spelling.leaves_alone(texts) else list(map(plain, cells))
-    if len(texts) < len(cells):
-        cells = [cell if isinstance(cell, str) else repr(cell) for cell in cells]
-    return to_numbers(cells)

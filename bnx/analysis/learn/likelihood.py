@@ -29,10 +29,7 @@ class Likelihood:
         self.shape = (*(network.sizes[v] for v in self.axes), len(cases))
         places = dict(zip(self.axes, np.indices(self.shape, sparse=True)))
         self.given: Given = {
-            network.names[v]: places[v]
-            if v in places
-            else (data.states[v].state if v in data.states else data.numbers[v].value)[cases]
-            for v in members
+            network.names[v]: places[v] if v in places else data.values(v)[cases] for v in members
         }
         self.bounds = [end[cases] for end in data.numbers.get(variable, ())]
         self.serves: Mask | np.bool = data.serves[variable][cases]

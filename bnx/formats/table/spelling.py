@@ -5,8 +5,13 @@ such as 1,200 and 1.200 are in doubt, and the rest of their column decides them.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from enum import Enum
+from typing import Any
+
+from bnx.model.numbers import to_numbers
+from bnx.tensor.factor import Array
 
 AMBIGUOUS = re.compile(r"[.,][0-9]{3}(?![0-9])")
 """Text without a match holds no numeral that is in doubt."""
@@ -69,10 +74,18 @@ class Spelling(Enum):
             return Spelling.POINT if "." in marks else Spelling.COMMA
         return Spelling.UNKNOWN if marks or suggests_commas else Spelling.LIKELY_POINT
 
-    def leaves_alone(self, cells: Iterable[str]) -> bool:
-        text = "\n".join(cells)
-        is_safe = self.value[0] == "." or not AMBIGUOUS.search(text)
-        return is_safe and _is_plain(text)
+    def numbers(self, cells: Sequence[Any]) -> Array:
+        """NaN for a cell that is not one number, or is in doubt."""
+
+        def plain(cell: str) -> str:
+            with suppress(DoubtError):
+                return self.plain(cell)
+            return ""
+
+        text = "\n".join(cell for cell in cells if isinstance(cell, str))
+        is_plain = (self.value[0] == "." or not AMBIGUOUS.search(text)) and _is_plain(text)
+        respell = str if is_plain else plain
+        return to_numbers([respell(c) if isinstance(c, str) else repr(c) for c in cells])
 
     def plain(self, cell: str) -> str:
         """With each numeral as Python writes it."""

@@ -3,13 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 
 import numpy as np
 
 from bnx.formats.table.rows import Rows
-from bnx.formats.table.spelling import DoubtError
-from bnx.model.numbers import to_numbers
 from bnx.tensor.factor import Array
 
 LABEL = re.compile(
@@ -61,8 +58,4 @@ def ends_in_sum(last: Rows, whole: Iterable[Rows], holds_numbers: Callable[[str]
 
 def _numbers(rows: Rows, heading: str) -> Array:
     codes, values = rows.columns[heading]
-    texts = [""] * len(values)
-    for place, text in enumerate(values):
-        with suppress(DoubtError):
-            texts[place] = rows.spelling(heading).plain(text)
-    return to_numbers(texts)[codes]
+    return rows.spelling(heading).numbers(values)[codes]

@@ -61,7 +61,8 @@ class _Run:
             factors.append(scaled(part.axes, 1, *tables))
             if own.beliefs or own.rank or own.errors.any() or part.illegal:
                 targets.append(part.axes)
-        return Extras(self.problem.points(), set(self.problem.discrete_children), factors, targets)
+        children = set(self.problem.discrete_children)
+        return Extras(self.problem.points(), children, factors, targets, proves_zeros=True)
 
     def cost(self, method: str) -> Estimate:
         """Of joining the parts."""

@@ -137,7 +137,8 @@ class DiscreteForm(Form, ABC):
         """Add factors whose product is P(child | parents), once any new axes are summed."""
         axes, given = layout.grid(self.parents)
         layout.afford(layout.entries((*axes, child)))
-        layout.add_conditional(self.name, axes, child, self.probabilities(given))
+        rows, logs = self.probabilities(given), self.log_probabilities(given)
+        layout.add_conditional(self.name, axes, child, rows, logs)
 
     def draws(self) -> Draws | None:
         return None

@@ -12,16 +12,15 @@ from bnx.model.expression import Expression, read_expression
 from bnx.model.expression.analysis import difference, is_stepwise, total
 from bnx.model.expression.chance import chance_at
 from bnx.model.expression.enclosure import Box, bounds
-from bnx.model.expression.extended import TINY
 from bnx.model.expression.nodes import TIE, Call, Constant, Number
 from bnx.model.expression.parameters import chain_rule
 from bnx.model.expression.switches import EXPONENT_LEVELS, Switch, switches
 from bnx.model.expression.tensors import tabulate
 from bnx.model.forms.base import DiscreteForm, Rewriter
-from bnx.model.layout import Given, Layout, Suspect
+from bnx.model.layout import Given, Layout
 from bnx.model.parameter import Gradient, Role, weighted
 from bnx.model.reading import Path, Reading
-from bnx.tensor.factor import Array, Axes, scaled
+from bnx.tensor.factor import Array
 
 SIGMOID_LEVELS = EXPONENT_LEVELS[1:-1]
 _PRECISE_TABLE = 4096  # rows up to which digits are worth more than a decomposition
@@ -46,17 +45,6 @@ class Link(DiscreteForm):
         twin = copy.copy(self)
         Link.__init__(twin, self.name, rewrite(self.expressions))
         return twin
-
-    def _add(self, layout: Layout, axes: Axes, child: int, rows: Array, logs: Array) -> None:
-        """Add P(child | axes), by its logarithms if some entry is too small for a double."""
-        if not ((rows < TINY) & (logs > -np.inf)).any():
-            layout.add_conditional(self.name, axes, child, rows)
-            return
-        logs = np.broadcast_to(logs, layout.shape((*axes, child)))
-        if (undefined := np.asarray(np.isnan(logs).any(-1))).any():
-            layout.suspects.append(Suspect(self.name, axes, undefined))
-            logs = np.where(undefined[..., None], -np.log(logs.shape[-1]), logs)
-        layout.graph.add_scaled(scaled((*axes, child), 1, logs))
 
 
 class Probability(Link):
@@ -93,7 +81,9 @@ class Probability(Link):
             axes, [values] = tabulate([inner], layout)
             given = {_INNER: values}
         p, q, log_p, log_q = chance_at(outer, given)
-        self._add(layout, axes, child, self._by_state(p, q), self._by_state(log_p, log_q))
+        layout.add_conditional(
+            self.name, axes, child, self._by_state(p, q), self._by_state(log_p, log_q)
+        )
 
 
 def _peeled(expression: Expression) -> tuple[Expression, Expression]:
@@ -119,7 +109,7 @@ class Softmax(Link):
 
     def decompose(self, layout: Layout, child: int) -> None:
         axes, values = tabulate(self.expressions, layout)
-        self._add(layout, axes, child, _softmax(values), _log_softmax(values))
+        layout.add_conditional(self.name, axes, child, _softmax(values), _log_softmax(values))
 
     def log_probabilities(self, given: Given) -> Array:
         return _log_softmax([expression.evaluate(given) for expression in self.expressions])

@@ -205,7 +205,9 @@ class Parametric(Conditional):
 
     def complaint(self, given: Given) -> str:
         for key, expression in self.parameters.items():
-            if np.isinf(expression.value_at(given)).any():
+            if np.isnan(value := expression.value_at(given)).any():
+                return f"its {key} must be defined"
+            if np.isinf(value).any():
                 return (
                     f"its {key} must not overflow (a `range` on a vague prior would prevent that)"
                 )
