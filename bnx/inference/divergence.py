@@ -18,6 +18,7 @@ from bnx.errors import LimitError
 from bnx.inference.problem import Problem, UnsuitedError
 from bnx.inference.rewriting.definitions import Definitions
 from bnx.inference.simulation.sampler import draw
+from bnx.inference.simulation.survey import defined
 from bnx.model.expression import Expression
 from bnx.model.expression.enclosure import bounds
 from bnx.model.expression.nodes import Call, Constant, Number
@@ -116,7 +117,7 @@ class _Search:
     def _is_extreme(self, variable: int, x: Array) -> Mask:
         """A value that acts as a pole for as long as a ray lasts would fake a divergence."""
         form = self._problem.network.numeric_form(variable)
-        usual = float(np.nanmedian(np.abs(x[: _BASES // 2]))) or 1.0
+        usual = float(np.median(defined(np.abs(x[: _BASES // 2])))) or 1.0
         is_extreme = np.abs(x) > _ORDINARY * usual
         if form.name in self._definitions.atomless and not form.equation:
             for end in self._definitions.supports[form.name]:
@@ -174,7 +175,8 @@ class _Search:
     def _rays(self, variable: int) -> Iterator[_Rays]:
         form, rows = self._problem.network.numeric_form(variable), np.arange(_BASES)
         low, high = self._definitions.supports[form.name]
-        scale = float(np.nan_to_num(np.nanmedian(np.abs(self._bases.values[form.name])))) or 1.0
+        sizes = defined(np.abs(self._bases.values[form.name]))
+        scale = float(np.nan_to_num(np.median(sizes))) or 1.0
 
         def factors(count: int) -> Array:
             return _FACTOR ** self._random.uniform(-1, 1, (count, 1))

@@ -15,7 +15,7 @@ from bnx.errors import LimitError
 from bnx.inference.leaves import equations_in, is_count, spreads, with_leaves
 from bnx.inference.problem import Problem, UnsuitedError
 from bnx.inference.rewriting.definitions import Definitions, guard
-from bnx.inference.simulation.survey import survey
+from bnx.inference.simulation.survey import defined, survey
 from bnx.model.expression import Expression
 from bnx.model.expression.analysis import derivative, power, substitute, uses
 from bnx.model.expression.atoms import has_inner_floor, is_spread
@@ -167,8 +167,9 @@ class _Conditioning:
     def _effect(self, root: _Root) -> float:
         """How far the variable moves f: its interquartile range times the median |∂f/∂X|."""
         cases = survey(self._problem)
-        low, high = np.nanquantile(cases[root.name], [0.25, 0.75])
-        return float(np.nan_to_num((high - low) * np.nanmedian(np.abs(root.slope.value_at(cases)))))
+        low, high = np.quantile(defined(cases[root.name]), [0.25, 0.75])
+        slope = np.median(defined(np.abs(root.slope.value_at(cases))))
+        return float(np.nan_to_num((high - low) * slope))
 
     def _solutions(
         self, value: Expression, name: str, slope: Expression

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from bnx.inference.problem import Problem
-from bnx.inference.simulation.survey import survey
+from bnx.inference.simulation.survey import defined, survey
 from bnx.model.expression.analysis import total
 from bnx.model.expression.nodes import Constant, Number
 from bnx.model.forms.numeric import EVERYWHERE, Equation, Numeric, Parametric
@@ -34,7 +34,9 @@ def with_noise_apart(problem: Problem) -> Problem:
             continue
         cases = survey(problem)
         centres = location.value_at(cases)
-        wide, narrow = (np.ptp(np.nanquantile(x, _RANGE)) for x in (centres, cases[name] - centres))
+        wide, narrow = (
+            np.ptp(np.quantile(defined(x), _RANGE)) for x in (centres, cases[name] - centres)
+        )
         if wide > _NARROW * narrow:
             noise = rewrite.new_name(name)
             centred = replace(leaf, parameters={**leaf.parameters, key: Constant(0.0)})

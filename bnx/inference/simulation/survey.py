@@ -8,6 +8,7 @@ from bnx.inference.problem import Problem
 from bnx.inference.simulation.proposal import draw, prior, without_illegal
 from bnx.inference.simulation.sampler import Sampler
 from bnx.model.layout import Given
+from bnx.tensor.factor import Array
 
 _CASES = 1500
 _SURVEYS: WeakKeyDictionary[Problem, Given] = WeakKeyDictionary()
@@ -26,3 +27,8 @@ def survey(problem: Problem) -> Given:
         # Of the evidence, only what it rules out counts here.
         without_illegal(problem, batch, np.where(likelihood > -np.inf, batch.log_ratios, -np.inf))
     return _SURVEYS.setdefault(problem, batch.cases.values)
+
+
+def defined(values: Array) -> Array:
+    """Without NaN; or one NaN, of which `np.nanmedian` would warn on the user's terminal."""
+    return kept if (kept := np.extract(~np.isnan(values), values)).size else np.full(1, np.nan)
