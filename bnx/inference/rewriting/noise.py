@@ -34,9 +34,8 @@ def with_noise_apart(problem: Problem) -> Problem:
             continue
         cases = survey(problem)
         centres = location.value_at(cases)
-        wide, narrow = (
-            np.ptp(np.quantile(defined(x), _RANGE)) for x in (centres, cases[name] - centres)
-        )
+        both = centres, cases[name] - centres
+        wide, narrow = (np.ptp(np.quantile(defined(x), _RANGE)) for x in both)
         if wide > _NARROW * narrow:
             noise = rewrite.new_name(name)
             centred = replace(leaf, parameters={**leaf.parameters, key: Constant(0.0)})
