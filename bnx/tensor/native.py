@@ -32,21 +32,12 @@ class NativeTape:
         for field, parts in zip(("a", "b", "weight"), (a, b, weights)):
             terms[field] = np.concatenate(parts)[by_row]
         targets = (np.arange(firsts[-1]) + (starts - firsts[:-1]).repeat(sizes))[order]
-        # Pairs of what to do and where its parts start; one more pair marks the end.
-        self._arrays = [
-            np.column_stack([np.append(what, 0), where]).astype(np.int32)
-            for what, where in (
-                (operations, firsts),
-                (targets, np.append(0, lengths[order].cumsum())),
-            )
-        ] + [terms]
-        addresses = [each.ctypes.data for each in self._arrays]
+        first_terms = np.append(0, lengths[order].cumsum())
+        self._tables = _table(operations, firsts), _table(targets, first_terms), terms
+        addresses = [each.ctypes.data for each in self._tables]
         self._header = np.array([*addresses, len(sizes), tape.inputs, tape.outputs, tape.rows])
-        self._address, self._rows, self._results = (
-            self._header.ctypes.data,
-            tape.rows,
-            tape.rows - tape.outputs,
-        )
+        self._address = self._header.ctypes.data
+        self._rows, self._results = tape.rows, tape.rows - tape.outputs
         with _compiling:
             self._kernels = _compiled()[0]
 
@@ -60,6 +51,11 @@ class NativeTape:
             if first < stop:
                 kernel(*arguments, first, stop)
         return outputs
+
+
+def _table(what: Any, firsts: Any) -> Any:
+    """Pairs of what to do and where its parts start; one more pair marks the end."""
+    return np.column_stack([np.append(what, 0), firsts]).astype(np.int32)
 
 
 @cache
@@ -86,19 +82,18 @@ class _Kernel:
         function = ir.Function(module, ir.FunctionType(ir.VoidType(), [_INT] * 7), self.name)
         self._code = code = ir.IRBuilder(function.append_basic_block())
         header, self._values, inputs, outputs, cases, first, stop = function.args
-        fields = [code.load(self._at(header, _INT(place), _INT)) for place in range(7)]
+        fields = [self._load(header, _INT(place), _INT) for place in range(7)]
         self._instructions, self._rows, self._terms, count, given, results, rows = fields
 
-        def in_matrix(matrix: Any, row: Any, case: Any) -> Any:
-            entry = self._at(matrix, code.add(code.mul(row, cases), case), _DOUBLE)
-            return code.bitcast(entry, self._vector.as_pointer())
-
         def one_block(case: Any) -> None:
+            def in_matrix(matrix: Any, row: Any) -> Any:
+                return self._at(matrix, code.add(code.mul(row, cases), case), _DOUBLE)
+
             def load(row: Any) -> None:
-                code.store(code.load(in_matrix(inputs, row, case), align=8), self._row(row), 8)
+                self._store(code.load(in_matrix(inputs, row), align=8, typ=self._vector), row)
 
             def store(row: Any) -> None:
-                code.store(self._value(row), in_matrix(outputs, code.sub(row, results), case), 8)
+                code.store(self._value(row), in_matrix(outputs, code.sub(row, results)), 8)
 
             self._loop(_INT(0), given, load)
             self._loop(_INT(0), count, self._instruction)
@@ -122,20 +117,17 @@ class _Kernel:
             a, b = (self._value(self._small(self._terms, term, 4, field)) for field in (0, 1))
             if operation == Operation.QUOTIENT:
                 return code.select(code.fcmp_ordered(">", b, zero), code.fdiv(a, b), zero)
-            weight = code.load(
-                self._at(self._terms, code.add(code.add(term, term), _INT(1)), _DOUBLE)
-            )
+            weight = self._load(self._terms, code.add(code.add(term, term), _INT(1)), _DOUBLE)
+            first_lane = ir.VectorType(_SMALL, self._lanes)([0] * self._lanes)
             spread = code.shuffle_vector(
-                code.insert_element(zero, weight, _SMALL(0)),
-                zero,
-                ir.VectorType(_SMALL, self._lanes)([0] * self._lanes),
+                code.insert_element(zero, weight, _SMALL(0)), zero, first_lane
             )
             product = code.fmul(spread, a)
             return code.fadd(
-                total, code.fmul(product, b) if operation == Operation.PRODUCTS else product
+                total, product if operation == Operation.SUM else code.fmul(product, b)
             )
 
-        code.store(self._loop(first, stop, add_term, zero), self._row(target), 8)
+        self._store(self._loop(first, stop, add_term, zero), target)
 
     def _entry(self, table: Any, place: Any) -> list[Any]:
         """What to do, where its parts start, and where those of the next entry do."""
@@ -144,16 +136,20 @@ class _Kernel:
     def _small(self, table: Any, place: Any, width: int, field: int) -> Any:
         code = self._code
         index = code.add(code.mul(place, _INT(width)), _INT(field))
-        return code.zext(code.load(self._at(table, index, _SMALL)), _INT)
+        return code.zext(self._load(table, index, _SMALL), _INT)
 
     def _at(self, address: Any, index: Any, kind: Any) -> Any:
-        return self._code.gep(self._code.inttoptr(address, kind.as_pointer()), [index])
+        pointer = self._code.inttoptr(address, ir.PointerType())
+        return self._code.gep(pointer, [index], source_etype=kind)
 
-    def _row(self, row: Any) -> Any:
-        return self._at(self._values, row, self._vector)
+    def _load(self, address: Any, index: Any, kind: Any) -> Any:
+        return self._code.load(self._at(address, index, kind), align=4, typ=kind)
 
     def _value(self, row: Any) -> Any:
-        return self._code.load(self._row(row), align=8)
+        return self._load(self._values, row, self._vector)
+
+    def _store(self, value: Any, row: Any) -> None:
+        self._code.store(value, self._at(self._values, row, self._vector), 8)
 
     def _loop(
         self, start: Any, stop: Any, body: Callable[..., Any], state: Any = None, step: int = 1
@@ -168,9 +164,8 @@ class _Kernel:
         code.cbranch(code.icmp_signed("<", variables[0], stop), inside, after)
         code.position_at_end(inside)
         state = body(*variables)
-        for variable, first, later in zip(
-            variables, firsts, (code.add(variables[0], _INT(step)), state)
-        ):
+        laters = code.add(variables[0], _INT(step)), state
+        for variable, first, later in zip(variables, firsts, laters):
             variable.add_incoming(first, before)
             variable.add_incoming(later, code.block)
         code.branch(head)
