@@ -32,7 +32,7 @@ class Expectation(NamedTuple):
     low: float
     high: float
     wanted: str
-    line: int
+    path: Keys
 
 
 class Check(NamedTuple):
@@ -40,7 +40,7 @@ class Check(NamedTuple):
     evidence: list[Finding]
     do: list[Finding]
     expectations: list[Expectation]
-    file: str
+    source: Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ def read_checks(network: Network, name: str, text: str, apart: bool = False) -> 
     structure = check_structure({"variables": {"": {}}, "checks": specs})
     if problems := [problem._replace(path=(*base, *problem.path[1:])) for problem in structure]:
         raise source.error(problems)
-    reader = _Reader(network, source)
+    reader = _Reader(network, source._replace(document=None))  # it may be a whole large model
     found = [reader.check(spec, (*base, at)) for at, spec in enumerate(specs)]
     if reader.problems or source.problems:
         raise source.error(reader.problems)
@@ -102,7 +102,7 @@ class _Reader:
         evidence, do = (self._part(spec, (*path, key), self._finding) for key in ("evidence", "do"))
         expectations = self._part(spec, (*path, "expect"), self._expectation)
         name = spec.get("name") or f"check {int(path[-1]) + 1}"
-        return Check(name, evidence, do, expectations, self._source.name)
+        return Check(name, evidence, do, expectations, self._source)
 
     def _part(self, spec: Any, path: Keys, read: Callable[[str, Any, Keys], Any]) -> list[Any]:
         found = []
@@ -121,8 +121,8 @@ class _Reader:
         if not asked.events and len(asked.statistics) != 1:
             wanted = "an event, mean(X), sd(X) or a percentile such as p99(X)"
             raise BnxError(f"{key!r} is not {wanted}")
-        is_event, line = bool(asked.events), self._source.locate(DocumentFault(path, "", True))[0]
-        return Expectation(key, is_event, *_bounds(value, is_probability=is_event), line)
+        is_event = bool(asked.events)
+        return Expectation(key, is_event, *_bounds(value, is_probability=is_event), path)
 
 
 def _bounds(value: Any, is_probability: bool) -> tuple[float, float, str]:
@@ -166,7 +166,7 @@ def _run(network: Network, check: Check, method: str, settings: Settings) -> Ite
             if status == "undecided":
                 shown += f" ± {margin:.2g}" if margin < math.inf else ", with an unknown error"
             message, code = f"{each.key} is {shown}; expected {each.wanted}", _STATUSES[status]
-        place = check.file, each.line
+        place = check.source.name, check.source.locate(DocumentFault(each.path, "", True))[0]
         yield Outcome(check.name, each.key, status, each.wanted, actual, message, *place, code)
 
 

@@ -5,6 +5,7 @@ PyYAML's own loaders are ten times slower, turn `no` into False and let a repeat
 
 import json
 import re
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ import yaml
 
 from bnx.errors import BnxError, Fault, ModelError
 from bnx.formats.source import Position, Source, position
+from bnx.formats.yaml_places import Places
 from bnx.model.reading import DocumentFault, Path
 
 _MAX_DEPTH = 100
@@ -27,9 +29,9 @@ _NEEDS_QUOTES = re.compile(r"""(?:^|[:,\[{-])\s*([>|*`%@!&][^,\]}#]*)""")
 class Scalar(str):
     """Text that knows its place in the file. Aliases of it are the same object."""
 
-    __slots__ = ("start", "stop", "style")
-    start: Position
-    stop: Position
+    __slots__ = ("length", "start", "style")
+    start: int
+    length: int
     style: str
 
 
@@ -73,24 +75,22 @@ def read_yaml(name: str, text: str, nulls: bool = False) -> Source:
         place = position(text, max(0, text.find(chr(error.character))))
         raise ModelError([Fault(name, *place, "YAML allows no control character")]) from None
 
-    @cache
-    def nodes() -> Any:  # positions are needed only for faults, so they are found only then
-        return yaml.compose(text, Loader=yaml.CSafeLoader)
+    places = cache(lambda: Places(text))  # they are needed only for faults, so are found only then
+    found = builder.places
 
     def locate(problem: DocumentFault) -> Position:
-        if problem in builder.places:
-            return builder.places[problem]
-        try:
-            return _locate(nodes(), problem)
-        except yaml.composer.ComposerError:  # it refuses an anchor used twice, which YAML allows
-            return 1, 1
+        return found.get(problem) or places().locate(problem)
 
-    return Source(name, document, list(builder.places), locate)
+    return Source(name, document, list(found), locate)
 
 
 def read_with_places(text: str) -> Any:
-    """The document of a file that is known to be sound, with each value a `Scalar`."""
+    """The document of a sound file, with a `Scalar` for each value that can hold a number."""
     return _Builder("", text, nulls=False, with_places=True).run()
+
+
+def line_starts(text: str, line_end: str = "\n") -> list[int]:
+    return [0, *(end.end() for end in re.finditer(line_end, text))]
 
 
 def _one_escape(match: re.Match[str]) -> str:
@@ -105,6 +105,7 @@ class _Builder:
         self.places: dict[DocumentFault, Position] = {}
         self.stack = [_Frame([], None, 0, 0)]
         self.anchors: dict[str, _Anchor | None] = {}
+        self.line_starts = line_starts(text, "[\n\x85\u2028\u2029]") if with_places else []
 
     def run(self) -> Any:
         next_event: Callable[[], Any] = yaml.CSafeLoader(self.text).get_event
@@ -149,9 +150,8 @@ class _Builder:
                 if kind is yaml.DocumentStartEvent and frame.value:
                     if all(isinstance(e, _FILLER) or _is_blank(e) for e in iter(next_event, None)):
                         break
-                    raise self.fatal(
-                        event, "a second YAML document starts here; only one is allowed"
-                    )
+                    message = "a second YAML document starts here; only one is allowed"
+                    raise self.fatal(event, message)
                 continue
 
             collection = frame.value
@@ -174,10 +174,9 @@ class _Builder:
     def unusual(self, event: Any) -> Any:
         frame, value = self.stack[-1], event.value
         is_key = type(frame.value) is dict and frame.key is _NO_KEY
-        if self.with_places and (event.anchor or not is_key):
-            value, end = Scalar(value), event.end_mark
-            value.start, value.stop = _start(event), (end.line + 1, end.column + 1)
-            value.style = event.style
+        if self.with_places:
+            is_name = is_key or (type(frame.value) is list and value.isidentifier())
+            value = sys.intern(value) if is_name and not event.anchor else self.placed(event)
         if event.anchor:
             self.anchors[event.anchor] = _Anchor(value, 1, 0)
         if event.tag:
@@ -191,6 +190,12 @@ class _Builder:
         elif self.nulls and value in _NULLS and not event.style:
             return None
         return value
+
+    def placed(self, event: Any) -> Scalar:
+        scalar, marks = Scalar(event.value), (event.start_mark, event.end_mark)
+        start, stop = (self.line_starts[mark.line] + mark.column for mark in marks)
+        scalar.start, scalar.length, scalar.style = start, stop - start, event.style
+        return scalar
 
     def alias(self, event: Any) -> _Anchor:
         if event.anchor not in self.anchors:
@@ -274,31 +279,3 @@ def _syntax_error(name: str, text: str, error: yaml.MarkedYAMLError) -> ModelErr
     elif shown.count(": ") > 1 and "mapping values" in message:
         message += "; add quotes around a value that holds a colon"
     return ModelError([Fault(name, line + 1, column + 1, message)])
-
-
-def _locate(node: Any, problem: DocumentFault) -> Position:
-    """The place of a fault's path in a composed document, or of as much of it as there is."""
-    key = node
-    for step in problem.path:
-        if isinstance(node, yaml.SequenceNode) and isinstance(step, int):
-            key = node = node.value[step]
-        elif entry := _entries(node).get(step):
-            key, node = entry
-    line = problem.path[-1] if problem.path else None
-    if isinstance(node, yaml.ScalarNode) and node.style == "|" and isinstance(line, int):
-        return node.start_mark.line + 2 + line, key.start_mark.column + 3
-    return _start(key if problem.on_key else node) if node else (1, 1)
-
-
-def _entries(node: Any) -> dict[Any, tuple[Any, Any]]:
-    """A mapping node's keys and values, merged ones included."""
-    if not isinstance(node, yaml.MappingNode):
-        return {}
-    if not hasattr(node, "entries"):
-        entries = {key.value: (key, value) for key, value in node.value}
-        _, merged = entries.get("<<", (None, None))
-        for other in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
-            entries = {**_entries(other), **entries}
-        vars(node)["entries"] = entries
-    found: dict[Any, tuple[Any, Any]] = vars(node)["entries"]
-    return found

@@ -8,13 +8,14 @@ from functools import lru_cache, reduce
 from operator import getitem
 from typing import Any, NamedTuple
 
-from bnx.formats.yaml_tree import Scalar, read_with_places
+from bnx.formats.yaml_tree import Scalar, line_starts, read_with_places
 from bnx.model.forms.base import RowPlace
 from bnx.model.parameter import Parameter, Span
 from bnx.model.reading import Path
 
 DIGITS = 6
 _CELL = re.compile(r"[^\s,;]+")
+_line_starts = lru_cache(maxsize=1)(line_starts)  # the rows of one table come together
 
 Edits = dict[tuple[int, int], str]
 """The new text for each stretch of the old."""
@@ -37,7 +38,6 @@ def probability_digits(chance: float) -> int:
 class ModelText:
     def __init__(self, text: str) -> None:
         self._text, self._document = text, read_with_places(text)
-        self._starts = [0, *(end.end() for end in re.finditer("[\n\x85\u2028\u2029]", text))]
         self._edits: dict[int, tuple[Scalar, Edits]] = {}
 
     def _at(self, path: Path) -> Any:
@@ -74,7 +74,7 @@ class ModelText:
 
     def _in_file(self, scalar: Scalar, edits: Edits) -> Edits:
         """The same edits, with offsets into the file in place of offsets into the scalar."""
-        start, stop = (self._starts[row - 1] + at - 1 for row, at in (scalar.start, scalar.stop))
+        start, stop = scalar.start, scalar.start + scalar.length
         source = self._text[start : stop - (scalar.style in ("'", '"'))]
         # Folding and indentation change only white space, so the other characters line up.
         in_scalar = [match.start() for match in re.finditer(r"\S", scalar)]
@@ -88,11 +88,6 @@ class ModelText:
             (place[a], place[b - 1] + 1 if b > a and b - 1 in place else place[b]): text
             for (a, b), text in edits.items()
         }
-
-
-@lru_cache(maxsize=1)  # the rows of one table come together
-def _line_starts(table: str) -> list[int]:
-    return [0, *(end.end() for end in re.finditer("\n", table))]
 
 
 def _edited(text: str, edits: Edits) -> str:

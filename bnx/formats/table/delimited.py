@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -24,16 +25,20 @@ def split_rows(lines: Iterable[str], separator: str, strict: bool = False) -> An
 def find_header(lines: Sequence[str], is_known: Callable[[str], bool]) -> tuple[int, str]:
     """The place and the separator of the first of the top lines with the most known cells."""
     start = next(number for number, line in enumerate(lines) if not line.isspace())
-    found = [(0, start, max(",;\t|", key=lines[start].count))]
+    most, best = 0, (start, max(",;\t|", key=lines[start].count))
     for number, line in enumerate(lines[:MAX_TITLE_LINES]):
-        for separator in _SEPARATORS:
+        for separator in (each for each in _SEPARATORS if line.count(each) >= most):
             with suppress(csv.Error):
                 cells: list[str] = next(split_rows([line], separator), [])
-                found.append((sum(is_known(unmarked(cell)) for cell in cells), number, separator))
+                # The count stops at as many unknown cells as rule this line out.
+                unknown = (cell for cell in cells if not is_known(unmarked(cell)))
+                known = len(cells) - len(list(islice(unknown, max(0, len(cells) - most))))
+                if known > most:
+                    most, best = known, (number, separator)
         # Spaces part the cells only if every word is a heading, as a title's are not.
-        if len(words := line.split()) > 1 and all(map(is_known, words)):
-            found.append((len(words), number, " "))
-    return max(found, key=lambda entry: entry[0])[1:]
+        if len(words := line.split()) > max(1, most) and all(map(is_known, words)):
+            most, best = len(words), (number, " ")
+    return best
 
 
 def whole_records(lines: Sequence[str], count: int, separator: str, is_all: bool) -> int:
