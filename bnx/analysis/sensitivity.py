@@ -82,14 +82,10 @@ def _of_rows(
     gradient = np.zeros((len(rows) + 1, rows.shape[1]))
     np.add.at(gradient, source, by_row)
     gradient = gradient[:-1]
-    others = rows @ (1 - np.eye(rows.shape[1]))
+    off_diagonal = 1 - np.eye(rows.shape[1])
+    others, weighted = rows @ off_diagonal, (rows * gradient) @ off_diagonal
     # The row's mean gradient without this entry, which a sum of the others keeps precise.
-    slopes = gradient - np.divide(
-        (rows * gradient) @ (1 - np.eye(rows.shape[1])),
-        others,
-        where=others > 0,
-        out=gradient.copy(),
-    )
+    slopes = gradient - np.divide(weighted, others, where=others > 0, out=gradient.copy())
     domain = problem.network.variables[variable].domain
     if form.includes_leak:
         rows, slopes = _with_leak(rows, slopes, domain.present or 0)
@@ -100,9 +96,8 @@ def _of_rows(
         row, state = divmod(flat, rows.shape[1])
         if abs(effects[row, state]) > least:
             label = form.entry_label(row, domain.states[state])
-            yield Sensitivity(
-                domain.name, label, *(float(each[row, state]) for each in (rows, slopes, effects))
-            )
+            numbers = (float(each[row, state]) for each in (rows, slopes, effects))
+            yield Sensitivity(domain.name, label, *numbers)
 
 
 def _with_leak(rows: Array, slopes: Array, present: int) -> tuple[Array, Array]:
@@ -133,8 +128,7 @@ def _of_parameters(network: Network, form: DiscreteForm, by_row: Array) -> Itera
         if scale := value * (1 - value) if is_chance else abs(value):
             # The rest of a row makes room in proportion.
             rest = (by for by in values if by.row and by.row == parameter.row and by != parameter)
-            slope = slopes[parameter] - sum(
-                slopes[by] * values[by] / (1 - value) for by in rest if values[by]
-            )
+            room = sum(slopes[by] * values[by] / (1 - value) for by in rest if values[by])
+            slope = slopes[parameter] - room
             if np.isfinite(slope):
                 yield Sensitivity(form.name, parameter.title, value, slope, NUDGE * scale * slope)

@@ -7,6 +7,7 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -41,16 +42,16 @@ class _Anchor(NamedTuple):
     height: int
 
 
+@dataclass(slots=True)
 class _Frame:
     """A collection that is still open."""
 
-    __slots__ = ("anchor", "deepest", "key", "merges", "nodes_before", "value")
-
-    def __init__(self, value: Any, anchor: str | None, nodes_before: int, depth: int) -> None:
-        self.value, self.anchor, self.nodes_before = value, anchor, nodes_before
-        self.deepest = depth
-        self.key = _NO_KEY
-        self.merges: list[Any] = []
+    value: Any
+    anchor: str | None
+    nodes_before: int
+    deepest: int
+    key: Any = _NO_KEY
+    merges: tuple[Any, ...] = ()
 
 
 def require_libyaml() -> None:
@@ -159,7 +160,7 @@ class _Builder:
                 collection.append(value)
             elif frame.key is not _NO_KEY:
                 if frame.key is _MERGE:
-                    frame.merges += value if isinstance(value, list) else [value]
+                    frame.merges += tuple(value) if isinstance(value, list) else (value,)
                 else:
                     collection[frame.key] = value
                 frame.key = _NO_KEY

@@ -35,25 +35,21 @@ class Combination(DiscreteForm):
     def probabilities(self, given: Given) -> Array:
         if (rows := math.prod(self._shape)) > _MAX_SAMPLED_ROWS:
             raise LimitError(f"it gives a joint table of at most {_MAX_SAMPLED_ROWS} rows")
-        return np.asarray(
-            np.eye(rows)[np.ravel_multi_index([given[p] for p in self.parents], self._shape)]
-        )
+        row = np.ravel_multi_index([given[parent] for parent in self.parents], self._shape)
+        return np.asarray(np.eye(rows)[row])
 
 
 def with_joint_variable(problem: Problem) -> Problem:
     network, query = problem.network, problem.query
     if numeric := [network.names[v] for v in query.variables if not network.sizes[v]]:
-        raise BnxError(
-            f"a joint table needs states, but {numeric[0]} is numeric; choose variables with -q"
-        )
+        advice = "choose variables with -q"
+        raise BnxError(f"a joint table needs states, but {numeric[0]} is numeric; {advice}")
     if not query.variables:
         raise BnxError("a joint table needs variables; name them with -q")
     shape = [network.sizes[variable] for variable in query.variables]
     if (rows := math.prod(shape)) > _MAX_ROWS or len(shape) > 50:
-        raise LimitError(
-            f"the joint table has {count(rows, 'row')}, and the limit is {_MAX_ROWS:,}; "
-            "query fewer with -q"
-        )
+        size = f"the joint table has {count(rows, 'row')}"
+        raise LimitError(f"{size}, and the limit is {_MAX_ROWS:,}; query fewer with -q")
     rewrite = Rewrite(network)
     names = tuple(network.names[variable] for variable in query.variables)
     rewrite.add(Combination(rewrite.new_name("the joint table"), names, shape), rows)
@@ -66,11 +62,8 @@ def solve_jointly(problem: Problem, method: str) -> Result:
     result = methods.solve(wider, method)
     posteriors = dict(result.posteriors)
     chances = posteriors.pop(hidden := wider.network.names[-1]).values()
-    combinations = itertools.product(*posteriors.values())
-    joint = [
-        {"states": dict(zip(posteriors, states)), "probability": p}
-        for states, p in zip(combinations, chances)
-    ]
+    rows = (dict(zip(posteriors, states)) for states in itertools.product(*posteriors.values()))
+    joint = [{"states": states, "probability": p} for states, p in zip(rows, chances)]
     notes = tuple(note.replace(hidden, ROW) for note in result.notes)
     errors = {k.replace(hidden, ROW): error for k, error in result.own_errors.items()}
     return replace(result, posteriors=posteriors, joint=joint, notes=notes, own_errors=errors)

@@ -64,9 +64,8 @@ def solve(problem: Problem, method: str) -> Result:
             return _solve(problem, method)
     except ImpossibleEvidenceError:
         # Each test is an inference, so a large network gets fewer, and perhaps a larger set.
-        tests = max(
-            60, _CONFLICT_EFFORT // len(problem.relevant) // (1 if problem.is_discrete else 50)
-        )
+        cost = len(problem.relevant) * (1 if problem.is_discrete else 50)
+        tests = max(60, _CONFLICT_EFFORT // cost)
         conflict = smallest_conflict(problem.evidence, partial(_is_impossible, problem), tests)
         raise ImpossibleEvidenceError([f.text for f in conflict], problem.actions) from None
 
@@ -95,7 +94,9 @@ def _solve(problem: Problem, method: str) -> Result:
     if best is None or not (best.result.error or 0) <= limit:
         raise _refusal(failures, method)
     require_moments(problem, best.result)
-    reruns = _reruns(problem, best.result, method)
+    names = _candidates(problem, method)
+    fallbacks = names[names.index(best.result.method) :]
+    reruns = Reruns(fallbacks, _attempt, lambda joint: _is_impossible(joint, joint.evidence))
     result = with_statistics(problem, with_rare_events(problem, best, reruns), reruns)
     if not (result.error or 0) <= limit:  # a rerun contradicted the answer
         why = "; ".join([*result.notes, _shortfall(result.doubt, limit)])
@@ -148,19 +149,10 @@ def _refusal(failures: dict[str, BnxError], method: str) -> BnxError:
     return LimitError(f"no answer is within the limits.{reasons}\n{advice}.")
 
 
-def _reruns(problem: Problem, result: Result, method: str) -> Reruns:
-    names = _candidates(problem, method)
-    return Reruns(names[names.index(result.method) :], _attempt, _is_proved_impossible)
-
-
 def _attempt(name: str, problem: Problem) -> Result | None:
     with suppress(UnsuitedError, LimitError):
         return _method(name).solve(problem).result
     return None
-
-
-def _is_proved_impossible(problem: Problem) -> bool:
-    return _is_impossible(problem, problem.evidence)
 
 
 def _is_impossible(problem: Problem, evidence: Sequence[Finding]) -> bool:

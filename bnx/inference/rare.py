@@ -28,7 +28,7 @@ LARGEST = math.nextafter(1, 0)
 
 _RARE = 1e-3
 _RELATIVE, _RELATIVE_IF_SAMPLED = 1e-4, 0.02
-_USELESS = 0.25  # the error of a log evidence that says too little to use
+_MAX_LOG_ERROR = 0.25  # of a log evidence that can still be used
 _ROUNDING = 1e-14  # of a probability that is a difference of tails, and of a logarithm
 _MAX_STATES = 24
 
@@ -78,7 +78,7 @@ def with_rare_events(problem: Problem, answer: Answer, reruns: Reruns) -> Result
     errors = _errors_of_states(result) | {text: own.error for text, own in refined.items()}
     errors.update(_errors_of_certain_states(result, posteriors))
     notes = result.notes
-    if vague := [f"P({text})" for text, own in refined.items() if _is_vague(own, result)]:
+    if vague := [f"P({text})" for text, own in refined.items() if _is_imprecise(own, result)]:
         shown = listing(vague)
         notes += (f"these are known only to within the error, not to a few digits: {shown}",)
     if ratios.disputed:
@@ -106,7 +106,7 @@ def _is_doubtful(event: Reported, result: Result) -> bool:
     return event.value - error < _RARE and _target(result.method) * event.value < error < math.inf
 
 
-def _is_vague(own: _Bounded, result: Result) -> bool:
+def _is_imprecise(own: _Bounded, result: Result) -> bool:
     allowed = max(_target(result.method) * own.value, SMALLEST)
     return own.value < _RARE and allowed < own.error < math.inf
 
@@ -226,7 +226,7 @@ class _Ratios:
             return None
         below = self._log_denominator
         error = above.error + below.error + _ROUNDING * (abs(above.value) + abs(below.value))
-        if not error < 2 * _USELESS:
+        if not error < 2 * _MAX_LOG_ERROR:
             return None
         value = math.exp(min(0.0, above.value - below.value))
         if value < SMALLEST:
@@ -255,7 +255,7 @@ class _Ratios:
                 found = self._reruns.attempt(method, replace(problem, tolerance=tolerance))
                 if found is None:
                     break
-                if found.doubt < (best.error if best else _USELESS):
+                if found.doubt < (best.error if best else _MAX_LOG_ERROR):
                     best = _Bounded(found.log_evidence, found.doubt)
                 if found.doubt <= _share(method):
                     return best

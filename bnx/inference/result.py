@@ -17,11 +17,8 @@ class Record(Mapping[str, Any]):
         return {key: getattr(self, key) for key in self}
 
     def __iter__(self) -> Iterator[str]:
-        return (
-            item.name
-            for item in fields(self)  # type: ignore[arg-type]
-            if item.repr and (item.name != "joint" or getattr(self, item.name))
-        )
+        names = (item.name for item in fields(self) if item.repr)  # type: ignore[arg-type]
+        return (name for name in names if name != "joint" or getattr(self, name))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

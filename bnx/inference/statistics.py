@@ -52,8 +52,6 @@ def with_statistics(problem: Problem, result: Result, reruns: Reruns) -> Result:
     result = replace(result, posteriors=posteriors, statistics=statistics, errors=finite)
     notes = (*result.notes, note) if (note := left_out(result)) else result.notes
     return replace(result, asked=query.statistics, notes=notes)
-    note = left_out(result)
-    return replace(result, notes=(*result.notes, note)) if note else result
 
 
 def left_out(result: Result) -> str:

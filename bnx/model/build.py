@@ -47,9 +47,8 @@ def _declare(name: str, spec: dict[str, Any], problems: list[DocumentFault]) -> 
         problems.append(DocumentFault((*path, *place), f"{name}: {message}", on_key=not place))
 
     if not name.strip() or _UNPRINTABLE.search(name):
-        problems.append(
-            DocumentFault(path, f"{name!r} is blank or has a control character", on_key=True)
-        )
+        message = f"{name!r} is blank or has a control character"
+        problems.append(DocumentFault(path, message, on_key=True))
     states = tuple(spec.get("states", ("no", "yes")))
     if "states" not in spec:
         kinds = [FORMS[key] for leaf in leaf_specs(spec) for key in leaf if key in FORMS]
@@ -66,10 +65,8 @@ def _declare(name: str, spec: dict[str, Any], problems: list[DocumentFault]) -> 
         seen.add(state)
     absent = default_absent(states)
     if "absent" in spec and (absent := Names(states).find(spec["absent"])) is None:
-        fault(
-            ("absent",),
-            f"`absent` is {spec['absent']!r}, but the states are {listing(states) or 'none'}",
-        )
+        choices = listing(states) or "none"
+        fault(("absent",), f"`absent` is {spec['absent']!r}, but the states are {choices}")
     if spec.get("role", "fault") not in ("fault", "test"):
         fault(("role",), f"`role` is {spec['role']!r}, but should be fault or test")
     return Domain(name, states, absent) if len(problems) == known else None

@@ -73,17 +73,15 @@ class Domain:
         return self.present if _TRUTH[fold(text)] else self.absent
 
     def no_such_state(self, text: str) -> str:
-        message = (
-            f"{self.name} has no state {text.strip()!r}; its states are {listing(self.states)}"
-        )
+        states = listing(self.states)
+        message = f"{self.name} has no state {text.strip()!r}; its states are {states}"
         close = nearest(text, self.states) if len(self.states) > 4 else None
         return f"{message}; did you mean {close!r}?" if close else message
 
     def needs_absent(self) -> str:
-        return (
-            f"it is not clear which state of {self.name} ({listing(self.states, 'or')}) means "
-            f'"did not happen"; name it with `absent:` on {self.name}'
-        )
+        which = f"which state of {self.name} ({listing(self.states, 'or')})"
+        advice = f"name it with `absent:` on {self.name}"
+        return f'it is not clear {which} means "did not happen"; {advice}'
 
 
 def default_absent(states: tuple[str, ...]) -> int | None:

@@ -105,10 +105,8 @@ def _is_closed(text: str) -> bool:
 def _part(network: Network, context: Context, text: str) -> Finding | Expression:
     text = text.strip()
     if network.find(text) is not None:
-        raise BnxError(
-            f"a comma joins statements into one event, and {text!r} is only a variable; "
-            "give it a value, or a -q of its own"
-        )
+        problem = f"a comma joins statements into one event, and {text!r} is only a variable"
+        raise BnxError(f"{problem}; give it a value, or a -q of its own")
     try:
         return parse_statement(network, text)
     except BnxError as error:
@@ -147,11 +145,8 @@ def _intersection(statements: Sequence[Finding]) -> Finding:
 def _within(name: str, interval: Interval) -> Expression:
     low, high, low_open, high_open = interval
     bounds = [(">" if low_open else ">=", low), ("<" if high_open else "<=", high)]
-    tests = [
-        call(symbol, Number(name), Constant(-end))
-        for symbol, end in ([("==", low)] if low == high else bounds)
-        if np.isfinite(end)
-    ]
+    bounds = [("==", low)] if low == high else bounds
+    tests = [call(test, Number(name), Constant(-end)) for test, end in bounds if np.isfinite(end)]
     return _joined("and", tests)
 
 

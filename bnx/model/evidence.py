@@ -48,9 +48,8 @@ def finding(network: Network, name: str, value: Any) -> Finding | None:
             raise BnxError(f"the list of states for {domain.name} is empty, or holds a null")
         texts = [_text(item) for item in value]
         if domain.is_numeric and len(texts) == 2 and not network.numeric_form(variable).is_count:
-            raise BnxError(
-                f"a list is ambiguous for {domain.name}; an interval is {'..'.join(texts)}"
-            )
+            interval = "..".join(texts)
+            raise BnxError(f"a list is ambiguous for {domain.name}; an interval is {interval}")
         return statement(network, variable, texts, f"{domain.name}={'|'.join(texts)}")
     else:
         text = _text(value)
@@ -75,9 +74,8 @@ def _likelihood(domain: Domain, value: Mapping[str, Any]) -> Array:
         if place is None:
             raise BnxError(domain.no_such_state(_text(state)))
         if weight is None or weight < 0:
-            raise BnxError(
-                f"the likelihood of {domain.name}={state} is {written}, not a number ≥ 0"
-            )
+            subject = f"the likelihood of {domain.name}={state}"
+            raise BnxError(f"{subject} is {written}, not a number ≥ 0")
         if not np.isnan(weights[place]):
             raise BnxError(f"the likelihood of {domain.name} gives {domain.states[place]} twice")
         weights[place] = weight
@@ -91,9 +89,7 @@ def single_values(statements: Iterable[Statement]) -> dict[int, int]:
     allowed: dict[int, list[int]] = {}
     for variable, weights, _ in statements:
         states = weights.nonzero()[0].tolist()
-        allowed[variable] = (
-            [s for s in allowed[variable] if s in states] if variable in allowed else states
-        )
+        allowed[variable] = [s for s in allowed.get(variable, states) if s in states]
     return {variable: states[0] for variable, states in allowed.items() if len(states) == 1}
 
 

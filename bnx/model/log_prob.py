@@ -26,9 +26,8 @@ class LogProb(NamedTuple):
     def where(self, test: Any, other: "LogProb") -> "LogProb":
         """This where the test holds, and the other elsewhere."""
         log = np.where(test, self.log, other.log)
-        if np.ndim(self.densities) == np.ndim(other.densities) == 0 and (
-            self.densities == other.densities
-        ):
+        are_scalars = np.ndim(self.densities) == np.ndim(other.densities) == 0
+        if are_scalars and self.densities == other.densities:
             return LogProb(log, self.densities)
         return LogProb(log, np.where(test, self.densities, other.densities))
 

@@ -22,7 +22,6 @@ class Rewrite:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._variables = list(network.variables)
-        self._changed = False
 
     def new_name(self, served: str) -> str:
         return f"{owner(served)}{_MARK}{len(self._variables)}"
@@ -31,15 +30,14 @@ class Rewrite:
         """Add a hidden variable, named as `new_name` last gave; numeric if it has no states."""
         domain = Domain(form.name, tuple(map(str, range(states))), None)
         self._variables.append(Variable(domain, form.parents, form))
-        self._changed = True
         return len(self._variables) - 1
 
     def set(self, number: int, form: Form) -> None:
         self._variables[number] = replace(self._variables[number], parents=form.parents, form=form)
-        self._changed = True
 
     def result(self) -> Network:
-        return Network(self._variables, self._network.document) if self._changed else self._network
+        is_same = tuple(self._variables) == self._network.variables
+        return self._network if is_same else Network(self._variables, self._network.document)
 
 
 def without_mixtures(network: Network) -> Network:
@@ -53,10 +51,8 @@ def without_mixtures(network: Network) -> Network:
                 continue
             name, count = rewrite.new_name(form.name), len(leaf.components)
             rewrite.add(Choice(name, leaf), count)
-            chosen = Numeric.by_cases(form.name, name, leaf.components, range(count))
-            inner = (
-                Branch(guards + own, narrowed(part, leaf.range)) for own, part in chosen.branches
-            )
+            parts = Numeric.by_cases(form.name, name, leaf.components, range(count)).branches
+            inner = (Branch(guards + own, narrowed(part, leaf.range)) for own, part in parts)
             yield from branches(Numeric(form.name, inner, 0))
 
     for number in network.numeric:

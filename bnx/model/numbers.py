@@ -9,8 +9,8 @@ import numpy as np
 from bnx.tensor.factor import Array
 
 _GAPS = {"", "?", "na", "n/a", "nan", "null", "none", "<na>", "#n/a"}
-_ALWAYS_FORGIVEN = 5e-5
-_NEVER_FORGIVEN = 0.002
+_ALWAYS_RESCALED = 5e-5
+_NEVER_RESCALED = 0.002
 _SLACK = 1e-12  # so that a decimal exactly on a limit falls on the side that the rule states
 
 
@@ -52,12 +52,12 @@ def rescale(rows: Array) -> tuple[Array, dict[int, str]]:
     miss = np.abs(sums - 1)
     worst = miss.max()
     problems = {}
-    if not (worst <= _ALWAYS_FORGIVEN and rows.min() >= 0):
+    if not (worst <= _ALWAYS_RESCALED and rows.min() >= 0):
         smallest = np.where(rows > 0, rows, np.inf).min(1)
-        forgiven = (miss <= _ALWAYS_FORGIVEN + _SLACK) | (
-            (miss <= _NEVER_FORGIVEN + _SLACK) & (miss < smallest - _SLACK)
+        is_rounding = (miss <= _ALWAYS_RESCALED + _SLACK) | (
+            (miss <= _NEVER_RESCALED + _SLACK) & (miss < smallest - _SLACK)
         )
-        for row in np.flatnonzero(~forgiven | (rows < 0).any(1)).tolist():
+        for row in np.flatnonzero(~is_rounding | (rows < 0).any(1)).tolist():
             if rows[row].min() < 0:
                 problems[row] = f"has the negative entry {rows[row].min():.10g}"
             else:

@@ -60,13 +60,7 @@ def central_difference(function: Callable[[Any], Array], x: Any, step: Any) -> A
     low, high = x - step, x + step
     below, above = function(low), function(high)
     if not np.isfinite(above - below).all():
-        middle = function(x)
-        low, below = (
-            np.where(np.isfinite(below), low, x),
-            np.where(np.isfinite(below), below, middle),
-        )
-        high, above = (
-            np.where(np.isfinite(above), high, x),
-            np.where(np.isfinite(above), above, middle),
-        )
+        middle, has_low, has_high = function(x), np.isfinite(below), np.isfinite(above)
+        low, below = np.where(has_low, low, x), np.where(has_low, below, middle)
+        high, above = np.where(has_high, high, x), np.where(has_high, above, middle)
     return np.asarray((above - below) / (high - low))

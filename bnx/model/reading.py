@@ -5,16 +5,19 @@ leads there, and the file's reader turns that into a line and column.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from bnx.model.domain import Domain
 from bnx.model.names import Names, hint
 from bnx.model.numbers import to_number
 
 Path = tuple[str | int, ...]
+_Item = TypeVar("_Item")
+_Read = TypeVar("_Read")
 
 MAX_BYTES = 10**9
 _MAX_HINTS = 50  # a suggestion compares against every name, so thousands would take minutes
@@ -109,10 +112,8 @@ class Reading:
     def discrete(self, name: str, path: Path, on_key: bool = False) -> Domain:
         domain = self.variable(name, path, on_key)
         if domain.is_numeric:
-            message = (
-                f"{domain.name} is numeric, but this needs states; put a `bins` variable between"
-            )
-            raise self.fault(path, message, on_key)
+            problem = "is numeric, but this needs states; put a `bins` variable between"
+            raise self.fault(path, f"{domain.name} {problem}", on_key)
         return domain
 
     def keyed_by_state(
@@ -138,6 +139,9 @@ class Reading:
             raise self.fault(path, f"{what} {not_a_number(value)}")
         return number
 
+    def numbers(self, values: Sequence[object], path: Path, what: str) -> list[float]:
+        return [self.number(value, (*path, at), what) for at, value in enumerate(values)]
+
     def probability(self, value: object, path: Path, what: str) -> float:
         number = self.number(value, path, what)
         if not 0 <= number <= 1:
@@ -162,12 +166,20 @@ class Reading:
     def reserve(self, entries: int, path: Path) -> None:
         """Count a table towards the limit on a model's size, before it is allocated."""
         if 8 * (self.context.entries + entries) > MAX_BYTES:
-            raise self.fault(
-                path,
-                "this table takes the model past the limit of 1 GB; "
-                "noisy_or, noisy_max, when and cases need no full table",
-            )
+            advice = "noisy_or, noisy_max, when and cases need no full table"
+            raise self.fault(path, f"this table takes the model past the limit of 1 GB; {advice}")
         self.context.entries += entries
+
+
+def read_each(read: Callable[[_Item], _Read], items: Collection[_Item]) -> list[_Read]:
+    """Read every item, so that each lists its faults, and only then give up if any did."""
+    found = []
+    for item in items:
+        with suppress(AbandonedError):
+            found.append(read(item))
+    if len(found) < len(items):
+        raise AbandonedError
+    return found
 
 
 def not_a_number(value: object) -> str:

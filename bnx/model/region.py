@@ -27,10 +27,8 @@ class Interval(NamedTuple):
     def counts(self) -> tuple[Array, Array]:
         """Whole numbers (a, b] that hold the same counts."""
         low, high = _whole_if_tied(self.low), _whole_if_tied(self.high)
-        return (
-            np.where(self.low_open, np.floor(low), np.ceil(low) - 1),
-            np.where(self.high_open, np.ceil(high) - 1, np.floor(high)),
-        )
+        below = np.where(self.low_open, np.floor(low), np.ceil(low) - 1)
+        return below, np.where(self.high_open, np.ceil(high) - 1, np.floor(high))
 
     def contains(self, x: Array, ties: bool = True) -> NDArray[np.bool_]:
         """With `ties`, for point masses, a number within rounding of an end is at that end."""
@@ -86,9 +84,8 @@ class Region:
     def __invert__(self) -> "Region":
         starts = [(-math.inf, True), *((each.high, not each.high_open) for each in self.intervals)]
         stops = [*((each.low, not each.low_open) for each in self.intervals), (math.inf, True)]
-        return Region(
-            Interval(a, b, a_open, b_open) for (a, a_open), (b, b_open) in zip(starts, stops)
-        )
+        gaps = zip(starts, stops)
+        return Region(Interval(a, b, a_open, b_open) for (a, a_open), (b, b_open) in gaps)
 
     def __and__(self, other: "Region") -> "Region":
         return ~(~self | ~other)

@@ -59,11 +59,8 @@ def parse_statement(network: Network, text: str) -> Finding:
     for variable, rest in _readings(network, text):
         domain = network.variables[variable].domain
         try:
-            if (
-                rest[:2] in ("=>", "=<")
-                and domain.find(rest[1:]) is None
-                and (domain.levels or domain.is_numeric)
-            ):
+            is_ambiguous = rest[:2] in ("=>", "=<") and domain.find(rest[1:]) is None
+            if is_ambiguous and (domain.levels or domain.is_numeric):
                 raise BnxError(f"{rest[:2]} is ambiguous; write {rest[1]} or {rest[1]}=")
             return statement(network, variable, [rest.removeprefix("=")], text)
         except BnxError as error:
@@ -115,10 +112,8 @@ def parse_condition(domain: Domain, text: str) -> Array:
     if interval is None:
         raise BnxError(domain.no_such_state(text))
     if domain.levels is None:
-        raise BnxError(
-            f"{domain.name} cannot be {text}, since its states are not numbers: "
-            f"they are {listing(domain.states)}"
-        )
+        reason = f"its states are not numbers: they are {listing(domain.states)}"
+        raise BnxError(f"{domain.name} cannot be {text}, since {reason}")
     return Region([interval]).contains(np.array(domain.levels)).astype(float)
 
 
@@ -133,10 +128,8 @@ def _region(domain: Domain, text: str) -> Region:
     if interval := _interval(text):
         return Region([interval])
     advice = "; use a decimal point" if to_number(text.replace(",", ".")) is not None else ""
-    raise BnxError(
-        f"{domain.name} is numeric, so it takes a number or an interval "
-        f"(4.5, '>10', 4..14), not {text!r}{advice}"
-    )
+    wanted = "a number or an interval (4.5, '>10', 4..14)"
+    raise BnxError(f"{domain.name} is numeric, so it takes {wanted}, not {text!r}{advice}")
 
 
 def _interval(text: str) -> Interval | None:

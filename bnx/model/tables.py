@@ -56,10 +56,9 @@ class Cpt:
             rows = np.ascontiguousarray(rows.reshape(-1, width))
             if (undefined := np.isnan(rows[:, 0])).any():
                 label = row_label(self.parents, number * len(rows) + int(undefined.argmax()))
-                raise BnxError(
-                    f"{self.variable.name}: {label} is undefined, or not a valid probability; "
-                    "a full table needs it even if it cannot occur"
-                )
+                rule = "a full table needs it even if it cannot occur"
+                problem = f"{label} is undefined, or not a valid probability; {rule}"
+                raise BnxError(f"{self.variable.name}: {problem}")
             yield lead, rows
 
     def rows(self) -> Iterator[tuple[tuple[str, ...], list[float]]]:
@@ -92,9 +91,8 @@ def expand_cpt(
         size = f"the table of {largest.variable.name} has {count(largest.size, 'row')}"
         if len(tables) > 1:
             size += f", and all {len(tables):,} tables together have {count(total, 'row')}"
-        raise LimitError(
-            f"{size}; the limit is {max_rows:,} (--max-rows). `bnx infer` needs no full table"
-        )
+        advice = "`bnx infer` needs no full table"
+        raise LimitError(f"{size}; the limit is {max_rows:,} (--max-rows). {advice}")
     for table in tables.values():
         if table.form.may_be_undefined:  # fail before a single row is written
             deque(table.blocks(), maxlen=0)

@@ -16,25 +16,21 @@ from bnx.tensor.factor import Array
 class MixtureDistribution(Univariate):
     def __init__(self, laws: Sequence[tuple[float, Distribution]]) -> None:
         self._laws = laws
-        marks = np.array(
-            [float(mark) for _, law in laws for mark in (law.low, law.high, *law.kinks)]
-        )
+        marks = np.array([float(x) for _, law in laws for x in (law.low, law.high, *law.kinks)])
         self.kinks = np.unique(marks[np.isfinite(marks)])
 
     def density(self, x: Array) -> Array:
         return np.asarray(sum(weight * np.exp(law.log_density(x)) for weight, law in self._laws))
 
     def tail(self, x: Array, upper: bool) -> Array:
-        return np.asarray(
-            sum(weight * np.exp(law.log_tail(x, upper)) for weight, law in self._laws)
-        )
+        terms = (weight * np.exp(law.log_tail(x, upper)) for weight, law in self._laws)
+        return np.asarray(sum(terms))
 
     def brackets(self, levels: Array) -> tuple[Array, Array]:
         shares, is_upper = smaller_tail(levels)
         scores = np.array([NormalDist().inv_cdf(share) for share in shares.tolist()])
-        each = np.array(
-            [law.at_score(np.where(is_upper, -scores, scores)) for _, law in self._laws]
-        )
+        signed = np.where(is_upper, -scores, scores)
+        each = np.array([law.at_score(signed) for _, law in self._laws])
         return each.min(0), each.max(0)
 
 
@@ -44,11 +40,8 @@ def as_target(form: Numeric, bounds: Range = EVERYWHERE) -> MixtureDistribution 
         return None
     found = list(_laws(form, 1.0, bounds))
     laws = [(weight, law) for weight, law in found if law and not law.is_count]
-    return (
-        MixtureDistribution(laws)
-        if len(laws) == len(found) and all(law.legal for _, law in laws)
-        else None
-    )
+    is_density = len(laws) == len(found) and all(law.legal for _, law in laws)
+    return MixtureDistribution(laws) if is_density else None
 
 
 def _laws(
@@ -58,8 +51,7 @@ def _laws(
     if not isinstance(leaf, Mixture):
         yield weight, leaf.law({}) if isinstance(leaf, Conditional) else None
         return
-    for share, component in zip(
-        Choice(form.name, leaf).probabilities({}).tolist(), leaf.components
-    ):
+    shares = Choice(form.name, leaf).probabilities({}).tolist()
+    for share, component in zip(shares, leaf.components):
         if share:
             yield from _laws(component, weight * share, leaf.range)

@@ -146,10 +146,8 @@ class _ChainGraph:
         def time(vertices: Sequence[int], axis: int) -> tuple[int, ...]:
             # Within a turn, what opens no new vertex goes first, while the tensor is still small.
             first = min(map(turn.__getitem__, vertices))
-            new = sorted(
-                (turn[vertex] for vertex in vertices if opened[vertex] == first), reverse=True
-            )
-            return (first, *new, -1, axis)
+            new = (turn[vertex] for vertex in vertices if opened[vertex] == first)
+            return (first, *sorted(new, reverse=True), -1, axis)
 
         times_by_axis = {
             axis: time([*vertices, axis] if axis in turn else vertices, axis)

@@ -34,9 +34,8 @@ class Contraction:
         joints = [axes for axes in targets if len(axes) > 1]
         factors, sizes, order, _ = arrange(graph, joints + [f.axes for f in graph.scaled], budget)
         # Pruning copies every factor that it cuts, even the links of a chain that share one array.
-        if order.work > 2 * STEP_COST * len(factors) and (
-            32 * sum(values.size for _, values in factors) < min(budget.memory, 1e9)
-        ):
+        is_slow = order.work > 2 * STEP_COST * len(factors)
+        if is_slow and 32 * sum(values.size for _, values in factors) < min(budget.memory, 1e9):
             pruned = prune(factors)
             if pruned is None:
                 factors, order = [Factor((), np.zeros(()))], Order([], 0)
@@ -75,9 +74,8 @@ class Contraction:
             return factor
         index, axes = np.ix_(*map(self._states, factor.axes)), self._free(factor.axes)
         shape = [self._sizes[axis] for axis in axes]
-        plain, *whole = (
-            each[index].reshape(shape) for each in (factor.values, *(factor.whole or ()))
-        )
+        arrays = (factor.values, *(factor.whole or ()))
+        plain, *whole = (each[index].reshape(shape) for each in arrays)
         orders = None if factor.orders is None else factor.orders[index].reshape(shape)
         return Scaled(axes, plain, 0.0, (whole[0], whole[1]), orders)
 
@@ -149,10 +147,8 @@ class Contraction:
                     if axis not in columns:
                         columns[axis] = np.ones((len(vector), len(block) + 1))
                     columns[axis][:, column] = vector
-            factors = self._factors + [
-                Factor((axis, batch), matrix[self._states(axis)])
-                for axis, matrix in columns.items()
-            ]
+            cut = (Factor((a, batch), matrix[self._states(a)]) for a, matrix in columns.items())
+            factors = [*self._factors, *cut]
             scopes, sizes = [factor.axes for factor in factors], [*self._sizes, len(block) + 1]
             program = over_cases(self.program, scopes, sizes, self._budget)
             total, exponent, order, *_ = Runner(program, self._budget, Wanted()).solve(factors)

@@ -80,9 +80,8 @@ def constrained(
     graph: Graph, start: Sequence[int], last: Collection[int], sizes: Sequence[int]
 ) -> Order:
     """An order that takes the axes in `last` after all others: `start` so sorted, or a better."""
-    kept = follow(
-        {a: set(own) for a, own in graph.items()}, sorted(start, key=last.__contains__), sizes
-    )
+    copy = {axis: set(neighbours) for axis, neighbours in graph.items()}
+    kept = follow(copy, sorted(start, key=last.__contains__), sizes)
     return min(kept, min_degree(graph, sizes, kept.work, last), key=lambda order: order.work)
 
 

@@ -15,6 +15,8 @@ from bnx.tensor.plan import Program
 from bnx.tensor.tree import entries
 
 Tensor = Any  # an ndarray or an ExtendedTensor
+Tensors = list[Tensor]
+Marginals = dict[int, Tensor]
 
 _EINSUM_LIMIT = 600  # operations below which einsum's loop beats rearranging for BLAS
 _EINSUM_CASE_LIMIT = 64  # the same, for each case
@@ -26,10 +28,8 @@ class Step(Protocol):
     left: int
     right: int
 
-    def forward(self, tensors: list[Tensor]) -> None: ...
-    def backward(
-        self, tensors: list[Tensor], gradients: list[Tensor], marginals: dict[int, Tensor]
-    ) -> None: ...
+    def forward(self, tensors: Tensors) -> None: ...
+    def backward(self, tensors: Tensors, gradients: Tensors, marginals: Marginals) -> None: ...
 
 
 class EinsumStep:
@@ -44,13 +44,11 @@ class EinsumStep:
         self.reads: list[tuple[int, int]] = []
         self.wants_left = self.wants_right = False
 
-    def forward(self, tensors: list[Tensor]) -> None:
+    def forward(self, tensors: Tensors) -> None:
         a, b, out = self.labels
         tensors[self.node] = np.einsum(tensors[self.left], a, tensors[self.right], b, out)
 
-    def backward(
-        self, tensors: list[Tensor], gradients: list[Tensor], marginals: dict[int, Tensor]
-    ) -> None:
+    def backward(self, tensors: Tensors, gradients: Tensors, marginals: Marginals) -> None:
         a, b, out = self.labels
         x, y, gradient = tensors[self.left], tensors[self.right], gradients[self.node]
         if self.wants_left:
@@ -120,7 +118,7 @@ class MatmulStep:
             return np.einsum("sij,sjk->sik", x, y)
         return x @ y
 
-    def forward(self, tensors: list[Tensor]) -> None:
+    def forward(self, tensors: Tensors) -> None:
         shapes = tensors[self.left].shape + tensors[self.right].shape
         x, _ = self.left_view.matrices(tensors[self.left])
         y, y_shape = self.right_view.matrices(tensors[self.right])
@@ -130,9 +128,7 @@ class MatmulStep:
         shape = tuple([shapes[i] for i in self.source])
         tensors[self.node] = self.out_view.restore(self._times(x, y), shape)
 
-    def backward(
-        self, tensors: list[Tensor], gradients: list[Tensor], marginals: dict[int, Tensor]
-    ) -> None:
+    def backward(self, tensors: Tensors, gradients: Tensors, marginals: Marginals) -> None:
         gradient, _ = self.out_view.matrices(gradients[self.node])
         x, x_shape = self.left_view.matrices(tensors[self.left])
         if self.wants_left or self.reads:

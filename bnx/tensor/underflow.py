@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 
 from bnx.tensor.factor import MAX_LOG, Array, Factor, Scaled, lowest_order
 
+Exponent = NDArray[np.int64] | int
+
 SAFE_TOTAL = 1e-100
 """Beside a larger total, every probability down to 1e-190 keeps full precision in doubles."""
 EXTENDED_BYTES = 6
@@ -92,9 +94,7 @@ class ExtendedTensor:
         self.order: Any = None if order is None else np.broadcast_to(order, mantissa.shape)
 
     @staticmethod
-    def of(
-        values: Array, exponent: NDArray[np.int64] | int = 0, order: Any = None
-    ) -> ExtendedTensor:
+    def of(values: Array, exponent: Exponent = 0, order: Any = None) -> ExtendedTensor:
         mantissa, own = np.frexp(values)
         exponent = np.where(mantissa == 0, _ZERO, own.astype(np.int64) + exponent)
         return ExtendedTensor(mantissa, exponent, order)
@@ -131,9 +131,9 @@ class ExtendedTensor:
     def at_order(self, order: Any) -> ExtendedTensor:
         """The coefficients of `ε**order`."""
         is_kept = (0 if self.order is None else self.order) == order
-        return (
-            self if is_kept is True else ExtendedTensor.of(self.mantissa * is_kept, self.exponent)
-        )
+        if is_kept is True:
+            return self
+        return ExtendedTensor.of(self.mantissa * is_kept, self.exponent)
 
     def leading(self, axis: int | tuple[int, ...] | None = None) -> tuple[ExtendedTensor, Any]:
         """The coefficients of the lowest order along these axes, and that order."""
@@ -142,16 +142,14 @@ class ExtendedTensor:
         order = lowest_order(self.order, self.mantissa != 0, axis)
         return self.at_order(order), order
 
-    def over(self, exponent: NDArray[np.int64] | int) -> Array:
+    def over(self, exponent: Exponent) -> Array:
         """The entries as doubles, in units of `2**exponent`."""
         shift = np.clip(self.exponent - exponent, -2000, 1000).astype(np.int32)
         return np.asarray(np.ldexp(self.mantissa, shift))
 
     def __mul__(self, other: ExtendedTensor) -> ExtendedTensor:
-        order = _added(self.order, other.order)
-        return ExtendedTensor.of(
-            self.mantissa * other.mantissa, self.exponent + other.exponent, order
-        )
+        mantissa, exponent = self.mantissa * other.mantissa, self.exponent + other.exponent
+        return ExtendedTensor.of(mantissa, exponent, _added(self.order, other.order))
 
     def __add__(self, other: ExtendedTensor) -> ExtendedTensor:
         """Of two that have one shape, and both orders or neither."""
@@ -163,9 +161,8 @@ class ExtendedTensor:
     def __rtruediv__(self, weights: Array | float) -> ExtendedTensor:
         """0 where it is 0."""
         quotient = np.where(self.mantissa > 0, weights / self.mantissa, 0)
-        return ExtendedTensor.of(
-            quotient, -self.exponent, None if self.order is None else -self.order
-        )
+        order = None if self.order is None else -self.order
+        return ExtendedTensor.of(quotient, -self.exponent, order)
 
     def sum(self, axis: tuple[int, ...]) -> ExtendedTensor:
         terms, order = self.leading(axis)

@@ -28,7 +28,9 @@ from bnx.model.query import parse_query
 from bnx.named_files import Folders
 from bnx.tensor.plan import Budget, OverBudgetError
 
-_SETTLED = 1e-4  # a gain in the objective; one of 0.5 is a standard error in one number
+Report = Callable[[int, float], None]
+
+_CONVERGED = 1e-4  # a gain in the objective; one of 0.5 is a standard error in one number
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ def learn(
     max_iterations: int = 2000,
     max_memory: float = Budget().memory,
     allow_files: Folders = (),
-    report: Callable[[int, float], None] = lambda *_: None,
+    report: Report = lambda *_: None,
 ) -> Learned:
     """`report` hears each iteration's number and log likelihood."""
     if not 0 <= prior_weight < math.inf or max_iterations < 1:
@@ -73,9 +75,8 @@ def learn(
     chosen = _named(network, only) or set(range(len(network.names)))
     fits = _Fits(network, text, chosen - _named(network, fix), cases, prior_weight)
     try:
-        groups = make_groups(
-            network, cases, {v for fit in fits.curves for v in fit.variables}, Budget(max_memory)
-        )
+        varied = {variable for fit in fits.curves for variable in fit.variables}
+        groups = make_groups(network, cases, varied, Budget(max_memory))
     except OverBudgetError as error:
         raise LimitError(f"to sum over the missing cells, {reason(error)}") from None
     with np.errstate(all="ignore"):
@@ -89,6 +90,7 @@ def learn(
             "the fitted numbers do not fit the file's layout: write out in full any row that "
             "leaves out several states, or that shares single numbers through an alias"
         )
+    moves.sort(key=lambda move: -move.size)
     return Learned(
         len(cases.lines),
         (before, written),
@@ -96,10 +98,7 @@ def learn(
         len(objective) <= max_iterations,
         fits.served,
         fits.left,
-        [
-            {"variable": v, "number": n, "old": float(old), "new": float(new)}
-            for v, n, old, new, _ in sorted(moves, key=lambda move: -move.size)
-        ],
+        [{"variable": v, "number": n, "old": float(a), "new": float(b)} for v, n, a, b, _ in moves],
         _gaps(network, cases),
         _as_saved(result, model),
         fitted,
@@ -123,7 +122,6 @@ def _as_saved(text: str, model: str | os.PathLike[str]) -> str:
 
 
 def _named(network: Network, items: Iterable[str]) -> set[int]:
-    items = [items] if isinstance(items, str) else list(items)
     query = parse_query(network, items, range(len(network.names)))
     if query.events:
         raise BnxError(f"--only and --fix take variables, not {query.events[0].text!r}")
@@ -152,8 +150,8 @@ class _Fits:
             fitted.append(variable)
             if variable in tables:
                 by_width[network.sizes[variable]][variable] = tables[variable]
-        informed = _informed(network, data)
-        self.served = {network.names[variable]: informed[variable] for variable in fitted}
+        counts = _case_counts(network, data)
+        self.served = {network.names[variable]: counts[variable] for variable in fitted}
         self.rows = [RowFit(network, own, text, weight) for own in by_width.values()]
         tied = _tied({variable: blocks[variable] for variable in fitted if variable in blocks})
         self.curves = [CurveFit(network, own, weight) for own in tied]
@@ -177,12 +175,10 @@ def _why_left(variable: Variable, places: set[object], held: set[object]) -> str
     if variable.form_key == "table_file":
         return "its table is in another file; `bnx convert` brings it in"
     if not places:
-        return (
-            f"`{variable.form_key}` holds no constant or coefficient of the kinds that are fitted"
-        )
-    return (
-        None if held.isdisjoint(places) else "it shares its numbers with a variable that is fixed"
-    )
+        key = variable.form_key
+        return f"`{key}` holds no constant or coefficient of the kinds that are fitted"
+    is_shared = not held.isdisjoint(places)
+    return "it shares its numbers with a variable that is fixed" if is_shared else None
 
 
 def _tied(blocks: Mapping[int, Blocks]) -> Iterable[dict[int, Blocks]]:
@@ -197,11 +193,10 @@ def _tied(blocks: Mapping[int, Blocks]) -> Iterable[dict[int, Blocks]]:
     return groups.values()
 
 
-def _informed(network: Network, data: Data) -> dict[int, int]:
-    """By variable, in how many cases it serves and has evidence on it or, through states, below."""
-    below = {v: own.codes > 0 for v, own in data.states.items()} | {
-        v: data.serves[v] for v in data.numbers
-    }
+def _case_counts(network: Network, data: Data) -> dict[int, int]:
+    """By variable, the usable cases with evidence on it or on a descendant via discrete ones."""
+    below = {v: own.codes > 0 for v, own in data.states.items()}
+    below |= {v: data.serves[v] for v in data.numbers}
     for variable in reversed(network.order):
         for parent in data.states.keys() & network.parents[variable]:
             below[parent] = below[parent] | (below[variable] & data.serves[variable])
@@ -219,35 +214,28 @@ def _expect(groups: Sequence[Group], forms: Mapping[int, Form]) -> Expected:
 
 
 def _iterate(
-    fits: _Fits,
-    groups: Sequence[Group],
-    data: Data,
-    most: int,
-    report: Callable[[int, float], None],
+    fits: _Fits, groups: Sequence[Group], data: Data, most: int, report: Report
 ) -> tuple[float, float, list[float]]:
     """The log likelihood before and after, and the objective all along."""
     families = {family.variable: family for group in groups for family in group.families}
     expected = _expect(groups, fits.forms())
     before = expected.log_likelihood
-    hidden = any(
-        not own.codes.any() and fits.served.get(fits.network.names[v])
-        for v, own in data.states.items()
-    )
+    unobserved = (v for v, own in data.states.items() if not own.codes.any())
+    hidden = any(fits.served.get(fits.network.names[v]) for v in unobserved)
     if hidden or expected.impossible is not None:
         for fit in fits.rows:
             if hidden:  # from rows that are all alike, EM would never tell its states apart
-                fit.loosen(0.05, np.random.default_rng(0))
+                fit.perturb(0.05, np.random.default_rng(0))
             if expected.impossible is not None:
-                fit.loosen(1e-4)
+                fit.perturb(1e-4)
         for curve in fits.curves:
-            curve.cover(families)
+            curve.widen_support(families)
         expected = _expect(groups, fits.forms())
     if expected.impossible is not None:
         error = ImpossibleEvidenceError()
-        error.add_note(
-            f"at {data.name}:{data.lines[expected.impossible]}, whatever the fitted numbers "
-            "(`bnx infer --cases` names the cells)"
-        )
+        place = f"{data.name}:{data.lines[expected.impossible]}"
+        advice = "`bnx infer --cases` names the cells"
+        error.add_note(f"at {place}, whatever the fitted numbers ({advice})")
         raise error
     objective = [expected.log_likelihood + sum(fit.log_prior() for fit in fits.every)]
     while len(objective) <= most:
@@ -258,7 +246,7 @@ def _iterate(
         expected = _expect(groups, fits.forms())
         report(len(objective), expected.log_likelihood)
         value = expected.log_likelihood + sum(fit.log_prior() for fit in fits.every)
-        if value - objective[-1] < _SETTLED and (len(objective) > 30 or not hidden):
+        if value - objective[-1] < _CONVERGED and (len(objective) > 30 or not hidden):
             break
         objective.append(value)
     return before, expected.log_likelihood, objective

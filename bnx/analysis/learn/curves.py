@@ -18,7 +18,7 @@ from bnx.model.network import Network
 from bnx.tensor.factor import Array
 
 _FIRST_STEPS, _STEPS = 30, 4  # in one M step
-_TRUST = 4.0  # a divergence per number, past which the prior gives way to the data
+_MAX_DIVERGENCE = 4.0  # for each number; past it, the prior's penalty grows only as a logarithm
 _OUTWARD = {"low": -1, "high": 1}
 
 
@@ -41,25 +41,23 @@ class CurveFit:
         values = self._unknowns.by_parameter(point)
         return {variable: form.with_parameters(values) for variable, form in self.variables.items()}
 
-    def cover(self, families: Mapping[int, Likelihood]) -> None:
+    def widen_support(self, families: Mapping[int, Likelihood]) -> None:
         """Widen a bounded support to hold all its data, so that the likelihood is finite."""
         own = (families[variable] for variable in self.variables if variable in families)
         seen = np.concatenate([[], *(end[each.serves] for each in own for end in each.bounds)])
         if len(seen := seen[np.isfinite(seen)]):
             margin = 1e-3 * np.ptp(seen)
-            self._point = np.clip(
-                self._point,
-                np.where(self._outward > 0, seen.max() + margin, -np.inf),
-                np.where(self._outward < 0, seen.min() - margin, np.inf),
-            )
+            least = np.where(self._outward > 0, seen.max() + margin, -np.inf)
+            most = np.where(self._outward < 0, seen.min() - margin, np.inf)
+            self._point = np.clip(self._point, least, most)
 
     def log_prior(self) -> float:
         return self._log_prior(self.forms())[0]
 
     def _log_prior(self, forms: Mapping[int, Form]) -> tuple[float, float]:
-        """And how many cases the pseudo-data is worth there, which is its slope by their mean."""
+        """The log prior, and its derivative by the pseudo-data's mean log likelihood."""
         divergence = self._prior_mean - self._prior.log_likelihood(forms)  # Kullback-Leibler
-        if (ratio := divergence / (_TRUST * self._unknowns.free)) > 1:
+        if (ratio := divergence / (_MAX_DIVERGENCE * self._unknowns.free)) > 1:
             worth = self._weight / ratio
             return -worth * divergence * (1 + math.log(ratio)), worth
         return -self._weight * divergence, self._weight
@@ -129,9 +127,8 @@ class CurveFit:
         prior = pull_back(self._prior.scores(forms, index)) @ self._prior.weights
         prior *= self._log_prior(forms)[1]
         gradient = scores @ data.weights + prior
-        yield (
-            step := newton(gradient, (scores * data.weights) @ scores.T + np.outer(prior, prior))
-        )
+        step = newton(gradient, (scores * data.weights) @ scores.T + np.outer(prior, prior))
+        yield step
         # The cases' own scores tell the curvature only if they are many and nearly fitted.
         if gradient @ step > len(gradient) or total < 100 * (1 + self._weight):
             expected = pseudo_data(data, forms)

@@ -68,10 +68,9 @@ def read_data(network: Network, path: str | os.PathLike[str], ignored: Sequence[
             rows = chunk.rows()
             faults = dict(rows.faults)
             for column in cells.columns(rows, faults):
-                small = column.codes.astype(np.min_scalar_type(len(column.findings)))
-                parts.setdefault(column.variable, []).append(
-                    (len(lines), column._replace(codes=small))
-                )
+                codes = column.codes.astype(np.min_scalar_type(len(column.findings)))
+                part = len(lines), column._replace(codes=codes)
+                parts.setdefault(column.variable, []).append(part)
             if faults:
                 shown = sorted(faults)[:_MAX_FAULTS]
                 raise ModelError([Fault(file.name, rows.lines[at], 1, faults[at]) for at in shown])
@@ -114,10 +113,9 @@ def _check_equation(name: str, computed: Array, written: Array, data: Data) -> N
     if (both := np.isfinite(computed + written)).any():
         slack = 0.05 * (np.abs(computed) + np.abs(computed[both]).mean()) + 0.5 * (written % 1 == 0)
         for case in np.flatnonzero(np.abs(computed - written) > slack)[:1]:
-            raise BnxError(
-                f"{data.name}:{data.lines[case]}: {name} is {written[case]:g}, but its equation "
-                f"gives {computed[case]:g}; pass the column over with --ignore"
-            )
+            place = f"{data.name}:{data.lines[case]}"
+            found = f"{name} is {written[case]:g}, but its equation gives {computed[case]:g}"
+            raise BnxError(f"{place}: {found}; pass the column over with --ignore")
 
 
 def _usable(network: Network, data: Data) -> Data:
@@ -130,10 +128,10 @@ def _usable(network: Network, data: Data) -> Data:
     below_gap: dict[int, Mask] = {}
     for variable in network.order:
         parents = network.parents[variable]
-        tainted, complete = np.zeros(count, bool), np.ones(count, bool)
+        after_gap, complete = np.zeros(count, bool), np.ones(count, bool)
         for parent in parents:
-            tainted, complete = tainted | below_gap[parent], complete & seen[parent]
-        serves = ~tainted | complete
+            after_gap, complete = after_gap | below_gap[parent], complete & seen[parent]
+        serves = ~after_gap | complete
         if variable in data.numbers:
             if equation := network.numeric_form(variable).equation:
                 given = {network.names[parent]: data.values(parent) for parent in parents}
@@ -143,11 +141,11 @@ def _usable(network: Network, data: Data) -> Data:
                 data.numbers[variable] = Numbers(own, own, serves, serves)
             serves = serves & ~np.isnan(data.numbers[variable].low)
             seen[variable] = ~np.isnan(data.numbers[variable].value)
-            tainted = tainted | ~seen[variable]
+            after_gap = after_gap | ~seen[variable]
         else:
             # Its table cannot be left out of one case.
             if all(map(network.sizes.__getitem__, parents)):
                 data.states[variable].codes[~serves] = 0
             seen[variable] = data.states[variable].state >= 0
-        below_gap[variable], data.serves[variable] = tainted, serves
+        below_gap[variable], data.serves[variable] = after_gap, serves
     return data

@@ -6,7 +6,8 @@ Variables that every case observes cut the network into groups that are summed a
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from itertools import chain
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from bnx.errors import LimitError
 from bnx.inference.exact.compiled import CompiledQuery
 from bnx.inference.problem import Problem
 from bnx.model.forms.base import Form, RowsForm
+from bnx.model.layout import Mask
 from bnx.model.network import Network
 from bnx.model.partition import Partition
 from bnx.model.query import Query
@@ -48,12 +50,10 @@ class Group:
         """The forms of the variables in `by_case` are evaluated case by case, not decomposed."""
         self._problem = Problem(network, [], Query([], []), budget)
         self._plain = [v for v in members if v not in by_case]
-        self._around = list(
-            dict.fromkeys(v for own in members for v in (*network.parents[own], own))
-        )
-        self._cases, self._repeats = _distinct(
-            data, self._around, [data.serves[v] for v in members]
-        )
+        families = ((*network.parents[v], v) for v in members)
+        self._around = list(dict.fromkeys(chain.from_iterable(families)))
+        serves = [data.serves[v] for v in members]
+        self._cases, self._repeats = _distinct(data, self._around, serves)
         self.families = [
             Likelihood(network, v, data, certain, self._cases) for v in members if v in by_case
         ]
@@ -67,9 +67,8 @@ class Group:
         query = self._query()
         scopes = [*(family.axes for family in self.families), *zip(self._evidence)]
         varying = [query.layout.free(network.names[v] for v in own) for own in scopes]
-        self._batch = Batch(
-            query.graph, varying, budget, len(self.families), True, len(self._cases)
-        )
+        count = len(self._cases)
+        self._batch = Batch(query.graph, varying, budget, len(self.families), True, count)
 
     def _query(self, forms: Mapping[int, Form] | None = None) -> CompiledQuery:
         query = CompiledQuery(self._problem, has_gradients=True, among=self._around)
@@ -85,10 +84,9 @@ class Group:
             some = slice(start, start + batch.width)
             block, repeats = batch.block(len(cases := self._cases[some])), self._repeats[some]
             for factor, (logs, densities) in enumerate(found):
-                orders = (
-                    np.broadcast_to(densities, logs.shape)[..., some] if np.ndim(densities) else 0
-                )
-                block.set_logs(factor, logs[..., some], orders)
+                if np.ndim(densities):
+                    densities = np.broadcast_to(densities, logs.shape)[..., some]
+                block.set_logs(factor, logs[..., some], densities)
             for rows, own in zip(batch.rows[len(found) :], self._evidence.values()):
                 block.values[rows] = own.weights.take(own.codes[cases], 1)
             totals[some], joints, more = batch.run(block, repeats)
@@ -105,9 +103,7 @@ class Group:
         )
 
 
-def _distinct(
-    data: Data, variables: Collection[int], flags: Sequence[Any]
-) -> tuple[Indices, Array]:
+def _distinct(data: Data, variables: list[int], flags: list[Mask]) -> tuple[Indices, Array]:
     """One case for each distinct view of these variables, and how often it occurs."""
     if not data.numbers.keys().isdisjoint(variables):
         return np.arange(len(data.lines)), np.ones(len(data.lines))
@@ -121,9 +117,7 @@ def _distinct(
     return first, repeats.astype(float)
 
 
-def make_groups(
-    network: Network, data: Data, varied: Collection[int], budget: Budget
-) -> list[Group]:
+def make_groups(network: Network, data: Data, varied: set[int], budget: Budget) -> list[Group]:
     """`varied` names the variables whose expressions are to be fitted."""
     certain = {variable for variable, own in data.states.items() if (own.state >= 0).all()}
     observed = [v for v, own in data.states.items() if own.codes.any()]

@@ -1,6 +1,7 @@
 """One variable's likelihood in each case of the data."""
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -34,24 +35,20 @@ class Likelihood:
         self.bounds = [end[cases] for end in data.numbers.get(variable, ())]
         self.serves: Mask | np.bool = data.serves[variable][cases]
 
+    def _observed(self, form: Form) -> Any:
+        """Each case's interval, or its state."""
+        return Interval(*self.bounds) if isinstance(form, Numeric) else self.given[form.name]
+
     def log_prob(self, form: Form) -> LogProb:
-        if isinstance(form, Numeric):
-            found = form.log_prob(Interval(*self.bounds), self.given)
-        else:
-            assert isinstance(form, DiscreteForm)
-            found = form.log_prob(self.given[form.name], self.given)
+        assert isinstance(form, Numeric | DiscreteForm)
+        found = form.log_prob(self._observed(form), self.given)
         logs = np.where(self.serves, np.where(np.isnan(found.log), -np.inf, found.log), 0)
         densities = found.densities * self.serves if np.ndim(found.densities) else 0
         return LogProb(np.broadcast_to(logs, self.shape), densities)
 
-    def logs(self, form: Form) -> Array:
-        return self.log_prob(form).log
-
     def gradient(self, form: Form) -> Gradient:
-        if isinstance(form, Numeric):
-            return form.log_prob_gradient(Interval(*self.bounds), self.given)
-        assert isinstance(form, DiscreteForm)
-        return form.log_prob_gradient(self.given[form.name], self.given)
+        assert isinstance(form, Numeric | DiscreteForm)
+        return form.log_prob_gradient(self._observed(form), self.given)
 
 
 class Sample:
@@ -65,13 +62,12 @@ class Sample:
         total = 0.0
         for cases, weights in self.parts:
             form, kept = forms[cases.variable], weights > 0
-            logs = cases.logs(form)
+            logs = cases.log_prob(form).log
             if (is_pole := (logs == np.inf) & kept).any():
                 value = np.broadcast_to(cases.bounds[0], kept.shape)[is_pole][0]
-                raise BnxError(
-                    f"{form.name}={value:g} is at the very end of its law's range, where no fit "
-                    "is best; write it as an interval, such as <0.01"
-                )
+                problem = "is at the very end of its law's range, where no fit is best"
+                advice = "write it as an interval, such as <0.01"
+                raise BnxError(f"{form.name}={value:g} {problem}; {advice}")
             total += float(weights[kept] @ logs[kept])
         return total
 

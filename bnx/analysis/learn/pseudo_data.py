@@ -25,9 +25,8 @@ def pseudo_data(data: Sample, forms: Mapping[int, Form]) -> Sample:
     for real, counts in data.parts:
         form = forms[real.variable]
         for cases, weights in _expected(real, form, counts):
-            parts.append(
-                (cases, np.where(np.isfinite(cases.logs(form)) & (weights > 0), weights, 0))
-            )
+            is_kept = np.isfinite(cases.log_prob(form).log) & (weights > 0)
+            parts.append((cases, np.where(is_kept, weights, 0)))
     total = sum(weights.sum() for _, weights in parts)
     return Sample((cases, weights / total) for cases, weights in parts)
 
@@ -41,7 +40,7 @@ def _expected(family: Likelihood, form: Form, weights: Array) -> Iterator[tuple[
     else:
         states = np.arange(family.states)[:, None]
         own = _cases(family, {**given, form.name: states}, np.zeros((len(states), kept.sum())))
-        yield own, weights[kept] * np.exp(own.logs(form))
+        yield own, weights[kept] * np.exp(own.log_prob(form).log)
 
 
 def _cases(family: Likelihood, given: Given, values: Array) -> Likelihood:

@@ -36,13 +36,11 @@ class RowFit:
     def _fitted(self, variable: int) -> Array:
         return self.rows[self._pooled[variable]][:, self._order(variable)]
 
-    def loosen(self, share: float, random: np.random.Generator | None = None) -> None:
+    def perturb(self, share: float, random: np.random.Generator | None = None) -> None:
         """Move the start towards even rows, or with `random` shake it; zeros then stay."""
-        rows = (
-            self.rows * np.exp(share * random.standard_normal(self.rows.shape))
-            if random
-            else self.rows + share
-        )
+        rows = self.rows + share
+        if random:
+            rows = self.rows * np.exp(share * random.standard_normal(self.rows.shape))
         self.rows = rows / rows.sum(1, keepdims=True)
 
     def forms(self) -> dict[int, Form]:
@@ -50,25 +48,18 @@ class RowFit:
 
     def log_prior(self) -> float:
         held = self._original > 0
-        return self._weight and self._weight * float(
-            self._original[held] @ np.log(self.rows[held] / self._original[held])
-        )
+        old, new = self._original[held], self.rows[held]
+        return self._weight and self._weight * float(old @ np.log(new / old))
 
     def update(self, counts: Mapping[int, Array]) -> None:
         pooled = np.zeros(self.rows.shape)
         for variable in self._forms.keys() & counts.keys():
             source = self._forms[variable].written.source
-            np.add.at(
-                pooled,
-                self._pooled[variable][source[source >= 0]],
-                counts[variable][source >= 0][:, self._order(variable)],
-            )
+            own = counts[variable][source >= 0][:, self._order(variable)]
+            np.add.at(pooled, self._pooled[variable][source[source >= 0]], own)
         seen = pooled.sum(1, keepdims=True)
-        self.rows = np.where(
-            seen > 1e-9,
-            (pooled + self._weight * self._original) / (seen + self._weight),
-            self._original,
-        )
+        estimates = (pooled + self._weight * self._original) / (seen + self._weight)
+        self.rows = np.where(seen > 1e-9, estimates, self._original)
 
     def write(self, text: ModelText) -> Iterator[Move]:
         for variable, form in self._forms.items():

@@ -137,9 +137,7 @@ class Tally:
     def posteriors(self) -> tuple[float, dict[int, Array | Marginal]]:
         weights = self._weights()
         total = weights.sum()
-        marginals: dict[int, Array | Marginal] = {
-            v: sums[0] / sums[0].sum() for v, sums in self._sums.items()
-        }
+        marginals: dict[int, Any] = {v: own[0] / own[0].sum() for v, own in self._sums.items()}
         for variable, parts in self._numbers.items():
             has_density = self._problem.network.numeric_form(variable).has_density
             values, moments = np.concatenate(parts), self._moments.get(variable, Moments(0, 3))

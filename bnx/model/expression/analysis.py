@@ -66,9 +66,8 @@ def difference(one: Expression, other: Expression) -> Expression:
 def is_stepwise(expression: Expression, unknown: Collection[str]) -> bool:
     """Whether the unknown variables matter only through comparisons."""
     if isinstance(expression, Call):
-        return expression.symbol in COMPARISONS or all(
-            is_stepwise(operand, unknown) for operand in expression.operands
-        )
+        inner = (is_stepwise(operand, unknown) for operand in expression.operands)
+        return expression.symbol in COMPARISONS or all(inner)
     return not uses(expression, unknown)
 
 
@@ -84,12 +83,11 @@ def substitute(expression: Expression, values: Mapping[str, Expression]) -> Expr
 def occurrences(expression: Expression, names: Collection[str]) -> int:
     if not uses(expression, names):
         return 0
-    operands = expression.operands if isinstance(expression, Call) else ()
-    return sum(occurrences(operand, names) for operand in operands) or 1
+    return sum(occurrences(operand, names) for operand in expression.operands) or 1
 
 
 def size(expression: Expression) -> int:
-    return 1 + sum(map(size, expression.operands)) if isinstance(expression, Call) else 1
+    return 1 + sum(map(size, expression.operands))
 
 
 def signature(expression: Expression) -> Hashable:
@@ -139,21 +137,18 @@ def product(factors: Iterable[Expression]) -> Expression:
 
 def terms_of(expression: Expression, factor: float = 1.0) -> Iterator[tuple[float, Expression]]:
     """Coefficients and terms that sum to the expression times the factor."""
-    if isinstance(expression, Call):
-        symbol, operands = expression.symbol, expression.operands
-        numbers = [each.value for each in operands if isinstance(each, Constant)]
-        others = [each for each in operands if not isinstance(each, Constant)]
-        if symbol in ("+", "neg"):
-            for operand in operands:
-                yield from terms_of(operand, factor if symbol == "+" else -factor)
-            return
-        if symbol == "*" and numbers and (scale := _folded([factor, *numbers])) is not None:
-            yield from terms_of(product(others), scale)
-            return
-        if symbol == "/" and others == [operands[0]] and numbers[0]:
-            yield from terms_of(operands[0], factor / numbers[0])
-            return
-    yield factor, expression
+    symbol, operands = expression.symbol, expression.operands
+    numbers = [each.value for each in operands if isinstance(each, Constant)]
+    others = [each for each in operands if not isinstance(each, Constant)]
+    if symbol in ("+", "neg"):
+        for operand in operands:
+            yield from terms_of(operand, factor if symbol == "+" else -factor)
+    elif symbol == "*" and numbers and (scale := _folded([factor, *numbers])) is not None:
+        yield from terms_of(product(others), scale)
+    elif symbol == "/" and others == [operands[0]] and numbers[0]:
+        yield from terms_of(operands[0], factor / numbers[0])
+    else:
+        yield factor, expression
 
 
 def distributed(expression: Expression) -> Expression:
@@ -163,9 +158,8 @@ def distributed(expression: Expression) -> Expression:
     operands = list(map(distributed, expression.operands))
     if expression.symbol in COMPARISONS:
         terms = [term for operand in operands for term in terms_of(operand)]
-        operands = (
-            [product([Constant(c), t]) for c, t in terms] if terms[len(operands) :] else operands
-        )
+        if len(terms) > len(operands):
+            operands = [product([Constant(c), t]) for c, t in terms]
     if all(new is old for new, old in zip(operands, expression.operands, strict=False)):
         return expression
     found = call(expression.symbol, *operands)
@@ -189,11 +183,8 @@ def derivative(expression: Expression, name: str) -> Expression:
         return _ZERO
     if symbol == "if":
         return call("if", operands[0], *slopes[1:])
-    return total(
-        product([partial_derivative(expression, place), slope])
-        for place, slope in enumerate(slopes)
-        if not _is_zero(slope)
-    )
+    varying = ((place, slope) for place, slope in enumerate(slopes) if not _is_zero(slope))
+    return total(product([partial_derivative(expression, at), slope]) for at, slope in varying)
 
 
 def _is_zero(expression: Expression) -> bool:

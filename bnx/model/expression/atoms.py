@@ -83,7 +83,7 @@ def is_spread(expression: Expression, spread: Collection[str]) -> bool:
 
 def has_floor(expression: Expression, names: Collection[str]) -> bool:
     """Whether it takes a floor of something that varies with these numbers."""
-    if not isinstance(expression, Call) or not uses(expression, names):
+    if not uses(expression, names):
         return False
     return expression.symbol == "floor" or any(has_floor(e, names) for e in expression.operands)
 

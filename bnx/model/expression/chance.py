@@ -25,9 +25,8 @@ class Chance(NamedTuple):
     @staticmethod
     def of(p: Array, q: Array) -> "Chance":
         """Both logarithms come from the smaller, which has the digits."""
-        return Chance(
-            p, q, *(np.where(a < b, np.log(a), np.log1p(-b)) for a, b in ((p, q), (q, p)))
-        )
+        logs = (np.where(a < b, np.log(a), np.log1p(-b)) for a, b in ((p, q), (q, p)))
+        return Chance(p, q, *logs)
 
     @property
     def complement(self) -> "Chance":

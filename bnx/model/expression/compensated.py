@@ -42,7 +42,7 @@ def _split(high: Any, low: Any) -> Split:
     return _choose(abs(low) <= SMALL * abs(high), Split(high, low), Split(high + low))
 
 
-def _sorted(terms: Sequence[Split]) -> tuple[Any, Any, list[Any]]:
+def _by_magnitude(terms: Sequence[Split]) -> tuple[Any, Any, list[Any]]:
     """The size of the largest term, the sum of the leading parts, and all the corrections."""
     size = reduce(np.maximum, (abs(term.high) for term in terms))
     is_minor = [abs(term.high) < SMALL * size for term in terms]
@@ -52,7 +52,7 @@ def _sorted(terms: Sequence[Split]) -> tuple[Any, Any, list[Any]]:
 
 
 def _sum(*terms: Split) -> Split:
-    size, leading, rest = _sorted(terms)
+    size, leading, rest = _by_magnitude(terms)
     total = _split(leading, reduce(np.add, rest))
     # Leading parts that all but cancel leave only their rounding: 1 - 0.9999 - 0.0001.
     is_noise = (leading != 0) & (abs(total.high) < _ROUNDING * size)
@@ -61,7 +61,7 @@ def _sum(*terms: Split) -> Split:
 
 def uncancelled(terms: Sequence[Split]) -> list[Any]:
     """Terms of order 1 whose sum has the same sign, without leading parts that cancel exactly."""
-    _, leading, rest = _sorted(terms)
+    _, leading, rest = _by_magnitude(terms)
     kept = [np.where(leading == 0, own, term.value) for own, term in zip(rest, terms)]
     size = reduce(np.maximum, map(abs, kept))
     unit = np.where(np.isfinite(size) & (size > 0), size, 1)

@@ -82,9 +82,8 @@ def tight_bounds(
 
 
 def _jumps(expression: Expression) -> bool:
-    return isinstance(expression, Call) and (
-        expression.is_step or any(map(_jumps, expression.operands))
-    )
+    is_step = isinstance(expression, Call) and expression.is_step
+    return is_step or any(map(_jumps, expression.operands))
 
 
 def apply(symbol: str, operands: Sequence[Bounds]) -> Bounds:

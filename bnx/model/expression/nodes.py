@@ -28,6 +28,9 @@ _MAX_FOLDED_DEPTH = 20  # a constant made by deeper calls is only its value
 class Expression(ABC):
     names: tuple[str, ...] = ()
     """The variables that it uses, in order of appearance."""
+    symbol = ""
+    operands: "tuple[Expression, ...]" = ()
+    """Only a call has a symbol and operands."""
     numbers = 0
     is_condition = False
     depth = 0
@@ -60,8 +63,7 @@ class Expression(ABC):
 
 
 class Constant(Expression):
-    folded: "Call | None" = None
-    """The call that gave it."""
+    as_call: "Call | None" = None
 
     def __init__(
         self,
@@ -72,10 +74,6 @@ class Constant(Expression):
     ) -> None:
         self.value, self.numbers, self.is_condition = value, numbers, is_condition
         self.parameter = parameter
-
-    @property
-    def as_call(self) -> "Call | None":
-        return self.folded
 
     def value_at(self, given: Given) -> Array:
         return np.asarray(self.value)
@@ -112,9 +110,7 @@ class Operator(NamedTuple):
     compares: bool = False
 
 
-def _fold(
-    combine: Callable[[Array, Array], Array], identity: float, truth: bool = False
-) -> Operator:
+def _fold(combine: Callable[..., Array], identity: float, truth: bool = False) -> Operator:
     return Operator(lambda *operands: reduce(combine, operands), None, identity, truth)
 
 
@@ -249,11 +245,10 @@ class Call(Expression):
 
 def call(symbol: str, *operands: Expression) -> Expression:
     """A call in normal form: constants folded, sums flat, and signs on the terms."""
-    if symbol == "neg" and isinstance(inner := operands[0], Call):
-        if inner.symbol == "neg":
-            return inner.operands[0]
-        if inner.symbol == "+":
-            return call("+", *(call("neg", term) for term in inner.operands))
+    if symbol == "neg" and operands[0].symbol == "neg":
+        return operands[0].operands[0]
+    if symbol == "neg" and operands[0].symbol == "+":
+        return call("+", *(call("neg", term) for term in operands[0].operands))
     merged = "+" if symbol in COMPARISONS else symbol
     if OPERATORS[merged].identity is not None:
         operands = tuple(part for operand in operands for part in parts(operand, merged))
@@ -262,12 +257,11 @@ def call(symbol: str, *operands: Expression) -> Expression:
         return node
     constant = Constant(float(node.evaluate({})), node.numbers, node.is_condition)
     if node.depth <= _MAX_FOLDED_DEPTH:
-        constant.folded, constant.depth = node, node.depth
+        constant.as_call, constant.depth = node, node.depth
         constant.may_hide_digits, constant.may_overflow = node.may_hide_digits, node.may_overflow
     return constant
 
 
 def parts(expression: Expression, symbol: str) -> tuple[Expression, ...]:
     """The operands if `expression` is a call of `symbol`; else itself."""
-    is_call = isinstance(expression, Call) and expression.symbol == symbol
-    return expression.operands if isinstance(expression, Call) and is_call else (expression,)
+    return expression.operands if expression.symbol == symbol else (expression,)

@@ -100,10 +100,8 @@ def _reach(symbol: str, terms: Sequence[_Term]) -> float:
 
 
 def _may_be_undefined(expression: Expression) -> bool:
-    return isinstance(expression, Call) and (
-        expression.symbol in ("log", "log1p", "sqrt", "/", "**")
-        or any(map(_may_be_undefined, expression.operands))
-    )
+    is_partial = expression.symbol in ("log", "log1p", "sqrt", "/", "**")
+    return is_partial or any(map(_may_be_undefined, expression.operands))
 
 
 class _Reducer:
@@ -169,9 +167,8 @@ class _Reducer:
         """A root of a square, as a power of `abs`, which picks a side."""
         exponent = 0.5 if symbol == "sqrt" else value_of(terms[1].polynomial)
         base = terms[0].expression
-        if exponent is None or exponent % 1 != 0.5 or not isinstance(base, Call):
-            return None
-        if base.symbol not in ("*", "**") or len(base.operands) != 2:
+        is_binary = base.symbol in ("*", "**") and len(base.operands) == 2
+        if exponent is None or exponent % 1 != 0.5 or not is_binary:
             return None
         first, last = base.operands
         if signature(last) != (signature(first) if base.symbol == "*" else 2):

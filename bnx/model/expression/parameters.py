@@ -22,11 +22,8 @@ def mark_parameters(
     for node, parameter in found:
         node.parameter = parameter if parameter.term or terms[1:] else whole
     if all(parameter.term for _, parameter in found):  # the 1 of 2 * (Ability - 1) is the constant
-        inner = (
-            _coefficient(each, text, whole, place > 0)
-            for term in terms
-            for place, each in enumerate(_bracketed_sum(term))
-        )
+        sums = (enumerate(_bracketed_sum(term)) for term in terms)
+        inner = (_coefficient(each, text, whole, at > 0) for own in sums for at, each in own)
         if constant := next((pair for pair in inner if not pair[1].term), None):
             constant[0].parameter = constant[1]
     implied = [bool(parameter.span and parameter.span.is_implied) for _, parameter in found]

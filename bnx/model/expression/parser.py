@@ -193,9 +193,8 @@ class _Parser:
 
     def function(self, name: str) -> Expression:
         if name.lower() not in FUNCTIONS:
-            raise self.fail(
-                f"{name} is not a function; the functions are {listing(list(FUNCTIONS))}"
-            )
+            functions = listing(list(FUNCTIONS))
+            raise self.fail(f"{name} is not a function; the functions are {functions}")
         operands: list[Expression] = []
         while self.peek() == ("," if operands else "("):
             self.tokens.pop()
@@ -219,12 +218,8 @@ class _Parser:
 
     def compare(self, symbol: str, left: _Operand, right: _Operand) -> Expression:
         first, second = self.domain(left), self.domain(right)
-        if (
-            first
-            and second
-            and not first.levels
-            and set(first.states) == set(second.states) != set()
-        ):
+        are_alike = first and second and set(first.states) == set(second.states) != set()
+        if first and second and are_alike and not first.levels:
             return self.same_state(symbol, first, second)
         for domain, other in ((first, right), (second, left)):
             if not domain or domain.is_numeric or isinstance(other, Expression):
@@ -248,22 +243,17 @@ class _Parser:
         """For a word that could be a variable: whether it is rather one of these states."""
         is_state = word.kind == "word" and word.text in domain.states
         if is_state and word.text in self.reading.context.domains:
-            raise self.fail(
-                f"{word.text} is both a variable and a state of {domain.name}; "
-                "put the state in quotes, or the variable in backticks"
-            )
+            problem = f"{word.text} is both a variable and a state of {domain.name}"
+            raise self.fail(f"{problem}; put the state in quotes, or the variable in backticks")
         return is_state
 
     def same_state(self, symbol: str, first: Domain, second: Domain) -> Expression:
-        if symbol not in ("==", "!="):
-            return self.make(
-                symbol, self.presence(first, "number"), call("neg", self.presence(second, "number"))
-            )
-        places = [first.states.index(state) for state in second.states]
-        one, other = (
-            ByState(first.name, range(len(places)), False),
-            ByState(second.name, places, False),
-        )
+        if symbol in ("==", "!="):
+            places = [first.states.index(state) for state in second.states]
+            one: Expression = ByState(first.name, range(len(places)), False)
+            other: Expression = ByState(second.name, places, False)
+        else:
+            one, other = self.presence(first, "number"), self.presence(second, "number")
         return self.make(symbol, one, call("neg", other))
 
     def number(self, operand: _Operand) -> Expression:
@@ -275,10 +265,8 @@ class _Parser:
             operand.constant = Constant(number)
             return operand.constant
         if operand.kind == "text":
-            raise self.fail(
-                f'"{operand.text}" is text, which can only be compared with a discrete variable; '
-                "a variable's name goes in backticks"
-            )
+            rule = "is text, which can only be compared with a discrete variable"
+            raise self.fail(f'"{operand.text}" {rule}; a variable\'s name goes in backticks')
         domain = self.domain(operand)
         if domain is None and operand.text == "pi":
             return Constant(math.pi, numbers=0)
@@ -302,8 +290,6 @@ class _Parser:
     def presence(self, domain: Domain, wanted: str) -> Expression:
         if domain.present is None:
             absent = ", or give it `absent:`" if len(domain.states) == 2 else ""
-            raise self.fail(
-                f"{domain.name} alone is not a {wanted}; compare it with a state, as "
-                f'{domain.name} == "{domain.states[-1]}"{absent}'
-            )
+            advice = f'compare it with a state, as {domain.name} == "{domain.states[-1]}"{absent}'
+            raise self.fail(f"{domain.name} alone is not a {wanted}; {advice}")
         return ByState(domain.name, [1 - domain.present, domain.present], is_condition=True)

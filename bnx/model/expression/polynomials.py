@@ -78,7 +78,7 @@ class Ring:
         own = self.atoms[atom]
         return own.operands[0] if isinstance(own, Call) and own.symbol == symbol else None
 
-    def _closed(self, polynomial: Polynomial) -> Polynomial:
+    def _as_one_term(self, polynomial: Polynomial) -> Polynomial:
         """As a single term."""
         if len(polynomial) < 2:
             return polynomial
@@ -89,14 +89,14 @@ class Ring:
 
     def multiply(self, one: Polynomial, other: Polynomial) -> Polynomial:
         if len(one) * len(other) > _MAX_TERMS:
-            one, other = self._closed(one), self._closed(other)
+            one, other = self._as_one_term(one), self._as_one_term(other)
         return add(scale(other, c, monomial) for monomial, c in one.items())
 
     def raised(self, base: Polynomial, exponent: float) -> Polynomial:
         """The base is not 0, and is positive throughout unless the exponent is whole."""
         if len(base) > 1 and exponent in range(9):
             return reduce(self.multiply, [base] * int(exponent), constant(1))
-        [(monomial, c)] = self._closed(base).items()
+        [(monomial, c)] = self._as_one_term(base).items()
         powers = _times((), tuple((atom, own * exponent) for atom, own in monomial))
         return _in_range({powers: c**exponent})
 

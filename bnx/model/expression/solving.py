@@ -28,14 +28,14 @@ def solutions(
         except OverflowError:
             return None
     else:
-        found = [(inner[0], x) for x in _undone(expression, inner[0], target, supports or {})]
+        found = [(inner[0], x) for x in _inverted(expression, inner[0], target, supports or {})]
     solved = [solutions(operand, name, root, supports) for operand, root in found]
     if not solved or None in solved:
         return None
     return [root for own in solved for root in own or ()]
 
 
-def _undone(
+def _inverted(
     expression: Call, operand: Expression, y: Expression, supports: Box
 ) -> list[Expression]:
     """The values of one operand at which the call gives y."""

@@ -49,8 +49,6 @@ class Switch(NamedTuple):
 
 def switches(expression: Expression, varying: Collection[str] = ()) -> Iterator[Switch]:
     """Innermost first. The soft ones are given only for the variables named as varying."""
-    if not isinstance(expression, Call):
-        return
     symbol, operands = expression.symbol, expression.operands
     for operand in operands:
         yield from switches(operand, varying)
@@ -66,11 +64,11 @@ def switches(expression: Expression, varying: Collection[str] = ()) -> Iterator[
         yield Switch(operands[0])
     elif symbol in ("min", "max"):
         yield from (Switch(difference(a, b)) for a, b in itertools.combinations(operands, 2))
-    if uses(expression, varying):
+    if operands and uses(expression, varying):
         yield from _soft_switches(expression, varying)
 
 
-def _soft_switches(expression: Call, varying: Collection[str]) -> Iterator[Switch]:
+def _soft_switches(expression: Expression, varying: Collection[str]) -> Iterator[Switch]:
     first, last = expression.operands[0], expression.operands[-1]
     match expression.symbol:
         case "exp":

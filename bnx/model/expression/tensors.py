@@ -100,9 +100,8 @@ def _fold(
     """A chain whose state is the result so far; None if that takes more than `most` values."""
     merged: dict[Axes, Array] = {}
     for axes, values in operands:
-        merged[axes] = np.asarray(
-            combine(merged[axes], values) if axes in merged else values, float
-        )
+        both = combine(merged[axes], values) if axes in merged else values
+        merged[axes] = np.asarray(both, float)
     # The planner may take the links in any order, so allow for the result of every subset.
     results = np.array([float(identity)])
     settled: set[bytes] = set()
@@ -121,18 +120,15 @@ def _fold(
         # Products taken in another order differ in their last digits, so take the nearest. What
         # is near none needs an operand twice, and never happens.
         above = np.searchsorted(results, values).clip(1, len(results) - 1)
-        nearer = (values == results[above - 1]) | (
-            values - results[above - 1] < results[above] - values
-        )
+        lower, upper = results[above - 1], results[above]
+        nearer = (values == lower) | (values - lower < upper - values)
         return np.asarray(np.eye(len(results))[above - nearer])
 
     distinct = {values.tobytes(): values for values in merged.values()}
     layout.afford(sum(values.size for values in distinct.values()) * len(results) ** 2 // 2)
     links = {key: state_of(combine(results, values[..., None])) for key, values in distinct.items()}
     axis = layout.graph.new_axis(len(results))
-    layout.graph.add_chain(
-        state_of(np.asarray(identity)),
-        [Factor(axes, links[values.tobytes()]) for axes, values in merged.items()],
-        Factor((axis,), np.eye(len(results))),
-    )
+    steps = [Factor(axes, links[values.tobytes()]) for axes, values in merged.items()]
+    end = Factor((axis,), np.eye(len(results)))
+    layout.graph.add_chain(state_of(np.asarray(identity)), steps, end)
     return Factor((axis,), results)

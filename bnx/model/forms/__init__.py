@@ -1,8 +1,8 @@
 """The forms, by the key that introduces each. A new form needs an entry here and in the schema."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from bnx.model.domain import Domain
@@ -19,7 +19,7 @@ from bnx.model.forms.ranges import illegal_constants, read_range, truncate
 from bnx.model.forms.table import read_table
 from bnx.model.forms.table_file import read_table_file
 from bnx.model.names import listing
-from bnx.model.reading import AbandonedError, Path, Reading
+from bnx.model.reading import Path, Reading, read_each
 
 
 class Kind(NamedTuple):
@@ -27,6 +27,14 @@ class Kind(NamedTuple):
     two_state: bool = False
     """Whether the states are [no, yes] unless others are given."""
     is_numeric: bool = False
+
+
+def _read_branch(reading: Reading, spec: dict[str, Any], path: Path) -> Form:
+    table = spec.get("table")
+    cells = table.values() if isinstance(table, dict) else table
+    if isinstance(table, list | dict) and all(isinstance(cell, str) for cell in cells or ()):
+        reading = reading.within(())  # a single row, whatever parents the other cases use
+    return read_form(reading, spec, path)[0]
 
 
 FORMS = {
@@ -41,13 +49,9 @@ FORMS = {
     **dict.fromkeys(FAMILIES, Kind(read_family, is_numeric=True)),
     "density": Kind(read_density, is_numeric=True),
     "equation": Kind(read_equation, is_numeric=True),
-    "mixture": Kind(
-        lambda reading, spec, path: read_mixture(reading, spec, path, _read_branch), is_numeric=True
-    ),
-    "mte": Kind(
-        lambda reading, spec, path: read_mte(reading, spec, path, _read_branch), is_numeric=True
-    ),
-    "cases": Kind(lambda reading, spec, path: read_cases(reading, spec, path, _read_branch)),
+    "mixture": Kind(partial(read_mixture, _read_branch), is_numeric=True),
+    "mte": Kind(partial(read_mte, _read_branch), is_numeric=True),
+    "cases": Kind(partial(read_cases, _read_branch)),
 }
 
 
@@ -66,9 +70,8 @@ def read_form(
     """The one form in `spec`, its parents in the order that `parents` sets, and its key."""
     keys = [key for key in spec if key in FORMS]
     if not keys:
-        raise reading.fault(
-            path, "there is no form; add one, such as table, noisy_or or normal", on_key=True
-        )
+        message = "there is no form; add one, such as table, noisy_or or normal"
+        raise reading.fault(path, message, on_key=True)
     if len(keys) > 1:
         message = f"there is both {keys[0]} and {keys[1]}, but only one form is allowed"
         raise reading.fault((*path, keys[1]), message, on_key=True)
@@ -105,22 +108,14 @@ def _read_within_range(reading: Reading, spec: dict[str, Any], key: str, path: P
     return form
 
 
-def _read_branch(reading: Reading, spec: dict[str, Any], path: Path) -> Form:
-    table = spec.get("table")
-    cells = table.values() if isinstance(table, dict) else table
-    if isinstance(table, list | dict) and all(isinstance(cell, str) for cell in cells or ()):
-        reading = reading.within(())  # a single row, whatever parents the other cases use
-    return read_form(reading, spec, path)[0]
-
-
 def _read_parents(reading: Reading, names: list[str], path: Path) -> list[Domain]:
-    parents: dict[str, Domain] = {}
-    for place, name in enumerate(names):
-        with suppress(AbandonedError):
-            parent = reading.variable(name, (*path, place))
-            if parent.name in parents:
-                raise reading.fault((*path, place), f"the parent {parent.name} is repeated")
-            parents[parent.name] = parent
-    if len(parents) < len(names):
-        raise AbandonedError
-    return list(parents.values())
+    seen = set()
+
+    def read_parent(place: int) -> Domain:
+        parent = reading.variable(names[place], (*path, place))
+        if parent.name in seen:
+            raise reading.fault((*path, place), f"the parent {parent.name} is repeated")
+        seen.add(parent.name)
+        return parent
+
+    return read_each(read_parent, range(len(names)))

@@ -15,7 +15,7 @@ from bnx.model.expression.switches import Switch
 from bnx.model.layout import Given, Layout, Mask
 from bnx.model.log_prob import LogProb
 from bnx.model.parameter import Gradient, Parameter, Values, central_difference, weighted
-from bnx.model.reading import Path
+from bnx.model.reading import Path, Reading
 from bnx.tensor.factor import Array
 
 SMALL_TABLE = 256
@@ -84,6 +84,10 @@ class Form:
     def with_parameters(self, values: Values) -> Self:
         """The form with any of its parameters changed. `log_prob` is NaN where that is illegal."""
         return self.with_expressions(lambda own: [with_values(each, values) for each in own])
+
+
+ReadForm = Callable[[Reading, dict[str, Any], Path], Any]
+"""Reads a form that stands inside another."""
 
 
 class DiscreteForm(Form, ABC):

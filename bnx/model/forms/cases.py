@@ -1,18 +1,17 @@
 """`cases`: a different form for each state of a discrete parent."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 
 from bnx.model.expression.switches import Switch
-from bnx.model.forms.base import SMALL_TABLE, DiscreteForm, Form, Rewriter
+from bnx.model.forms.base import SMALL_TABLE, DiscreteForm, Form, ReadForm, Rewriter
 from bnx.model.forms.numeric import Numeric
 from bnx.model.layout import Given, Layout, Mask, Suspect
 from bnx.model.names import listing
 from bnx.model.parameter import Gradient, Parameter, Values, weighted
-from bnx.model.reading import AbandonedError, Path, Reading
+from bnx.model.reading import Path, Reading, read_each
 from bnx.tensor.factor import Array
 
 
@@ -64,11 +63,8 @@ class Cases(DiscreteForm):
         return [switch for branch in self.branches for switch in branch.switches(varying)]
 
     def follows_switches(self, unknown: Collection[str]) -> bool:
-        return all(
-            branch.follows_switches(unknown)
-            for branch in self.branches
-            if any(parent in unknown for parent in branch.parents)
-        )
+        affected = (each for each in self.branches if any(p in unknown for p in each.parents))
+        return all(branch.follows_switches(unknown) for branch in affected)
 
     def _select(self, given: Given, compute: Callable[[DiscreteForm], Array]) -> Array:
         chosen = self.choice[given[self.selector]][..., None]
@@ -93,26 +89,19 @@ class Cases(DiscreteForm):
             branch.decompose(layout, outcome)
             chosen = self.choice == number
             graph.add((selector, outcome, child), np.where(chosen[:, None, None], np.eye(size), 1))
-            layout.suspects[known:] = [
-                _only_when(suspect, selector, chosen) for suspect in layout.suspects[known:]
-            ]
+            suspects = layout.suspects
+            suspects[known:] = [_only_when(each, selector, chosen) for each in suspects[known:]]
 
 
 def _only_when(suspect: Suspect, selector: int, chosen: Any) -> Suspect:
     name, axes, undefined = suspect
     if selector not in axes:
         return Suspect(name, (*axes, selector), undefined[..., None] & chosen)
-    return Suspect(
-        name, axes, undefined & chosen.reshape([-1 if a == selector else 1 for a in axes])
-    )
+    shape = [-1 if axis == selector else 1 for axis in axes]
+    return Suspect(name, axes, undefined & chosen.reshape(shape))
 
 
-def read_cases(
-    reading: Reading,
-    spec: dict[str, Any],
-    path: Path,
-    read_branch: Callable[[Reading, dict[str, Any], Path], Any],
-) -> Form:
+def read_cases(read_branch: ReadForm, reading: Reading, spec: dict[str, Any], path: Path) -> Form:
     [(name, by_state)] = spec.items()
     path = (*path, name)
     selector = reading.discrete(name, path, on_key=True)
@@ -120,17 +109,11 @@ def read_cases(
     mark = reading.mark()
     missing = [state for place, state in enumerate(selector.states) if place not in keys]
     if missing and None not in keys:
-        reading.fault(
-            path, f'there is no case for {selector.name}={listing(missing, "or")}; add it, or "*"'
-        )
+        states = listing(missing, "or")
+        reading.fault(path, f'there is no case for {selector.name}={states}; add it, or "*"')
     inner = reading.within([parent for parent in reading.parents if parent is not selector])
-    branches = []
-    for key in keys.values():
-        with suppress(AbandonedError):
-            branches.append(read_branch(inner, by_state[key], (*path, key)))
+    branches = read_each(lambda key: read_branch(inner, by_state[key], (*path, key)), keys.values())
     reading.stop_if_faulty(mark)
-    if len(branches) < len(keys):
-        raise AbandonedError
     number = {place: at for at, place in enumerate(keys)}
     choice = [number[place if place in number else None] for place in range(len(selector.states))]
     if reading.domain.is_numeric:

@@ -77,21 +77,20 @@ class Probability(Link):
         if outer.may_hide_digits and layout.entries(layout.free(outer.names)) <= _PRECISE_TABLE:
             axes, given = layout.grid(outer.names)
         else:
-            outer, inner = _peeled(outer)
+            outer, inner = _as_composition(outer)
             axes, [values] = tabulate([inner], layout)
             given = {_INNER: values}
         p, q, log_p, log_q = chance_at(outer, given)
-        layout.add_conditional(
-            self.name, axes, child, self._by_state(p, q), self._by_state(log_p, log_q)
-        )
+        rows, logs = self._by_state(p, q), self._by_state(log_p, log_q)
+        layout.add_conditional(self.name, axes, child, rows, logs)
 
 
-def _peeled(expression: Expression) -> tuple[Expression, Expression]:
+def _as_composition(expression: Expression) -> tuple[Expression, Expression]:
     """f and g such that the expression is f(g), where f has one argument: exp(-x) and A + B."""
     if isinstance(expression, Call) and not expression.is_condition:
         varying = [operand for operand in expression.operands if operand.names]
         if len(varying) == 1:
-            outer, inner = _peeled(varying[0])
+            outer, inner = _as_composition(varying[0])
             operands = [outer if each.names else each for each in expression.operands]
             return Call(expression.symbol, operands), inner
     return Number(_INNER), expression
@@ -162,10 +161,8 @@ class Bins(Link):
         return Bins(self.name, value, [cut - origin for cut in self.cuts])
 
     def may_be_in(self, state: int, box: Box, given: Given) -> Any:
-        first, last = (
-            self._rows(np.asarray(end)).argmax(-1)
-            for end in bounds(self.expressions[0], box, given)
-        )
+        ends = bounds(self.expressions[0], box, given)
+        first, last = (self._rows(np.asarray(end)).argmax(-1) for end in ends)
         return (first <= state) & (state <= last)
 
     def _rows(self, value: Array) -> Array:
@@ -190,7 +187,7 @@ def read_bins(reading: Reading, spec: dict[str, Any], path: Path) -> Bins:
     is_name = reading.context.names.find(spec["of"]) is not None
     of = read_expression(reading, f"`{spec['of']}`" if is_name else spec["of"], (*path, "of"))
     path = (*path, "cuts")
-    cuts = [reading.number(cut, (*path, at), "this cut") for at, cut in enumerate(spec["cuts"])]
+    cuts = reading.numbers(spec["cuts"], path, "this cut")
     if any(a >= b for a, b in itertools.pairwise(cuts)):
         raise reading.fault(path, "the cuts must rise")
     if len(cuts) + 1 != (states := len(reading.domain.states)):
@@ -219,9 +216,8 @@ def read_logistic(reading: Reading, spec: str | dict[str, Any], path: Path) -> S
         if len(scores) > 2:
             example = f"{{{reading.domain.states[-1]}: {spec}}}"
             raise reading.fault(path, f"with {len(scores)} states, give each a score: {example}")
-        scores[reading.present(path, "logistic")] = read_expression(
-            reading, spec, path, "predictor"
-        )
+        log_odds = read_expression(reading, spec, path, "predictor")
+        scores[reading.present(path, "logistic")] = log_odds
     else:
         for place, key in reading.keyed_by_state(reading.domain, spec, path).items():
             # Adding the same to every score changes nothing, so with all given the first is fixed.

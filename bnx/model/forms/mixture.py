@@ -1,7 +1,6 @@
 """`mixture`, and the hidden variable that picks its component."""
 
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,41 +8,30 @@ import numpy as np
 from bnx.model.expression import Expression, read_expression
 from bnx.model.expression.nodes import Constant
 from bnx.model.expression.switches import Switch, switches
-from bnx.model.forms.base import DiscreteForm, Form
+from bnx.model.forms.base import DiscreteForm, ReadForm
 from bnx.model.forms.numeric import EVERYWHERE, Mixture, Numeric, names_in
 from bnx.model.layout import Given
 from bnx.model.numbers import rescale, to_number
 from bnx.model.parameter import Parameter
-from bnx.model.reading import AbandonedError, Path, Reading
+from bnx.model.reading import Path, Reading, read_each
 from bnx.tensor.factor import Array
 
 
-def read_mixture(
-    reading: Reading,
-    spec: list[dict[str, Any]],
-    path: Path,
-    read_part: Callable[[Reading, dict[str, Any], Path], Form],
-) -> Numeric:
-    weights: list[Expression] = []
-    components = []
-    for place, item in enumerate(spec):
-        with suppress(AbandonedError):
-            weights.append(read_expression(reading, item["weight"], (*path, place, "weight")))
-            component = read_part(reading, item, (*path, place))
-            assert isinstance(component, Numeric)
-            components.append(component)
-    if len(components) < len(spec):
-        raise AbandonedError
+def read_mixture(read_part: ReadForm, reading: Reading, spec: list[Any], path: Path) -> Numeric:
+    def read_item(at: int) -> tuple[Expression, Numeric]:
+        weight = read_expression(reading, spec[at]["weight"], (*path, at, "weight"))
+        return weight, read_part(reading, spec[at], (*path, at))
+
+    items = read_each(read_item, range(len(spec)))
+    weights, components = [weight for weight, _ in items], [part for _, part in items]
     if not names_in(weights):
         scaled, problems = rescale(np.array([[weight.evaluate({}) for weight in weights]]))
         if problems:
             raise reading.fault(path, f"the set of weights {problems[0]}", on_key=True)
         row = [Parameter((*path, at, "weight"), "probability", path) for at in range(len(spec))]
         are_plain = all(to_number(item["weight"]) is not None for item in spec)
-        weights = [
-            Constant(value, parameter=parameter if are_plain else None)
-            for value, parameter in zip(scaled[0].tolist(), row)
-        ]
+        shares = zip(scaled[0].tolist(), row)
+        weights = [Constant(share, parameter=by if are_plain else None) for share, by in shares]
     numbers = sum(each.numbers for each in weights) + sum(each.numbers for each in components)
     return Numeric.of(reading.domain.name, Mixture(weights, components), numbers)
 

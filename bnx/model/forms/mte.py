@@ -1,7 +1,7 @@
 """`mte`: written out, fitted to a tolerance or to a size, or estimated from data."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from bnx.model.distributions.explicit import ExplicitMte
 from bnx.model.expression import Expression
 from bnx.model.expression.enclosure import Bounds, Box
 from bnx.model.expression.nodes import Constant
-from bnx.model.forms.base import Form
+from bnx.model.forms.base import ReadForm
 from bnx.model.forms.numeric import Conditional, Equation, Family, Numeric
 from bnx.model.layout import Given
 from bnx.model.names import Names
@@ -44,48 +44,30 @@ class Mte(Conditional):
 
     def breaks(self) -> list[Expression]:
         law = self.written
-        marks = (
-            law.low,
-            law.high,
-            *self.range,
-            *(law.kinks if len(law.kinks) <= _MAX_KINKS else ()),
-        )
+        kinks = law.kinks if len(law.kinks) <= _MAX_KINKS else ()
+        marks = (law.low, law.high, *self.range, *kinks)
         return [Constant(float(mark)) for mark in marks if np.isfinite(mark)]
 
 
-def read_mte(
-    reading: Reading,
-    spec: dict[str, Any],
-    path: Path,
-    read_part: Callable[[Reading, dict[str, Any], Path], Form],
-) -> Numeric:
+def read_mte(read_part: ReadForm, reading: Reading, spec: dict[str, Any], path: Path) -> Numeric:
     data = spec.get("fit", {}).get("data")
     allowed = [{"fit"}] if data else [{"pieces"}, {"fit"}, {"fit", "tolerance"}, {"fit", "size"}]
     if spec.keys() not in allowed or (data and len(spec["fit"]) > 1):
-        message = (
-            "mte takes `pieces`; or `fit` with a form, and `tolerance` or `size`; "
-            "or `fit` with `data` alone"
-        )
-        raise reading.fault(path, message, on_key=True)
+        fits = "`fit` with a form, and `tolerance` or `size`; or `fit` with `data` alone"
+        raise reading.fault(path, f"mte takes `pieces`; or {fits}", on_key=True)
     with np.errstate(all="ignore"):
         if "pieces" in spec:
             pieces = _read_pieces(reading, spec["pieces"], (*path, "pieces"))
         elif data:
             pieces = _estimated(reading, data, (*path, "fit", "data"))
         else:
-            target = read_part(reading, spec["fit"], (*path, "fit"))
-            assert isinstance(target, Numeric)
+            target: Numeric = read_part(reading, spec["fit"], (*path, "fit"))
             if any(isinstance(leaf, Equation) for leaf in target.leaves) or target.is_count:
-                raise reading.fault(
-                    (*path, "fit"), "only a density can be fitted, not an equation or a count"
-                )
+                message = "only a density can be fitted, not an equation or a count"
+                raise reading.fault((*path, "fit"), message)
             if "size" not in spec:
-                place = (*path, "tolerance")
-                if (
-                    not 0
-                    < reading.number(spec.get("tolerance", "1e-6"), place, "the tolerance")
-                    < 1
-                ):
+                place, tolerance = (*path, "tolerance"), spec.get("tolerance", "1e-6")
+                if not 0 < reading.number(tolerance, place, "the tolerance") < 1:
                     raise reading.fault(place, "the tolerance must be between 0 and 1")
                 return target  # inference fits it, as finely as each query needs
             pieces = _sized(reading, target, spec["size"], (*path, "size"))
@@ -97,17 +79,10 @@ def _read_pieces(reading: Reading, specs: Sequence[dict[str, Any]], path: Path) 
     mark, pieces = reading.mark(), []
     for at, spec in enumerate(specs):
         place = (*path, at)
-        low, high, origin = (
-            reading.number(spec.get(key, "0"), (*place, key), f"`{key}`")
-            for key in ("from", "to", "origin")
-        )
-        terms = [
-            [
-                reading.number(text, (*place, "terms", row, column), "this coefficient")
-                for column, text in enumerate(term)
-            ]
-            for row, term in enumerate(spec["terms"])
-        ]
+        texts = {key: spec.get(key, "0") for key in ("from", "to", "origin")}
+        low, high, origin = (reading.number(x, (*place, k), f"`{k}`") for k, x in texts.items())
+        rows = enumerate(spec["terms"])
+        terms = [reading.numbers(row, (*place, "terms", n), "this coefficient") for n, row in rows]
         piece = Piece(low, high, origin, np.array(terms))
         if low >= high:
             reading.fault(place, f"this piece must rise, but goes from {low:g} to {high:g}")
@@ -121,9 +96,8 @@ def _read_pieces(reading: Reading, specs: Sequence[dict[str, Any]], path: Path) 
     pieces.sort(key=lambda entry: entry[0].low)
     for (before, _), (piece, place) in itertools.pairwise(pieces):
         if piece.low < before.high:
-            reading.fault(
-                place, f"this piece overlaps the one from {before.low:g} to {before.high:g}"
-            )
+            other = f"the one from {before.low:g} to {before.high:g}"
+            reading.fault(place, f"this piece overlaps {other}")
     reading.stop_if_faulty(mark)
     if abs((total := sum(piece.mass for piece, _ in pieces)) - 1) > 0.01 + 1e-12:
         raise reading.fault(path, f"the pieces have mass {total:.6g}, not 1", on_key=True)
@@ -139,9 +113,8 @@ def _sized(reading: Reading, form: Numeric, size: dict[str, str], path: Path) ->
             raise reading.fault((*path, key), f"`{key}` must be a whole number from 1 to {most}")
     target = as_target(form, reading.range or (-np.inf, np.inf))
     if target is None:
-        raise reading.fault(
-            path, "a fit to a size needs a legal density with no parents", on_key=True
-        )
+        message = "a fit to a size needs a legal density with no parents"
+        raise reading.fault(path, message, on_key=True)
     return fit_to_size(target, *(int(reading.number(size[key], path, key)) for key in MAX_SIZE))
 
 
@@ -163,11 +136,8 @@ def _estimated(reading: Reading, spec: dict[str, str], path: Path) -> list[Piece
     low, high = reading.range or (-np.inf, np.inf)
     if len(wrong := np.flatnonzero(~((low <= values) & (values <= high)))):
         cell, line = filled[wrong[0]]
-        problem = (
-            not_a_number(cell)
-            if np.isnan(values[wrong[0]])
-            else f"is {cell}, which is outside the range"
-        )
+        outside = f"is {cell}, which is outside the range"
+        problem = not_a_number(cell) if np.isnan(values[wrong[0]]) else outside
         raise reading.fault(path, f"{sheet.name}:{line}: the value {problem}")
     if len(np.unique(values)) < 5:
         raise reading.fault(path, f"{sheet.name}: a density needs five distinct values or more")

@@ -7,6 +7,7 @@ import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -53,10 +54,8 @@ class NoisyMax(RowsForm):
     @cached_property
     def written(self) -> WrittenRows:  # type: ignore[override]
         """The rows are those of each cause alone, even if the model gives them with the leak."""
-        labels = [
-            "the leak",
-            *(f"{cause.name}={state}" for cause in self._causes for state in cause.states),
-        ]
+        states = (f"{cause.name}={state}" for cause in self._causes for state in cause.states)
+        labels = ["the leak", *states]
         source = np.full(len(labels), -1)
         source[list(self._places)] = range(len(self._places))
         places = [RowPlace(path, labels[row], self._keys) for row, path in self._places.items()]
@@ -86,13 +85,8 @@ class NoisyMax(RowsForm):
 
     def pull_back(self, layout: Layout, child: int, gradients: Gradients) -> Array:
         fixed, whole = layout.graph.fixed, np.zeros(self._rows.shape)
-        targets = [
-            whole[0],
-            *(
-                own[fixed.get(layout.axis[p], slice(None))]
-                for p, own in zip(self.parents, self._by_cause(whole))
-            ),
-        ]
+        places = (fixed.get(layout.axis[parent], slice(None)) for parent in self.parents)
+        targets = [whole[0], *(own[at] for own, at in zip(self._by_cause(whole), places))]
         if not gradients.chains:
             for target, gradient in zip(targets, gradients.factors):
                 target[..., 0] = gradient
@@ -109,11 +103,8 @@ class NoisyMax(RowsForm):
         return whole[:, self._levels]
 
     def _by_cause(self, rows: Array) -> list[Array]:
-        parts, start = [], 1
-        for cause in self._causes:
-            parts.append(rows[start : start + len(cause.states)])
-            start += len(cause.states)
-        return parts
+        starts = accumulate([len(cause.states) for cause in self._causes], initial=1)
+        return [rows[start:stop] for start, stop in pairwise(starts)]
 
     def draws(self) -> Draws:
         return Draws(self._rows[0], self._by_cause(self._rows), self._levels)
@@ -184,11 +175,9 @@ def _causes(
             elif len(cause.states) == 2:
                 raise reading.fault(place, cause.needs_absent())
             else:
-                raise reading.fault(
-                    place,
-                    f"{cause.name} has the states {listing(cause.states)}, so give a {noun} for "
-                    f"each active one, as {{{cause.states[-1]}: ...}}",
-                )
+                has = f"{cause.name} has the states {listing(cause.states)}"
+                advice = f"give a {noun} for each active one, as {{{cause.states[-1]}: ...}}"
+                raise reading.fault(place, f"{has}, so {advice}")
         except AbandonedError:
             continue
 
@@ -215,11 +204,8 @@ def read_noisy_or(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyMa
             except AbandonedError:
                 continue
             if includes_leak and strength < leak:
-                reading.fault(
-                    place,
-                    f"the strength of {cause.name} is {value}, but with includes_leak it cannot "
-                    f"be below the leak, {spec['leak']}",
-                )
+                rule = f"with includes_leak it cannot be below the leak, {spec['leak']}"
+                reading.fault(place, f"the strength of {cause.name} is {value}, but {rule}")
             elif includes_leak and leak < 1:
                 strength = (strength - leak) / (1 - leak)
             own[state or 0], places[len(strengths) + (state or 0)] = strength, place
@@ -240,12 +226,9 @@ def read_noisy_max(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyM
     if domain.absent is None:
         raise reading.fault(path, domain.needs_absent(), on_key=True)
     if domain.absent not in (0, len(domain.states) - 1):
-        raise reading.fault(
-            path,
-            f"the absent state, {domain.states[domain.absent]}, must be first or last in `states`, "
-            "since severity grows away from it",
-            on_key=True,
-        )
+        absent = domain.states[domain.absent]
+        rule = "must be first or last in `states`, since severity grows away from it"
+        raise reading.fault(path, f"the absent state, {absent}, {rule}", on_key=True)
     written, inert = RowReader(reading), -1
     causes, row_numbers, places = [], [inert], {}
     if "leak" in spec:
@@ -268,15 +251,11 @@ def read_noisy_max(reading: Reading, spec: dict[str, Any], path: Path) -> NoisyM
         for number, place in places.items():
             rows[number] = _without_leak(rows[number], rows[row_numbers[0]])
             if np.isnan(rows[number]).any():
-                raise reading.fault(
-                    place,
-                    "with includes_leak, a row must be one that the leak and a cause can give "
-                    "together",
-                )
+                rule = "a row must be one that the leak and a cause can give together"
+                raise reading.fault(place, f"with includes_leak, {rule}")
     where = {row: written.places[at].path for row, at in enumerate(row_numbers) if at != inert}
-    return NoisyMax(
-        domain, causes, rows[row_numbers], given.size, where, written.in_order, includes_leak
-    )
+    rows = rows[row_numbers]
+    return NoisyMax(domain, causes, rows, given.size, where, written.in_order, includes_leak)
 
 
 def _without_leak(row: Array, leak: Array) -> Array:

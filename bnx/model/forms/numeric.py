@@ -49,11 +49,9 @@ class Observable(ABC):
         if is_wide.all():
             return LogProb(self.log_mass(seen, given))
         at_point = self._log_point(np.asarray(seen.low), given)
-        return (
-            LogProb(self.log_mass(seen, given)).where(is_wide, at_point)
-            if is_wide.any()
-            else at_point
-        )
+        if not is_wide.any():
+            return at_point
+        return LogProb(self.log_mass(seen, given)).where(is_wide, at_point)
 
     def log_prob_gradient(self, seen: Interval, given: Given) -> Gradient:
         """By the form's `parameters`, wherever `log_prob` is finite."""
@@ -208,9 +206,8 @@ class Parametric(Conditional):
             if np.isnan(value := expression.value_at(given)).any():
                 return f"its {key} must be defined"
             if np.isinf(value).any():
-                return (
-                    f"its {key} must not overflow (a `range` on a vague prior would prevent that)"
-                )
+                advice = "a `range` on a vague prior would prevent that"
+                return f"its {key} must not overflow ({advice})"
         return super().complaint(given)
 
     @property
@@ -221,10 +218,9 @@ class Parametric(Conditional):
         return replace(self, parameters=dict(zip(self.parameters, rewrite(self.expressions))))
 
     def support(self, box: Box, given: Given) -> Bounds:
-        low, high = (
-            bounds(self._named(end), box, given) for end in (self.kind.low, self.kind.high)
-        )
-        return Bounds(np.maximum(low.low, self.range[0]), np.minimum(high.high, self.range[1]))
+        low = bounds(self._named(self.kind.low), box, given).low
+        high = bounds(self._named(self.kind.high), box, given).high
+        return Bounds(np.maximum(low, self.range[0]), np.minimum(high, self.range[1]))
 
     def untruncated(self, given: Given) -> Distribution:
         values = {
@@ -334,12 +330,10 @@ class Mixture(Observable):
 
     def _clipped(self, interval: Interval) -> Interval:
         low, high = self.range
-        return Interval(
-            np.maximum(interval.low, low),
-            np.minimum(interval.high, high),
-            interval.low_open & (interval.low >= low),
-            interval.high_open & (interval.high <= high),
-        )
+        low_open = interval.low_open & (interval.low >= low)
+        high_open = interval.high_open & (interval.high <= high)
+        ends = np.maximum(interval.low, low), np.minimum(interval.high, high)
+        return Interval(*ends, low_open, high_open)
 
     def log_mass(self, interval: Interval, given: Given) -> Array:
         inside = self._clipped(interval)
@@ -407,9 +401,7 @@ class Numeric(Form, Observable):
         return Numeric(name, branches, sum(form.numbers for form in forms))
 
     def with_expressions(self, rewrite: Rewriter) -> Self:
-        branches = (
-            Branch(guards, leaf.with_expressions(rewrite)) for guards, leaf in self.branches
-        )
+        branches = (Branch(at, leaf.with_expressions(rewrite)) for at, leaf in self.branches)
         return type(self)(self.name, branches, self.numbers)
 
     def log_mass(self, interval: Interval, given: Given) -> Array:
@@ -455,6 +447,4 @@ class Numeric(Form, Observable):
     @property
     def has_density(self) -> bool:
         """Whether every branch spreads its mass continuously."""
-        return all(
-            isinstance(leaf, Conditional) and not leaf.family.is_count for leaf in self.leaves
-        )
+        return all(isinstance(own, Conditional) and not own.family.is_count for own in self.leaves)

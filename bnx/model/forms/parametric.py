@@ -1,10 +1,10 @@
 """The named families, and `equation`. A new family is an entry here and one in the schema."""
 
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import cache, partial
+from inspect import signature
+from typing import Any
 
 import numpy as np
 
@@ -16,23 +16,13 @@ from bnx.model.expression.nodes import Constant, call
 from bnx.model.forms.numeric import Equation, Family, Numeric, Parametric
 from bnx.model.names import listing
 from bnx.model.parameter import Role
-from bnx.model.reading import AbandonedError, Path, Reading
+from bnx.model.reading import Path, Reading, read_each
 from bnx.tensor.factor import Array
 
 Arguments = dict[str, Expression]
-Parameterisation = Callable[..., Arguments]
-"""From the parameters as written to the arguments of the distribution."""
+Transform = Callable[[Expression], Expression]
 
-_ONE = Constant(1.0)
 _PERCENTILE = re.compile(r"p([0-9]+(?:\.[0-9]+)?)")
-
-
-class NamedFamily(NamedTuple):
-    family: Family
-    ways: Mapping[str, Parameterisation]
-    """By the keys, separated by spaces."""
-    percentiles: Callable[[Expression], Expression] | None = None
-    """The function that makes the variable normal, if two percentiles can define it."""
 
 
 def _lognormal_from_moments(mean: Expression, sd: Expression) -> Arguments:
@@ -48,120 +38,77 @@ def _exponential(rate: Array) -> laws.Weibull:
 
 
 _ORDERED = "it needs low ≤ mode ≤ high, with low below high"
+_TRIALS = "its n must be a count, and its p between 0 and 1"
 FAMILIES = {
-    "normal": NamedFamily(
-        Family(
-            laws.Normal,
-            "its sd or variance must not be negative",
-            location="mean",
-            is_normal=True,
-            tails=tails.normal,
-        ),
-        {
-            "mean sd": dict,
-            "mean variance": lambda mean, variance: {"mean": mean, "sd": call("sqrt", variance)},
-        },
-        percentiles=lambda x: x,
+    "normal": Family(
+        laws.Normal,
+        "its sd or variance must not be negative",
+        location="mean",
+        is_normal=True,
+        tails=tails.normal,
     ),
-    "lognormal": NamedFamily(
-        Family(
-            laws.LogNormal,
-            "its sigma, mean, sd and percentiles must be above 0",
-            low=0,
-            tails=tails.lognormal,
-        ),
-        {"mu sigma": dict, "mean sd": _lognormal_from_moments},
-        percentiles=partial(call, "log"),
+    "lognormal": Family(
+        laws.LogNormal,
+        "its sigma, mean, sd and percentiles must be above 0",
+        low=0,
+        tails=tails.lognormal,
     ),
-    "gamma": NamedFamily(
-        Family(
-            laws.Gamma,
-            "its shape, and its scale or rate, must be above 0",
-            low=0,
-            tails=tails.gamma,
-        ),
-        {
-            "shape scale": dict,
-            "shape rate": lambda shape, rate: {"shape": shape, "scale": call("/", _ONE, rate)},
-        },
+    "gamma": Family(
+        laws.Gamma, "its shape, and its scale or rate, must be above 0", low=0, tails=tails.gamma
     ),
-    "exponential": NamedFamily(
-        Family(
-            _exponential,
-            "its rate must be above 0",
-            low=0,
-            tails=tails.exponential,
-        ),
-        {"rate": dict},
+    "exponential": Family(_exponential, "its rate must be above 0", low=0, tails=tails.exponential),
+    "weibull": Family(laws.Weibull, "its shape and scale must be above 0", 0, tails=tails.weibull),
+    "beta": Family(laws.Beta, "its a and b must be above 0", 0, 1, tails=tails.beta),
+    "uniform": Family(
+        laws.Uniform, "its low must be below its high", "low", "high", tails=tails.between
     ),
-    "weibull": NamedFamily(
-        Family(laws.Weibull, "its shape and scale must be above 0", low=0, tails=tails.weibull),
-        {"shape scale": dict},
+    "triangular": Family(laws.Triangular, _ORDERED, "low", "high", "mode", tails=tails.between),
+    "pert": Family(laws.pert, _ORDERED, "low", "high", tails=tails.between),
+    "student_t": Family(
+        laws.StudentT, "its df and scale must be above 0", location="loc", tails=tails.student_t
     ),
-    "beta": NamedFamily(
-        Family(laws.Beta, "its a and b must be above 0", 0, 1, tails=tails.beta), {"a b": dict}
+    "gumbel": Family(laws.Gumbel, "its scale must be above 0", location="loc", tails=tails.gumbel),
+    "poisson": Family(
+        laws.Poisson, "its mean must not be negative", low=0, is_count=True, tails=tails.poisson
     ),
-    "uniform": NamedFamily(
-        Family(laws.Uniform, "its low must be below its high", "low", "high", tails=tails.between),
-        {"low high": dict},
-    ),
-    "triangular": NamedFamily(
-        Family(laws.Triangular, _ORDERED, "low", "high", kink="mode", tails=tails.between),
-        {"low mode high": dict},
-    ),
-    "pert": NamedFamily(
-        Family(laws.pert, _ORDERED, "low", "high", tails=tails.between), {"low mode high": dict}
-    ),
-    "student_t": NamedFamily(
-        Family(
-            laws.StudentT, "its df and scale must be above 0", location="loc", tails=tails.student_t
-        ),
-        {"df loc scale": dict},
-    ),
-    "gumbel": NamedFamily(
-        Family(laws.Gumbel, "its scale must be above 0", location="loc", tails=tails.gumbel),
-        {"loc scale": dict},
-    ),
-    "poisson": NamedFamily(
-        Family(
-            laws.Poisson, "its mean must not be negative", low=0, is_count=True, tails=tails.poisson
-        ),
-        {"mean": dict},
-    ),
-    "binomial": NamedFamily(
-        Family(
-            laws.Binomial,
-            "its n must be a count, and its p between 0 and 1",
-            0,
-            "n",
-            is_count=True,
-            chance="p",
-            tails=tails.binomial,
-        ),
-        {"n p": dict},
+    "binomial": Family(
+        laws.Binomial, _TRIALS, 0, "n", is_count=True, chance="p", tails=tails.binomial
     ),
 }
+_OTHER_PARAMETERISATIONS: dict[str, Callable[..., Arguments]] = {
+    "normal": lambda mean, variance: {"mean": mean, "sd": call("sqrt", variance)},
+    "lognormal": _lognormal_from_moments,
+    "gamma": lambda shape, rate: {"shape": shape, "scale": call("/", Constant(1.0), rate)},
+}
+_TO_NORMAL: dict[str, Transform] = {"normal": lambda x: x, "lognormal": partial(call, "log")}
+"""For the families that two percentiles can define."""
+
+
+@cache
+def _keys(function: Callable[..., Any]) -> list[str]:
+    """A family's keys in a file are the required arguments of the function that takes them."""
+    return [key for key, own in signature(function).parameters.items() if own.default is own.empty]
 
 
 def read_family(reading: Reading, spec: dict[str, Any], path: Path) -> Numeric:
     name = str(path[-1])
-    family, ways, to_normal = FAMILIES[name]
-    written = {}
-    for key, text in spec.items():
-        with suppress(AbandonedError):
-            written[key] = read_expression(reading, text, (*path, key), _role(family, key))
-    if len(written) < len(spec):
-        raise AbandonedError
+    family, other = FAMILIES[name], _OTHER_PARAMETERISATIONS.get(name)
+
+    def read_argument(key: str) -> Expression:
+        return read_expression(reading, spec[key], (*path, key), _role(family, key))
+
+    written = dict(zip(spec, read_each(read_argument, spec)))
     levels = {float(m[1]): written[key] for key in spec if (m := _PERCENTILE.fullmatch(key))}
-    way = next((way for keys, way in ways.items() if set(keys.split()) == spec.keys()), None)
-    if way:
-        parameters = way(**written)
-    elif to_normal and len(levels) == len(spec) == 2:
-        keys = next(iter(ways)).split()
-        parameters = dict(zip(keys, _from_percentiles(reading, levels, to_normal, path)))
+    if spec.keys() == set(_keys(family.law)):
+        parameters = written
+    elif other and spec.keys() == set(_keys(other)):
+        parameters = other(**written)
+    elif name in _TO_NORMAL and len(levels) == len(spec) == 2:
+        arguments = _from_percentiles(reading, levels, _TO_NORMAL[name], path)
+        parameters = dict(zip(_keys(family.law), arguments))
     else:
-        options = [listing(keys.split()) for keys in ways]
-        options += ["two percentiles, such as p10 and p90"] * bool(to_normal)
+        options = [listing(_keys(each)) for each in (family.law, other) if each]
+        options += ["two percentiles, such as p10 and p90"] * (name in _TO_NORMAL)
         found = listing(list(spec)) or "nothing"
         raise reading.fault(path, f"{name} needs {'; or '.join(options)}; but it has {found}")
     numbers = sum(expression.numbers for expression in written.values())
@@ -172,22 +119,14 @@ def read_family(reading: Reading, spec: dict[str, Any], path: Path) -> Numeric:
 
 
 def _role(family: Family, key: str) -> Role | None:
-    roles: dict[str | None, Role | None] = {
-        family.location: "predictor",
-        "mu": "predictor",
-        family.chance: "probability",
-        "low": "low",
-        "high": "high",
-        "n": None,  # a whole number
-    }
-    return roles.get(key, "other")
+    if key in (family.location, "mu"):
+        return "predictor"
+    roles: dict[str | None, Role] = {family.chance: "probability", "low": "low", "high": "high"}
+    return None if key == "n" else roles.get(key, "other")  # n is a whole number
 
 
 def _from_percentiles(
-    reading: Reading,
-    levels: dict[float, Expression],
-    to_normal: Callable[[Expression], Expression],
-    path: Path,
+    reading: Reading, levels: dict[float, Expression], to_normal: Transform, path: Path
 ) -> tuple[Expression, Expression]:
     from statistics import NormalDist
 

@@ -41,13 +41,9 @@ def check_rows(reading: Reading, cells: list[Any] | Array, where: Where) -> Arra
 
 def wrong_length(reading: Reading, label: str, length: int) -> str:
     states = reading.domain.states
-    advice = (
-        "; a comma separates numbers, so use decimal points" if length == 2 * len(states) else ""
-    )
-    return (
-        f"{label} has {count(length, 'number')}, but needs {len(states)}, "
-        f"for {listing(states)}{advice}"
-    )
+    message = f"{label} has {count(length, 'number')}, but needs {len(states)}"
+    advice = "; a comma separates numbers, so use decimal points" * (length == 2 * len(states))
+    return f"{message}, for {listing(states)}{advice}"
 
 
 class RowReader:
@@ -93,9 +89,8 @@ class RowReader:
             rest = float(1 - Decimal(repr(*given.values())))
         missing = [state for place, state in enumerate(states) if place not in given]
         if len(missing) > 1 and rest:
-            raise reading.fault(
-                path, f"{label} leaves out {listing(missing)}; only one state can take the rest"
-            )
+            rule = "only one state can take the rest"
+            raise reading.fault(path, f"{label} leaves out {listing(missing)}; {rule}")
         return [given.get(place, rest) for place in range(len(states))]
 
     def checked(self) -> Array:

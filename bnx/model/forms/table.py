@@ -53,9 +53,8 @@ class Table(RowsForm):
     def pull_back(self, layout: Layout, child: int, gradients: Gradients) -> Array:
         whole = np.zeros(self._values.shape)
         axes = (*map(layout.axis.__getitem__, self._dimensions), child)
-        whole[tuple(layout.graph.fixed.get(axis, slice(None)) for axis in axes)] = (
-            gradients.factors[0]
-        )
+        index = tuple(layout.graph.fixed.get(axis, slice(None)) for axis in axes)
+        whole[index] = gradients.factors[0]
         return whole.reshape(self.rows.shape)
 
     def probabilities(self, given: Given) -> Array:
@@ -127,16 +126,15 @@ def _where(path: Path, parents: Sequence[Domain], lines: Sequence[int], row: int
 
 
 def _read_text(reading: Reading, text: str, path: Path, needed: int) -> Table:
-    if (rows := _sound_rows(text, needed, len(reading.domain.states))) is not None:
+    if (rows := _canonical_rows(text, needed, len(reading.domain.states))) is not None:
         return make_table(reading, rows, partial(_where, path, reading.parents, range(needed)))
     lines = [line.split() for line in text.replace(",", " ").replace(";", " ").split("\n")]
     filled = [number for number, cells in enumerate(lines) if cells]
     if len(filled) != needed:
-        raise reading.fault(
-            path,
-            f"the table has {count(len(filled), 'line')}, but needs {needed:,}, one for each "
-            "combination of parent states; start the text with `|`, which keeps line breaks",
-        )
+        wanted = f"needs {needed:,}, one for each combination of parent states"
+        advice = "start the text with `|`, which keeps line breaks"
+        found = f"the table has {count(len(filled), 'line')}"
+        raise reading.fault(path, f"{found}, but {wanted}; {advice}")
 
     where = partial(_where, path, reading.parents, filled)
     width = len(reading.domain.states)
@@ -148,7 +146,7 @@ def _read_text(reading: Reading, text: str, path: Path, needed: int) -> Table:
     return make_table(reading, rows, where)
 
 
-def _sound_rows(text: str, needed: int, width: int) -> Array | None:
+def _canonical_rows(text: str, needed: int, width: int) -> Array | None:
     """The table, if it is just as bnx writes one. Real tables repeat rows, so each is read once."""
     lines = text.rstrip().split("\n")
     if len(lines) != needed:

@@ -28,9 +28,8 @@ def read_table_file(reading: Reading, spec: str, path: Path) -> Table:
     if set(reading.parents) != set(parent_columns):
         found = listing([parent.name for parent in parent_columns]) or "no parent"
         listed = listing([parent.name for parent in reading.parents])
-        raise reading.fault(
-            path, f"{sheet.name} has columns for {found}, but `parents` is {listed}"
-        )
+        message = f"{sheet.name} has columns for {found}, but `parents` is {listed}"
+        raise reading.fault(path, message)
 
     body, lines = sheet.rows[1:], sheet.lines[1:]
     total = math.prod(table_shape(reading, path))
@@ -47,11 +46,9 @@ def read_table_file(reading: Reading, spec: str, path: Path) -> Table:
 
     times = np.bincount(row_of_line, minlength=total)
     if times.max() > 1:
-        first, second = np.flatnonzero(row_of_line == times.argmax())[:2]
+        first, second = (lines[at] for at in np.flatnonzero(row_of_line == times.argmax())[:2])
         label = row_label(reading.parents, int(times.argmax()))
-        raise reading.fault(
-            path, f"{sheet.name}:{lines[second]}: {label} repeats line {lines[first]}"
-        )
+        raise reading.fault(path, f"{sheet.name}:{second}: {label} repeats line {first}")
     if times.min() == 0:
         label = row_label(reading.parents, int(times.argmin()))
         others = int((times == 0).sum()) - 1
@@ -65,10 +62,8 @@ def read_table_file(reading: Reading, spec: str, path: Path) -> Table:
     return make_table(reading, check_rows(reading, cells, where), where)
 
 
-def _where(
-    path: Path, parents: Sequence[Domain], name: str, lines: list[int], row: int
-) -> RowPlace:
-    return RowPlace(path, f"{row_label(parents, row)} ({name}:{lines[row]})")
+def _where(path: Path, parents: Sequence[Domain], name: str, at: list[int], row: int) -> RowPlace:
+    return RowPlace(path, f"{row_label(parents, row)} ({name}:{at[row]})")
 
 
 def _columns(

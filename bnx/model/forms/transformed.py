@@ -40,9 +40,8 @@ class Transformed(Conditional):
 
     @property
     def parents(self) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys((*(self.base.parents if self.base else ()), *names_in(self.expressions)))
-        )
+        inherited = self.base.parents if self.base else ()
+        return tuple(dict.fromkeys((*inherited, *names_in(self.expressions))))
 
     @property
     def expressions(self) -> list[Expression]:
@@ -66,9 +65,8 @@ class Transformed(Conditional):
 
     def switches(self, levels: Sequence[float], varying: Collection[str]) -> list[Switch]:
         found = [switch for each in self.expressions for switch in switches(each, varying)]
-        return found + [
-            Switch(difference(self.at, end)) for end in (self.base.breaks() if self.base else ())
-        ]
+        ends = self.base.breaks() if self.base else ()
+        return found + [Switch(difference(self.at, end)) for end in ends]
 
     def score(self, x: Array, given: Given) -> Array:
         return self.base.score(self.at.value_at(given), given) if self.base else np.zeros(())
@@ -79,6 +77,5 @@ class Transformed(Conditional):
             logs = np.where(np.isinf(logs), signed_log(self.jacobian, given).log, logs)
             logs = np.where(self.is_weight & (logs == np.inf), -np.inf, logs)
         own = self.base._log_point(at, given).log if self.base else np.zeros(())
-        return LogProb(
-            np.where(~np.isfinite(at) | np.isnan(logs) | (own == -np.inf), -np.inf, own + logs), 1
-        )
+        is_zero = ~np.isfinite(at) | np.isnan(logs) | (own == -np.inf)
+        return LogProb(np.where(is_zero, -np.inf, own + logs), 1)
