@@ -16,6 +16,7 @@ MAX_TITLE_LINES = 20
 _SEPARATORS = ";,\t|"  # a lone column takes the first, which leaves decimal commas whole
 _MAX_QUOTED_LINES = 500  # past this, an open quote is a stray one
 _FEW_CELLS = 4000  # fewer are not worth importing pyarrow for
+_WIDE, _FEW_ROWS = 1000, 100  # pyarrow takes 11 kB for each column, however short
 
 
 def split_rows(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
@@ -75,6 +76,8 @@ def parse(lines: Sequence[str], first: int, headings: Sequence[str], separator: 
 def _regular(lines: Sequence[str], width: int, separator: str) -> list[Encoded] | None:
     """By pyarrow, if each line is one full row. It cannot say on which line another kind is."""
     if len(lines) * width < _FEW_CELLS or separator == " " or any(map(str.isspace, lines)):
+        return None
+    if width > _WIDE and len(lines) < _FEW_ROWS:
         return None
     text = "".join(lines)
     if '"' in text and _padded_quote(separator).search(text):
