@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ MAX_TITLE_LINES = 20
 _SEPARATORS = ";,\t|"  # a lone column takes the first, which leaves decimal commas whole
 _MAX_QUOTED_LINES = 500  # past this, an open quote is a stray one
 _FEW_CELLS = 4000  # fewer are not worth importing pyarrow for
+_WIDE, _FEW_ROWS = 1000, 100  # pyarrow takes 11 kB for each column, however short
 
 
 def split_rows(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
@@ -24,16 +26,20 @@ def split_rows(lines: Iterable[str], separator: str, strict: bool = False) -> An
 def find_header(lines: Sequence[str], is_known: Callable[[str], bool]) -> tuple[int, str]:
     """The place and the separator of the first of the top lines with the most known cells."""
     start = next(number for number, line in enumerate(lines) if not line.isspace())
-    found = [(0, start, max(",;\t|", key=lines[start].count))]
+    most, best = 0, (start, max(",;\t|", key=lines[start].count))
     for number, line in enumerate(lines[:MAX_TITLE_LINES]):
-        for separator in _SEPARATORS:
+        for separator in (each for each in _SEPARATORS if line.count(each) >= most):
             with suppress(csv.Error):
                 cells: list[str] = next(split_rows([line], separator), [])
-                found.append((sum(is_known(unmarked(cell)) for cell in cells), number, separator))
+                # The count stops at as many unknown cells as rule this line out.
+                unknown = (cell for cell in cells if not is_known(unmarked(cell)))
+                known = len(cells) - len(list(islice(unknown, max(0, len(cells) - most))))
+                if known > most:
+                    most, best = known, (number, separator)
         # Spaces part the cells only if every word is a heading, as a title's are not.
-        if len(words := line.split()) > 1 and all(map(is_known, words)):
-            found.append((len(words), number, " "))
-    return max(found, key=lambda entry: entry[0])[1:]
+        if len(words := line.split()) > max(1, most) and all(map(is_known, words)):
+            most, best = len(words), (number, " ")
+    return best
 
 
 def whole_records(lines: Sequence[str], count: int, separator: str, is_all: bool) -> int:
@@ -70,6 +76,8 @@ def parse(lines: Sequence[str], first: int, headings: Sequence[str], separator: 
 def _regular(lines: Sequence[str], width: int, separator: str) -> list[Encoded] | None:
     """By pyarrow, if each line is one full row. It cannot say on which line another kind is."""
     if len(lines) * width < _FEW_CELLS or separator == " " or any(map(str.isspace, lines)):
+        return None
+    if width > _WIDE and len(lines) < _FEW_ROWS:
         return None
     text = "".join(lines)
     if '"' in text and _padded_quote(separator).search(text):
