@@ -28,6 +28,9 @@ NETWORKS = ["alarm", "hepar2", "win95pts", "andes", "pathfinder", "insurance", "
 RANDOM_SIZES = [30, 120]
 """Of networks that are new in each run, so that nothing can be tuned to them."""
 
+TOO_LARGE = ["andes", "random, 120"]
+"""For compiled-knowledge to compile through LLVM in minutes."""
+
 AGRUM_LOOP = """
 import csv, sys, pyagrum
 pyagrum.setNumberOfThreads(1)
@@ -153,7 +156,7 @@ def engine_table(models, cases):
     ratios = []
     for name, model in models.items():
         ours, expected = engine_rate(model, cases[name])
-        plain, llvm = compiled_rates(model, cases[name], expected, with_llvm=name != "andes")
+        plain, llvm = compiled_rates(model, cases[name], expected, name not in TOO_LARGE)
         ratios.append((ours / plain, ours / llvm))
         native = [f"{llvm:,.0f}", f"{ours / llvm:.1f}x"] if llvm > 0 else ["not run", ""]
         row(name, f"{ours:,.0f}", f"{plain:,.0f}", f"{ours / plain:.0f}x", *native)

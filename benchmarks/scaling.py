@@ -55,6 +55,7 @@ def measure(command):
     arguments = command.split() + ["-o", "out"] * (not command.startswith(("validate", "convert")))
     whole = process(BNX, *arguments)
     with redirect_stderr(io.StringIO()), redirect_stdout(io.TextIOWrapper(io.BytesIO())):
+        cli(arguments, standalone_mode=False)  # for the imports
         return *whole, seconds(cli, arguments, standalone_mode=False)
 
 
@@ -64,11 +65,13 @@ def main():
         for size in SIZES:
             write_inputs(size, np.random.default_rng())
             found[size] = [measure(command) for command in COMMANDS]
-    header("Command", "100 variables (s)", "in process", "1,000 (s)", "in process", "MB", "growth")
+    sizes = "100 variables (s)", "in process", "1,000 (s)", "in process"
+    header("Command", *sizes, "MB", "growth", "in process")
     for command, small, large in zip(COMMANDS, *found.values()):
         name = command.split()[0] + " --cases" * ("--cases" in command)
         times = (f"{own[at]:.2f}" for own in (small, large) for at in (0, 2))
-        row(f"`{name}`", *times, f"{large[1] / 1e6:.0f}", f"{large[0] / small[0]:.1f}x")
+        growth = (f"{large[at] / small[at]:.1f}x" for at in (0, 2))
+        row(f"`{name}`", *times, f"{large[1] / 1e6:.0f}", *growth)
 
 
 if __name__ == "__main__":

@@ -82,7 +82,8 @@ def against_sample(answer, sample, tails, rounding):
             name, posterior, x, tails[name], answer.error, rounding
         ):
             mean = shares @ terms
-            size = 1 if what.startswith("P(") else np.abs(terms - mean).max()
+            # A sample of one value cannot say how far off the rest is; plain units are near 1.
+            size = 1 if what.startswith("P(") or not np.ptp(x) else np.abs(terms - mean).max()
             noise = np.sqrt(shares**2 @ (terms - mean) ** 2) + unseen * size + 1e-12 * abs(mean)
             if not low - STANDARD_ERRORS * noise <= mean <= high + STANDARD_ERRORS * noise:
                 yield f"{what} is {low:.6g} to {high:.6g}, but simulated {mean:.6g} ± {noise:.1g}"
