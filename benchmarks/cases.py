@@ -28,6 +28,7 @@ NETWORKS = ["alarm", "hepar2", "win95pts", "andes", "pathfinder", "insurance", "
 RANDOM_SIZES = [30, 120]
 """Of networks that are new in each run, so that nothing can be tuned to them."""
 
+FILE_CELLS = 20_000_000
 TOO_LARGE = ["andes", "random, 120"]
 """For compiled-knowledge to compile through LLVM in minutes."""
 
@@ -165,8 +166,9 @@ def engine_table(models, cases):
 
 
 def file_rates(path, model, cases, file, query=(), columns=slice(None)):
-    """Whole processes. pyAgrum gets fewer cases, so its start-up is taken off its time."""
-    write_cases(file, model, cases, columns=columns)
+    """bnx's whole process. pyAgrum gets few cases, so its start-up is taken off its time."""
+    repeats = max(1, round(FILE_CELLS / cases.size))
+    write_cases(file, model, cases, repeats, columns)
     ours = process(BNX, "infer", path, "--cases", file, *(f"--query={name}" for name in query))[0]
 
     def loop(count, engine):
@@ -175,7 +177,7 @@ def file_rates(path, model, cases, file, query=(), columns=slice(None)):
 
     count = 20_000 // len(model.names) * (3 if query else 1)
     theirs = min(loop(count, engine) for engine in agrum.ENGINES) - loop(0, agrum.ENGINES[0])
-    return len(cases) / ours, count / theirs
+    return repeats * len(cases) / ours, count / theirs
 
 
 def file_table(paths, models, cases, file):

@@ -11,7 +11,9 @@ def row_bytes(rows: Array, separator: str = ",") -> list[bytes]:
     text = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY)
     text = text if np.isfinite(rows).all() else text.replace(b"null", b"")
     text = text if separator == "," else text.replace(b",", separator.encode())
-    return [row[: row.index(b"]")] for row in text.split(b"[")[2:]]
+    *others, last = text.split(b"[")[1:]
+    cut = -1 - len(separator)
+    return [*(row[:cut] for row in others[1:]), last[:-2]] if len(rows) else []
 
 
 def row_texts(rows: Array, separator: str = ",") -> list[str]:

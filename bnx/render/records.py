@@ -10,7 +10,6 @@ import orjson
 
 from bnx.analysis.cases import Encoder, as_objects
 from bnx.analysis.cases.scoring import Scorer, Scores
-from bnx.analysis.sampling import Columns
 from bnx.errors import BnxError
 from bnx.formats.formulas import as_text
 from bnx.formats.numerals import row_bytes, row_texts
@@ -136,12 +135,16 @@ def parquet(batches: Iterable[Any], names: Sequence[str], memory: float) -> Iter
 
 
 def samples(
-    network: Network, names: Sequence[str], blocks: Iterable[Columns], form: str, memory: float
+    network: Network,
+    names: Sequence[str],
+    blocks: Iterable[dict[str, Any]],
+    form: str,
+    memory: float,
 ) -> Iterator[str | bytes]:
     quote = (lambda state: header([state], form)[:-1]) if form in _SEPARATORS else str
     labels = {name: np.array(list(map(quote, network[name].states)), object) for name in names}
 
-    def cells(name: str, block: Columns) -> Any:
+    def cells(name: str, block: dict[str, Any]) -> Any:
         if len(labels[name]):
             return labels[name][block[name]]
         is_count = network.numeric_form(network.number[name]).is_count

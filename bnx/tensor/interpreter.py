@@ -1,4 +1,4 @@
-"""Running a tape: by NumPy until that has cost as much as loading the native code, then natively.
+"""Running a tape: by NumPy until loading the native code would pay, then natively.
 
 Both do the same operations in the same order, so the bytes do not depend on which one ran.
 """
@@ -14,8 +14,8 @@ from bnx.tensor.plan import STEP_COST
 if TYPE_CHECKING:
     from bnx.tensor.native import NativeTape
 
-_TERM_COST = 3  # for NumPy, of a term in one case
-_LOADING_COST = 1e7  # about 0.1 s
+_TERM_COST = 4  # for NumPy, of a term in one case
+_LOADING_COST = 6e6  # half of it, since a job that has come so far is likely to go on
 
 
 class Interpreter:

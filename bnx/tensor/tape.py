@@ -118,10 +118,13 @@ class _Builder:
             terms = np.ravel_multi_index([places for _, places in operands], spans)
             scale, row, o, terms, w = _distinct_sums(count, o, terms, w)
             operands = [(b, own) for (b, _), own in zip(operands, np.unravel_index(terms, spans))]
-            if len(operands) == 2 and 2 * len(pairs := np.unique(terms)) < len(terms):
+            if len(operands) == 2 and 2 * len((unique := np.unique_inverse(terms)).values) < len(
+                terms
+            ):
+                pairs, places = unique
                 own = [(b, own) for (b, _), own in zip(operands, np.unravel_index(pairs, spans))]
                 products = self._sums(len(pairs), np.arange(len(pairs)), np.ones(len(pairs)), own)
-                operands = [(products, np.searchsorted(pairs, terms))]
+                operands = [(products, places)]
         block = self._sums(int(row.max()) + 1, o, w, operands)
         # Rescaling a large block is dear, and a smaller one may follow.
         is_due = block.nats > _RESCALE_AFTER * (1 if block.size <= _SMALL else 1.5)
@@ -204,7 +207,7 @@ class _Builder:
 
 def _has_no_repeats(a: _Pattern, b: _Pattern, w: Array) -> bool:
     """Whether a step has no zeros, and no sign of equal sums, so that a search would be wasted."""
-    distinct = (len(np.unique(p.scale)) if p.row is None else p.block.size for p in (a, b))
+    distinct = (len(set(p.scale.tolist())) if p.row is None else p.block.size for p in (a, b))
     return bool(w.all()) and all(own == len(p.scale) for own, p in zip(distinct, (a, b)))
 
 

@@ -44,7 +44,7 @@ def find_header(lines: Sequence[str], is_known: Callable[[str], bool]) -> tuple[
 
 def whole_records(lines: Sequence[str], count: int, separator: str, is_all: bool) -> int:
     """How many lines to take, about `count`, so as not to stop inside a quoted cell."""
-    if not any('"' in line for line in lines[:count]):
+    if '"' not in "".join(lines[:count]):
         return count
     reader, whole = split_rows([*lines[: count + _MAX_QUOTED_LINES], "\n"], separator), 0
     with suppress(csv.Error):
@@ -80,26 +80,28 @@ def _regular(lines: Sequence[str], width: int, separator: str) -> list[Encoded] 
     if width > _WIDE and len(lines) < _FEW_ROWS:
         return None
     text = "".join(lines)
-    if '"' in text and _padded_quote(separator).search(text):
+    if (quote := '"' in text and '"') and _padded_quote(separator).search(text):
         return None
     import pyarrow
     import pyarrow.csv
 
     names = list(map(str, range(width)))
-    encoded = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())
+    kind = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())
     data = ("\n" + text).encode()  # so that no cell's first character is taken for a BOM
     try:
         table = pyarrow.csv.read_csv(
             pyarrow.py_buffer(data),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data), column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, encoded)),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, quote_char=quote, newlines_in_values=True
+            ),
+            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, kind)),
         )
     except pyarrow.ArrowInvalid:
         return None
     if table.num_rows != len(lines):
         return None
-    arrays = (column.combine_chunks() for column in table.columns)
+    arrays = (column.chunk(0) for column in table.combine_chunks().columns)
     return [Encoded(a.indices.to_numpy().astype(np.intp), a.dictionary.to_pylist()) for a in arrays]
 
 
