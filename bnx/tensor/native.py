@@ -15,6 +15,7 @@ from bnx.tensor.instructions import LANES, Operation, Tape
 _INT, _DOUBLE, _SMALL = ir.IntType(64), ir.DoubleType(), ir.IntType(32)
 _TERM = np.dtype([("a", np.int32), ("b", np.int32), ("weight", np.float64)])
 _CACHE_LINE = 64
+_REUSED_BYTES = 30 << 20
 _compiling = threading.Lock()
 
 
@@ -61,6 +62,9 @@ def _table(what: Any, firsts: Any) -> Any:
 @cache
 def _compiled() -> tuple[list[Any], Any]:
     """The kernels for `LANES` cases and for one, and the engine that owns their memory."""
+    # Once so large an array has been freed, glibc keeps the memory of each block for the next.
+    # Otherwise it hands the pages back, and faulting them in again takes a sixth of a job's time.
+    np.empty(_REUSED_BYTES, np.uint8)
     module = ir.Module()
     names = [_Kernel(module, lanes).name for lanes in (LANES, 1)]
     binding.initialize_native_target()
