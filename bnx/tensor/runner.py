@@ -10,7 +10,7 @@ import numpy as np
 
 from bnx.tensor.factor import Array, Axes, Factor, Scaled, ones
 from bnx.tensor.plan import Budget, Program, Window, fit
-from bnx.tensor.step import Step, Tensor, make_steps
+from bnx.tensor.step import EinsumStep, Step, Tensor, make_steps
 from bnx.tensor.underflow import EXTENDED_BYTES, SAFE_TOTAL, UnderflowWatch, extended, never_zero
 
 Inputs = Sequence[Factor | Scaled]
@@ -140,9 +140,10 @@ class Passes:
         steps: Sequence[Step],
         breaks: Sequence[int],
         inputs: list[Tensor],
-        after_step: Callable[[], None] = lambda: None,
+        poll: Callable[[], None] = lambda: None,
     ) -> None:
-        self.inputs, self._after_step = inputs, after_step
+        """`poll` is called before anything that may clear the processor's underflow flag."""
+        self.inputs, self._poll = inputs, poll
         self._tensors: list[Tensor] = inputs + [None] * len(steps)
         self._segments = [
             steps[start:stop] for start, stop in zip(breaks, [*breaks[1:], len(steps)])
@@ -154,12 +155,14 @@ class Passes:
         for segment in self._segments:
             whole = keep and segment is self._segments[-1]
             for step in segment:
+                if type(step) is not EinsumStep:
+                    self._poll()
                 step.forward(tensors)
-                self._after_step()
                 for node in () if whole else (step.left, step.right):
                     # Only what came from an earlier segment is needed to compute this one again.
                     if node >= segment[0].node or not keep:
                         tensors[node] = None
+        self._poll()
         return tensors[-1]
 
     def backward(self, seed: Tensor) -> tuple[list[Tensor], dict[int, Tensor]]:
@@ -173,7 +176,9 @@ class Passes:
                     step.forward(tensors)
             for step in reversed(segment):
                 if gradients[step.node] is not None:
+                    if type(step) is not EinsumStep:
+                        self._poll()
                     step.backward(tensors, gradients, marginals)
-                    self._after_step()
                 tensors[step.left] = tensors[step.right] = gradients[step.node] = None
+        self._poll()
         return gradients, marginals

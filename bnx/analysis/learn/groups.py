@@ -93,7 +93,7 @@ class Group:
             gradients = list(map(np.add, gradients, more)) if gradients else more
             for rows, whole in zip(batch.rows, weights):
                 whole[..., some] = (joints[rows] * repeats).reshape(*whole.shape[:-1], -1)
-        by_row = query.row_gradients(batch, gradients)
+        by_row = query.row_gradients(batch.arrangement.places, gradients)
         impossible = self._cases[totals == -np.inf]
         return Expected(
             float(totals @ self._repeats),

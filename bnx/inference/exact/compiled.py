@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 from bnx.inference.problem import Problem
 from bnx.model.forms.base import DiscreteForm, Gradients, RowsForm
 from bnx.model.layout import Layout
-from bnx.tensor.batch import Batch
 from bnx.tensor.factor import Array, FactorGraph
 
 
@@ -43,30 +42,33 @@ class CompiledQuery:
 
     def add(self, variables: Iterable[int], forms: Mapping[int, object] | None = None) -> Self:
         """Their forms in the network, or these others."""
-        graph, network = self.graph, self._network
+        graph, network, axis = self.graph, self._network, self.layout.axis
         for variable in variables:
-            form = forms[variable] if forms else network.variables[variable].form
-            assert isinstance(form, DiscreteForm)
+            form: Any = forms[variable] if forms else network.variables[variable].form
             factors, chains = len(graph.factors), len(graph.chains)
-            form.decompose(self.layout, self.layout.axis[network.names[variable]])
-            added = slice(factors, len(graph.factors)), slice(chains, len(graph.chains))
-            self._added[variable] = form, *added
+            form.decompose(self.layout, axis[form.name])
+            if not graph.merges:
+                added = slice(factors, len(graph.factors)), slice(chains, len(graph.chains))
+                self._added[variable] = form, *added
         return self
 
-    def row_gradients(self, batch: Batch, by_node: Sequence[Array]) -> dict[int, Array]:
-        """By the `rows` of each form that has them, from a batch's gradients by its factors."""
+    def row_gradients(
+        self, places: Sequence[list[int]], by_node: Sequence[Array]
+    ) -> dict[int, Array]:
+        """By the `rows` of each form that has them, from those by an arrangement's factors."""
         found = {}
         for variable, (form, factors, chains) in self._added.items():
             if isinstance(form, RowsForm):
-                links = [[by_node[n] for n in own] for own in batch.arrangement.places[chains]]
-                axis = self.layout.axis[self._network.names[variable]]
+                links = [[by_node[n] for n in own] for own in places[chains]]
                 own = Gradients(list(by_node[factors]), links)
-                found[variable] = form.pull_back(self.layout, axis, own)
+                found[variable] = form.pull_back(self.layout, self.layout.axis[form.name], own)
         return found
 
 
 def row_gradients(problem: Problem, forms: Mapping[int, DiscreteForm]) -> dict[int, Array]:
     """Of log P(evidence), which must be finite, with these forms in place of the network's."""
+    from bnx.tensor.batch import Batch
+
     query = CompiledQuery(problem, has_gradients=True).add(problem.relevant, forms)
     batch = Batch(query.graph, [], problem.budget, has_gradients=True, cases=1)
-    return query.row_gradients(batch, batch.run(batch.block(1)).gradients)
+    return query.row_gradients(batch.arrangement.places, batch.run(batch.block(1)).gradients)

@@ -64,7 +64,7 @@ class Job:
         targets.update(filter(None, self._extra_targets.values()))
         self._leaves: list[tuple[int, Factor]] = []
         self._combinations: list[int] = []
-        gates = {}
+        gates, inside = {}, []
         for variable in reversed(network.order):
             form = network.discrete_form(variable)
             if not network.sizes[variable] or variable in extras.replaced:
@@ -98,7 +98,8 @@ class Job:
                 planned.update(causes)
                 continue
             planned.update(network.parents[variable])
-            query.add([variable])
+            inside.append(variable)
+        query.add(inside)
         targets.update(suspect.axes for suspect in layout.suspects if suspect.axes)
         self.contraction = Contraction(graph, sorted(targets), budget)
         self._gates = OutsideGates(gates, fixed, self.contraction)

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from bnx.model.domain import Domain
 from bnx.model.forms.base import Form
 from bnx.model.forms.cases import read_cases
-from bnx.model.forms.density import read_density
 from bnx.model.forms.links import read_bins, read_logistic, read_probability, read_when
 from bnx.model.forms.mixture import read_mixture
-from bnx.model.forms.mte import read_mte
 from bnx.model.forms.noisy import read_noisy_max, read_noisy_or
 from bnx.model.forms.numeric import Numeric
 from bnx.model.forms.parametric import FAMILIES, read_equation, read_family
@@ -37,6 +36,11 @@ def _read_branch(reading: Reading, spec: dict[str, Any], path: Path) -> Form:
     return read_form(reading, spec, path)[0]
 
 
+def _on_first_use(key: str, *first: Any) -> Callable[..., Any]:
+    """The reader in a module that most models need not import."""
+    return lambda *rest: getattr(import_module(f"{__name__}.{key}"), f"read_{key}")(*first, *rest)
+
+
 FORMS = {
     "table": Kind(read_table),
     "table_file": Kind(read_table_file),
@@ -47,10 +51,10 @@ FORMS = {
     "logistic": Kind(read_logistic, two_state=True),
     "bins": Kind(read_bins),
     **dict.fromkeys(FAMILIES, Kind(read_family, is_numeric=True)),
-    "density": Kind(read_density, is_numeric=True),
+    "density": Kind(_on_first_use("density"), is_numeric=True),
     "equation": Kind(read_equation, is_numeric=True),
     "mixture": Kind(partial(read_mixture, _read_branch), is_numeric=True),
-    "mte": Kind(partial(read_mte, _read_branch), is_numeric=True),
+    "mte": Kind(_on_first_use("mte", _read_branch), is_numeric=True),
     "cases": Kind(partial(read_cases, _read_branch)),
 }
 
