@@ -187,9 +187,8 @@ class _OnTape:
             inputs[len(block.values) : -1] = np.concatenate([f.values for f in fixed], None)[
                 :, None
             ]
-        with UnderflowWatch() as watch:
+        with (watch := UnderflowWatch()).watching():
             outputs = self._interpreter.run(inputs)
-            watch.poll()
             log_totals = np.log(outputs[stop:-1]).sum(0) + self._log_unit
         if self._live:
             flat = outputs[self._joints : stop].sum(1)

@@ -11,6 +11,7 @@ from llvmlite import binding, ir
 
 from bnx.tensor.factor import Array
 from bnx.tensor.instructions import LANES, Operation, Tape
+from bnx.tensor.underflow import report_underflow
 
 _INT, _DOUBLE, _SMALL = ir.IntType(64), ir.DoubleType(), ir.IntType(32)
 _TERM = np.dtype([("a", np.int32), ("b", np.int32), ("weight", np.float64)])
@@ -51,6 +52,7 @@ class NativeTape:
         for kernel, first, stop in zip(self._kernels, (0, whole), (whole, cases)):
             if first < stop:
                 kernel(*arguments, first, stop)
+        report_underflow()
         return outputs
 
 

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from bnx.tensor.factor import Array, Axes, Factor, Scaled, ones
 from bnx.tensor.plan import Budget, Program, Window, fit
-from bnx.tensor.step import EinsumStep, Step, Tensor, make_steps
+from bnx.tensor.step import Step, Tensor, make_steps
 from bnx.tensor.underflow import EXTENDED_BYTES, SAFE_TOTAL, UnderflowWatch, extended, never_zero
 
 Inputs = Sequence[Factor | Scaled]
@@ -81,22 +81,16 @@ class Runner:
         found: tuple[_Found, _Found, _Found] = {}, {}, {}
 
         def start(window: Window) -> Passes:
-            return Passes(
-                steps, program.breaks, sliced(tensors, program.scopes, window), watch.poll
-            )
+            return Passes(steps, program.breaks, sliced(tensors, program.scopes, window))
 
-        with UnderflowWatch() as watch:
+        with (watch := UnderflowWatch()).watching():
             if program.widths:
                 total = reduce(operator.add, (start(w).forward(False) for w in program.windows()))
             else:
                 total = (passes := start({})).forward(keep=has_backward)
             # Dividing last keeps a certain state at exactly 1.
             divisor = 1 if is_extended or total.shape else total
-            seed = (
-                weights / total
-                if is_extended
-                else np.where(total > 0, divisor / total, 0) * weights
-            )
+            seed = weights / total if is_extended else _quotient(divisor * weights, total)
             for window in program.windows() if has_backward else ():
                 if window:
                     (passes := start(window)).forward(keep=True)
@@ -124,6 +118,10 @@ class Runner:
         return never_zero(leading.over(0), self._wanted.proves_zeros & (leading.mantissa > 0))
 
 
+def _quotient(weights: Array | float, totals: Array) -> Array:
+    return np.where(totals > 0, weights / totals, 0)
+
+
 def index(axes: Axes, window: Window) -> tuple[slice, ...]:
     return tuple([window.get(axis, slice(None)) for axis in axes])
 
@@ -135,15 +133,8 @@ def sliced(tensors: list[Tensor], scopes: Sequence[Axes], window: Window) -> lis
 class Passes:
     """One run of the steps. Each segment but the last is computed again on the way back."""
 
-    def __init__(
-        self,
-        steps: Sequence[Step],
-        breaks: Sequence[int],
-        inputs: list[Tensor],
-        poll: Callable[[], None] = lambda: None,
-    ) -> None:
-        """`poll` is called before anything that may clear the processor's underflow flag."""
-        self.inputs, self._poll = inputs, poll
+    def __init__(self, steps: Sequence[Step], breaks: Sequence[int], inputs: list[Tensor]) -> None:
+        self.inputs = inputs
         self._tensors: list[Tensor] = inputs + [None] * len(steps)
         self._segments = [
             steps[start:stop] for start, stop in zip(breaks, [*breaks[1:], len(steps)])
@@ -155,14 +146,11 @@ class Passes:
         for segment in self._segments:
             whole = keep and segment is self._segments[-1]
             for step in segment:
-                if type(step) is not EinsumStep:
-                    self._poll()
                 step.forward(tensors)
                 for node in () if whole else (step.left, step.right):
                     # Only what came from an earlier segment is needed to compute this one again.
                     if node >= segment[0].node or not keep:
                         tensors[node] = None
-        self._poll()
         return tensors[-1]
 
     def backward(self, seed: Tensor) -> tuple[list[Tensor], dict[int, Tensor]]:
@@ -176,9 +164,6 @@ class Passes:
                     step.forward(tensors)
             for step in reversed(segment):
                 if gradients[step.node] is not None:
-                    if type(step) is not EinsumStep:
-                        self._poll()
                     step.backward(tensors, gradients, marginals)
                 tensors[step.left] = tensors[step.right] = gradients[step.node] = None
-        self._poll()
         return gradients, marginals

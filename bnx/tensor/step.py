@@ -4,7 +4,6 @@ A step reads and writes lists indexed by tree node. Its backward pass turns the 
 result into the gradients of its operands, and gives the marginal of each axis that it sums.
 """
 
-import inspect
 import math
 from collections.abc import Collection, Sequence
 from typing import Any, Protocol
@@ -14,12 +13,11 @@ import numpy as np
 from bnx.tensor.factor import Axes
 from bnx.tensor.plan import Program
 from bnx.tensor.tree import entries
+from bnx.tensor.underflow import einsum
 
 Tensor = Any  # an ndarray or an ExtendedTensor
 Tensors = list[Tensor]
 Marginals = dict[int, Tensor]
-
-_einsum = inspect.unwrap(np.einsum)  # dispatching takes a third of a small call
 
 _EINSUM_LIMIT = 600  # operations below which einsum's loop beats rearranging for BLAS
 _EINSUM_CASE_LIMIT = 64  # the same, for each case
@@ -49,22 +47,22 @@ class EinsumStep:
 
     def forward(self, tensors: Tensors) -> None:
         a, b, out = self.labels
-        tensors[self.node] = _einsum(tensors[self.left], a, tensors[self.right], b, out)
+        tensors[self.node] = einsum(tensors[self.left], a, tensors[self.right], b, out)
 
     def backward(self, tensors: Tensors, gradients: Tensors, marginals: Marginals) -> None:
         a, b, out = self.labels
         x, y, gradient = tensors[self.left], tensors[self.right], gradients[self.node]
         if self.wants_left:
-            gradients[self.left] = _einsum(gradient, out, y, b, a)
+            gradients[self.left] = einsum(gradient, out, y, b, a)
         if self.wants_right:
-            gradients[self.right] = _einsum(gradient, out, x, a, b)
+            gradients[self.right] = einsum(gradient, out, x, a, b)
         for axis, label in self.reads:
             if self.wants_left:
-                marginals[axis] = _einsum(x, a, gradients[self.left], a, [label])
+                marginals[axis] = einsum(x, a, gradients[self.left], a, [label])
             elif self.wants_right:
-                marginals[axis] = _einsum(y, b, gradients[self.right], b, [label])
+                marginals[axis] = einsum(y, b, gradients[self.right], b, [label])
             else:
-                marginals[axis] = _einsum(gradient, out, x, a, y, b, [label])
+                marginals[axis] = einsum(gradient, out, x, a, y, b, [label])
 
 
 class _View:
@@ -118,7 +116,7 @@ class MatmulStep:
         if x.shape[2] == 1:
             return x * y
         if self.stack_last and isinstance(x, np.ndarray):
-            return _einsum("sij,sjk->sik", x, y)
+            return einsum("sij,sjk->sik", x, y)
         return x @ y
 
     def forward(self, tensors: Tensors) -> None:

@@ -7,10 +7,11 @@ harmless beside a total above `SAFE_TOTAL`, except that a possible state can loo
 from __future__ import annotations
 
 import ctypes
+import inspect
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,7 @@ _SAFE_SPAN = 900  # binary orders that a sum of doubles holds at full precision
 _REPAIR_BLOCK = 1 << 18
 
 
+_einsum = inspect.unwrap(np.einsum)  # dispatching takes a third of a small call
 _C = ctypes.cdll.ucrtbase if sys.platform == "win32" else ctypes.CDLL(None)
 
 
@@ -42,30 +44,29 @@ def _flags_of_product(a: float, b: float) -> int:
 _UNDERFLOW = _flags_of_product(1e-300, 1e-300) & ~_flags_of_product(0.1, 0.3)
 
 
+def report_underflow() -> None:
+    """Pass on the processor's flag as a ufunc would. NumPy's next operation clears it."""
+    if _C.fetestexcept(_UNDERFLOW):
+        np.multiply(1e-300, 1e-300)
+
+
+def einsum(*operands: Any) -> Any:
+    """NumPy's reports no underflow."""
+    result = _einsum(*operands)
+    report_underflow()
+    return result
+
+
 class UnderflowWatch:
-    """Notes whether any operation of this thread underflows, in a `with` block.
+    """Notes whether any operation of this thread underflows while it is `watching`."""
 
-    A ufunc reports its own underflow. `einsum` and native code only raise the processor's flag,
-    which the next ufunc clears, so `poll` must follow them.
-    """
+    has_seen = False
 
-    def __enter__(self) -> Self:
-        self.has_seen = False
-        self._errors = np.errstate(all="ignore", under="call", call=self._note)
-        self._errors.__enter__()
-        _C.feclearexcept(_UNDERFLOW)
-        return self
-
-    def __exit__(self, *details: Any) -> None:
-        self.poll()
-        self._errors.__exit__(*details)
+    def watching(self) -> np.errstate:
+        return np.errstate(all="ignore", under="call", call=self._note)
 
     def _note(self, *_: object) -> None:
         self.has_seen = True
-
-    def poll(self) -> None:
-        if _C.fetestexcept(_UNDERFLOW):
-            self.has_seen = True
 
 
 def never_zero(values: Array, is_possible: Any) -> Array:

@@ -10,6 +10,7 @@ from bnx.tensor.interpreter import interpreted
 from bnx.tensor.native import NativeTape
 from bnx.tensor.plan import Budget, plan, quick_order
 from bnx.tensor.tape import make_tape
+from bnx.tensor.underflow import UnderflowWatch
 
 CASES = 37
 ENGINES = {"tape": (Budget(), np.inf), "dense": (Budget(), 1), "sliced": (Budget(2e4), 1)}
@@ -83,6 +84,10 @@ def test_native_code_gives_the_bytes_that_numpy_gives(seed, has_gradients):
     tape, _ = make_tape(program.tree, scopes, graph.sizes, fixed, range(5), live)
     inputs = random.random((tape.inputs, CASES)) * (random.random((tape.inputs, CASES)) < 0.8)
     assert NativeTape(tape).run(inputs).tobytes() == interpreted(tape, inputs).tobytes()
+    for scale in (1, 1e-200):
+        with (watch := UnderflowWatch()).watching():
+            NativeTape(tape).run((inputs + 1) * scale)
+        assert watch.has_seen == (scale < 1)
 
 
 def test_a_long_chain_agrees_with_the_forward_algorithm():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from bnx.tensor.underflow import ExtendedTensor
+from bnx.tensor.underflow import ExtendedTensor, UnderflowWatch, einsum
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -24,3 +24,12 @@ def test_a_product_is_exact_whatever_the_range(seed):
     kept = signs != 0
     ours = np.log(abs(product.mantissa[kept])) + product.exponent[kept] * np.log(2)
     np.testing.assert_allclose(ours, logs[kept], atol=1e-10)
+
+
+@pytest.mark.parametrize("small", [1e-100, 1e-200])
+def test_underflow_is_seen_whatever_follows_it(small):
+    vector = np.array([small, 1])
+    with (watch := UnderflowWatch()).watching():
+        einsum(vector, [0], vector, [0], [0])
+        einsum(vector, [0], np.ones(2), [0], [])
+    assert watch.has_seen == (small < 1e-160)

@@ -57,7 +57,7 @@ class OutsideGates:
                 if cause in self._fixed:
                     rows.append(own[self._fixed[cause]])
                 elif cause not in coupled:
-                    rows.append(joints[cause,].dot(own))
+                    rows.append(joints[cause,] @ own)
             if coupled:
                 at_most = np.array([0, *(next(means) for _ in draws.leak[1:]), 1])
                 rows.append(np.maximum(at_most[1:] - at_most[:-1], 0))

@@ -113,9 +113,8 @@ class Job:
             return Posteriors(log_total, {}, {})
         for suspect in self._layout.suspects:
             self._check(suspect, joints)
-        with UnderflowWatch() as watch:
+        with (watch := UnderflowWatch()).watching():
             gates = self._gates.marginals(joints)
-            watch.poll()
             joints.update(
                 {key: own for key, own in gates.items() if not watch.has_seen or own.all()}
             )
@@ -124,8 +123,7 @@ class Job:
                     joints[variable,] = table
                 elif axes in joints:
                     above, rows = joints[axes].ravel(), table.reshape(-1, table.shape[-1])
-                    joints[variable,] = own = above.dot(rows)
-                    watch.poll()
+                    joints[variable,] = own = above @ rows
                     if watch.has_seen and self._proves_zeros:
                         joints[variable,] = never_zero(own, (above > 0) @ (rows > 0))
         marginals = {}
