@@ -89,7 +89,7 @@ class Runner:
             else:
                 total = (passes := start({})).forward(keep=has_backward)
             # Dividing last keeps a certain state at exactly 1.
-            divisor = 1 if is_extended or total.shape else total
+            divisor = 1 if is_extended or total.shape else float(total)
             seed = weights / total if is_extended else _quotient(divisor * weights, total)
             for window in program.windows() if has_backward else ():
                 if window:

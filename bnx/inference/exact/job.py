@@ -14,7 +14,7 @@ from bnx.model.layout import Suspect
 from bnx.tensor.contraction import Contraction
 from bnx.tensor.factor import Array, Axes, Factor, Scaled
 from bnx.tensor.plan import OverBudgetError
-from bnx.tensor.underflow import UnderflowWatch, never_zero
+from bnx.tensor.underflow import UnderflowWatch, never_zero, report_underflow
 
 
 class Extras(NamedTuple):
@@ -123,7 +123,8 @@ class Job:
                     joints[variable,] = table
                 elif axes in joints:
                     above, rows = joints[axes].ravel(), table.reshape(-1, table.shape[-1])
-                    joints[variable,] = own = above @ rows
+                    joints[variable,] = own = above.dot(rows)
+                    report_underflow()
                     if watch.has_seen and self._proves_zeros:
                         joints[variable,] = never_zero(own, (above > 0) @ (rows > 0))
         marginals = {}
