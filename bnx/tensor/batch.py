@@ -178,7 +178,7 @@ class _OnTape:
         self._joints = sum(entries(scopes[node], sizes) for node in wanted.joints)
         self._live = consecutive(entries(scopes[node], sizes) for node in wanted.gradients)
         self.spare_rows = 1 + (self._live[-1].stop if self._live else 0)
-        self.width = _width(min(budget.memory / 100, 8 * _CACHE_ENTRIES) / tape.inputs, width)
+        self.width = _width(min(budget.memory / 150, 8 * _CACHE_ENTRIES) / tape.inputs, width)
 
     def run(self, block: Block, fixed: Inputs, weights: Array | None) -> _Attempt:
         inputs, stop, gradients = block.matrix, self._joints + self.spare_rows - 1, []

@@ -273,3 +273,10 @@ def test_a_computed_formula_gives_its_value():
         b"<c><f>8</f><v>8</v></c>",
     )
     assert numbers(workbook([["X"], *([cell] for cell in cells)])) == [0, 0, 8]
+
+
+def test_a_very_wide_table_is_parsed_as_a_narrow_one_is():
+    choose, headings = random.Random(0).choice, [f"c{n}" for n in range(1200)]
+    rows = [[choose(["", " a", "b ", "é", "1.5"]) for _ in headings] for _ in range(6)]
+    parsed = delimited.parse([";".join(row) + "\n" for row in rows], 2, headings, ";")
+    assert [cells.tolist() for cells in parsed.columns.values()] == list(map(list, zip(*rows)))

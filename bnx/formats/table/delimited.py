@@ -16,7 +16,7 @@ MAX_TITLE_LINES = 20
 _SEPARATORS = ";,\t|"  # a lone column takes the first, which leaves decimal commas whole
 _MAX_QUOTED_LINES = 500  # past this, an open quote is a stray one
 _FEW_CELLS = 4000  # fewer are not worth importing pyarrow for
-_WIDE, _FEW_ROWS = 1000, 100  # pyarrow takes 11 kB for each column, however short
+_WIDE = 1000  # columns
 
 
 def split_rows(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
@@ -77,11 +77,11 @@ def _regular(lines: Sequence[str], width: int, separator: str) -> list[Encoded] 
     """By pyarrow, if each line is one full row. It cannot say on which line another kind is."""
     if len(lines) * width < _FEW_CELLS or separator == " " or any(map(str.isspace, lines)):
         return None
-    if width > _WIDE and len(lines) < _FEW_ROWS:
-        return None
     text = "".join(lines)
     if (quote := '"' in text and '"') and _padded_quote(separator).search(text):
         return None
+    if width > _WIDE:
+        return None if quote else _wide(lines, width, separator)
     import pyarrow
     import pyarrow.csv
 
@@ -103,6 +103,19 @@ def _regular(lines: Sequence[str], width: int, separator: str) -> list[Encoded] 
         return None
     arrays = (column.chunk(0) for column in table.combine_chunks().columns)
     return [Encoded(a.indices.to_numpy().astype(np.intp), a.dictionary.to_pylist()) for a in arrays]
+
+
+def _wide(lines: Sequence[str], width: int, separator: str) -> list[Encoded] | None:
+    """As one long column, since pyarrow's reader takes 11 kB for each."""
+    import pyarrow.compute
+
+    if any(line.count(separator) != width - 1 for line in lines):
+        return None
+    rows = pyarrow.compute.split_pattern([line.removesuffix("\n") for line in lines], separator)
+    cells = rows.flatten().dictionary_encode()
+    texts = cells.dictionary.to_pylist()
+    columns = map(np.unique_inverse, cells.indices.to_numpy().reshape(-1, width).T)
+    return [Encoded(codes, [texts[at] for at in own.tolist()]) for own, codes in columns]
 
 
 def _irregular(
