@@ -148,7 +148,7 @@ def _numbers(
     try:
         found, skipped = sensitivities(problem, with_event, chance, top)
     except OverBudgetError as error:
-        notes.append(f"sensitivities are left out: {methods.reason(error)}")
+        notes.append(f"sensitivities are left out: {error}")
         return []
     if skipped:
         notes.append(f"the numbers of {listing(skipped)} are not ranked, for their many parents")

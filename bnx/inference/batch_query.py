@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnx.errors import LimitError
+from bnx.errors import LimitError, UndefinedError
 from bnx.inference.exact.compiled import CompiledQuery
 from bnx.inference.gaussian.filtering import Belief, condition
 from bnx.inference.gaussian.normals import Mixtures
 from bnx.inference.gaussian.parts import Part, parts
 from bnx.inference.problem import Problem, UnsuitedError
+from bnx.model.evidence import split
 from bnx.model.layout import Layout, Mask
 from bnx.model.log_prob import LogProb
 from bnx.model.region import Region
@@ -24,6 +25,7 @@ from bnx.tensor.factor import Array, Axes, FactorGraph
 from bnx.tensor.plan import STEP_COST, OverBudgetError
 
 _MAX_PLANS = 64
+_STAND_IN = 0.7310585  # for a case's number while planning; few equations are undefined there
 _WORTH_IT = 10 * STEP_COST  # work a variable for each case, above which single queries are quicker
 
 
@@ -51,11 +53,13 @@ class BatchQuery:
     ) -> None:
         network, self.numeric = problem.network, numeric
         stand_ins: list[Finding] = [Statement(v, np.ones(network.sizes[v]), "") for v in discrete]
-        stand_ins += [NumericStatement(v, Region.at(0), "") for v in numeric]
+        stand_ins += [NumericStatement(v, Region.at(_STAND_IN), "") for v in numeric]
         if any(v in problem.regions or v in problem.values for v in numeric):
             raise UnsuitedError("a column is also set for all cases")
         self._problem = problem = replace(problem, evidence=[*problem.evidence, *stand_ins])
-        has_equation = any(network.numeric_form(v).equation for v in problem.regions)
+        # `regions` leaves out the equations that the stand-ins seem to settle.
+        observed = split(problem.evidence)[1] if numeric else problem.regions
+        has_equation = any(network.numeric_form(v).equation for v in observed)
         if has_equation or problem.is_plainly_impossible:
             raise UnsuitedError("an equation is observed")
         query = CompiledQuery(problem)
@@ -151,7 +155,9 @@ class BatchQuery:
         """`table` has a column of weights for each distinct finding, and `codes` picks a case's."""
         if (top := table.max(0)).max() > 1:
             top = np.maximum(top, 1)
-            table, block.log_scale = table / top, block.log_scale + np.log(top)[codes]
+            is_lost = ((table / top < 1e-300) & (table > 0)).any(0)  # so it is answered alone
+            logs = np.where(is_lost, np.nan, np.log(top))
+            table, block.log_scale = table / top, block.log_scale + logs[codes]
         own = table[[self._fixed[variable]]] if variable in self._fixed else table
         block.values[self.inputs[variable]] *= own.take(codes, 1)
 
@@ -193,7 +199,7 @@ class BatchQueries:
             return planned[numeric]
         found = None
         if self._method in ("auto", "exact", "gaussian"):
-            with suppress(UnsuitedError, LimitError), np.errstate(all="ignore"):
+            with suppress(UnsuitedError, LimitError, UndefinedError), np.errstate(all="ignore"):
                 query = BatchQuery(self._problem, self._discrete, numeric, self._width)
                 found = query if self._method in ("auto", query.method) else None
         # A new mapping, as another thread may be reading the old one.

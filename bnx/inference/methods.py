@@ -20,7 +20,6 @@ from bnx.inference.result import Estimate, Result
 from bnx.inference.statistics import require_moments, with_statistics
 from bnx.model.names import listing
 from bnx.model.statement import Finding
-from bnx.tensor.plan import OverBudgetError
 
 _SAMPLER_CAN_BEAT = 3e-3
 _CONFLICT_EFFORT = 100_000
@@ -123,27 +122,17 @@ def _notes(
     if result.method == "variational":
         yield "log_evidence is a lower bound, and the variational method states no error"
     if method == "auto" and (result.error or 0) > (problem.tolerance or AIM):
-        limits = [f"{n}: {reason(e)}" for n, e in failures.items() if isinstance(e, LimitError)]
+        limits = [f"{n}: {e}" for n, e in failures.items() if isinstance(e, LimitError)]
         because = f" ({'; '.join(limits)})" if limits else ""
         yield f"settled for an error of {result.error:.2g}, by method {result.method}{because}"
     elif method == "auto" and result.method == "sample":
         yield "the network is too large for the other methods, so the answer is sampled"
 
 
-def reason(error: BnxError) -> str:
-    if not isinstance(error, OverBudgetError):
-        return str(error)
-    work = "more than 1e+18" if error.work > 1e18 else f"about {error.work:.0e}"
-    if error.work <= error.budget.work:
-        needed, allowed = error.memory / 1e9, error.budget.memory / 1e9
-        return f"it would need {needed:.3g} GB, and --max-memory is {allowed:.3g} GB"
-    return f"it would move {work} table entries, and --max-work is {error.budget.work:.0e}"
-
-
 def _refusal(failures: dict[str, BnxError], method: str) -> BnxError:
     if isinstance(failures.get(method), UnsuitedError):
         return BnxError(f"--method {method} does not apply: {failures[method]}; try --method auto")
-    reasons = "".join(f"\n  {name}: {reason(error)}" for name, error in failures.items())
+    reasons = "".join(f"\n  {name}: {error}" for name, error in failures.items())
     advice = "Query fewer variables with -q, or raise --max-work or --max-memory"
     advice += "" if method == "auto" else ", or try --method auto"
     return LimitError(f"no answer is within the limits.{reasons}\n{advice}.")

@@ -52,14 +52,13 @@ def most_probable(
     checked = replace(problem, query=problem.query._replace(variables=suspects))
     log_evidence = methods.solve(checked, "exact").log_evidence
     fixed = layout.graph.fixed
+    log_joint, states = log_evidence, dict[int, int]()
     try:
-        free = [variable for variable in variables if variable not in fixed]
-        log_joint, states = maximise(layout.graph, free, problem.budget)
+        if free := [variable for variable in variables if variable not in fixed]:
+            log_joint, states = maximise(layout.graph, free, problem.budget)
     except OverBudgetError as error:
-        reason = methods.reason(error)
-        raise LimitError(
-            f"for the likeliest state, {reason}; name fewer variables with -q"
-        ) from None
+        advice = "name fewer variables with -q"
+        raise LimitError(f"for the likeliest state, {error}; {advice}") from None
     states |= fixed
     names = {model.names[v]: model.variables[v].states[states[v]] for v in variables}
     log_probability = min(0.0, log_joint - log_evidence)

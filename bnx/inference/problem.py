@@ -93,7 +93,7 @@ class Problem:
                 given = {name: np.asarray(values[network.number[name]]) for name in equation.names}
                 value = equation.evaluate(given)
                 if not np.isfinite(value):
-                    raise self.undefined(variable, given)
+                    raise undefined(network, variable, given)
                 possible &= variable not in regions or bool(regions.pop(variable).contains(value))
                 values[variable] = float(value)
             elif variable in regions and (point := regions[variable].point) is not None:

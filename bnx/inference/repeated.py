@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, Unpack
+from contextlib import suppress
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
+from bnx.errors import LimitError
 from bnx.inference import Settings, infer, pose
 from bnx.inference.batch_query import BatchQueries
 from bnx.inference.result import Result
@@ -30,7 +32,7 @@ class RepeatedQuery:
         self, model: Network, query: list[str], seen: list[int], method: str, settings: Settings
     ) -> None:
         self._model, self._query, self._method, self._settings = model, query, method, settings
-        problem = pose(model, None, query, **settings)
+        self._seen, problem = seen, pose(model, None, query, **settings)
         discrete = [variable for variable in seen if model.sizes[variable]]
         self._plans = BatchQueries(problem, discrete, method, width=1)
         self._asked, self._entries = problem.query, dict[tuple[str, str], _Entry]()
@@ -40,10 +42,15 @@ class RepeatedQuery:
         if not self._numeric:
             self._plans.get(())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process plans it again."""
+        return type(self), (self._model, self._query, self._seen, self._method, self._settings)
+
     def __call__(self, evidence: Evidence = None) -> Result:
         entries = self._read(evidence)
-        if (result := self._planned(entries)) is not None:
-            return result
+        with suppress(LimitError):
+            if (result := self._planned(entries)) is not None:
+                return result
         found = [entry.finding for entry in entries]
         return infer(self._model, found, self._query, method=self._method, **self._settings)
 
@@ -112,4 +119,5 @@ def compile(
 ) -> RepeatedQuery:
     """`observed` names the variables that evidence will be on, which can make the plan smaller."""
     seen = parse_query(model, observed, ()).variables
+    settings["do"] = findings(model, settings.get("do"))
     return RepeatedQuery(model, as_items(query), seen, method, settings)

@@ -189,7 +189,8 @@ class _OnTape:
             ]
         with (watch := UnderflowWatch()).watching():
             outputs = self._interpreter.run(inputs)
-            log_totals = np.log(outputs[stop:-1]).sum(0) + self._log_unit
+            # Not `sum`, whose order of addition depends on the number of cases.
+            log_totals = np.log(outputs[stop:-1]).cumsum(0)[-1] + self._log_unit
         if self._live:
             flat = outputs[self._joints : stop].sum(1)
             gradients = [flat[own].reshape(np.shape(f.values)) for own, f in zip(self._live, fixed)]
@@ -208,11 +209,11 @@ class _Dense:
         volume = sum(entries(scope, program.sizes) for scope in program.tree.scopes)
         # Wide enough to hide Python's cost for each step, and narrow enough to stay in cache.
         best = max(_CACHE_ENTRIES / volume, 8 * STEP_COST * len(program.scopes) / max(self.work, 1))
-        self.width = _width(min(best, budget.memory / 200 / volume), width)
+        self.width = _width(best, min(width, max(1, budget.memory / 200 / volume)))
 
     @cached_property
     def _runner(self) -> Runner:
-        single, budget = self._single, self._budget._replace(work=math.inf)
+        single, budget = self._single, self._budget._replace(work=self._budget.work * self.width)
         scopes = [(*axes, len(single.sizes)) for axes in self._scopes]
         scopes += single.scopes[len(scopes) :]
         program = over_cases(single, scopes, [*single.sizes, self.width], budget)
@@ -236,7 +237,7 @@ class _Dense:
             inputs[node] = Scaled(*inputs[node][:2], 0.0, whole, orders[..., filled])
         sums = self._runner.run([*inputs, *fixed], again is not None, seeds)
         joints = [each.reshape(-1, self.width)[:, :count] for each in sums.joints.values()]
-        joints = [never_zero(own / np.maximum(own.sum(0), 1e-300), own > 0) for own in joints]
+        joints = [never_zero(x / np.maximum(x.cumsum(0)[-1], 1e-300), x > 0) for x in joints]
         stacked = np.vstack([np.empty((0, count)), *joints])
         found = CaseSums(sums.log_total[:count], stacked, list(sums.gradients.values()))
         return _Attempt(found, sums.total[:count] >= SAFE_TOTAL, sums.has_underflowed)

@@ -32,7 +32,7 @@ class Maximum(NamedTuple):
 
 @np.errstate(divide="ignore")
 def maximise(graph: FactorGraph, chosen: Sequence[int], budget: Budget) -> Maximum:
-    """Sum out all other axes, then take the maximum. A tie goes to the earlier state."""
+    """Sum out all other axes, then maximise over at least one. A tie goes to the earlier state."""
     factors, sizes, order, _ = arrange(graph, [each.axes for each in graph.scaled], budget)
     tables = [(axes, np.log(values)) for axes, values in factors]
     tables += [(f.axes, np.log(f.whole[0]) + f.whole[1]) for f in graph.scaled if f.whole]

@@ -36,6 +36,13 @@ class OverBudgetError(LimitError):
         super().__init__(work, memory, budget)
         self.work, self.memory, self.budget = work, memory, budget
 
+    def __str__(self) -> str:
+        if self.work <= self.budget.work:
+            needed, allowed = self.memory / 1e9, self.budget.memory / 1e9
+            return f"it would need {needed:.3g} GB, and --max-memory is {allowed:.3g} GB"
+        work = "more than 1e+18" if self.work > 1e18 else f"about {self.work:.0e}"
+        return f"it would move {work} table entries, and --max-work is {self.budget.work:.0e}"
+
 
 Window = dict[int, slice]
 """For some axes, the states that one run takes."""

@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -122,3 +123,53 @@ def test_nor_a_far_reading():
     network = model({name: spec for pair in pairs for name, spec in pair.items()})
     for posteriors in every_way(network, {f"X{n}": 0 for n in range(30)}, "A*"):
         assert {own["yes"] for own in posteriors.values()} == {sys.float_info.min}
+
+
+@pytest.mark.parametrize("equation", ["2 * X", "1 / X", "log(X - 1)"])
+def test_equations_of_observed_numbers(equation):
+    network = model(
+        {"X": {"normal": {"mean": 2, "sd": 1}}, "Y": {"equation": equation}, "B": {"logistic": "Y"}}
+    )
+    same_as_infer(network, [{"X": 2}, {"X": 2, "Y": -5}, {"X": 0}], "B")
+    [answer] = bnx.infer_cases(network, [{"X": 4}], {"Y": "<0.1"}, "B")
+    assert "impossible" in answer["problem"]
+
+
+def test_a_likelihood_wider_than_a_double():
+    evidence = {"A": {"likelihood": {"yes": 1e200, "no": 1e-200}}}
+    for posteriors in every_way(model({"A": {"probability": 0.3}}), evidence, "A"):
+        assert posteriors["A"]["no"] == sys.float_info.min
+    for posteriors in every_way(model({"A": {"probability": 0}}), evidence, "A"):
+        assert posteriors["A"]["no"] == 1
+
+
+@pytest.mark.parametrize("memory", [1e3, 1e4, 1e5])
+def test_a_small_budget_changes_nothing(memory):
+    links = {f"X{n}": {"logistic": f"2 * X{n - 1} - 1"} for n in range(1, 30)}
+    network = model({"X0": {"probability": 0.5}} | links)
+    [answer] = bnx.infer_cases(network, [{"X3": "yes"}], query="X0", max_memory=memory)
+    assert answer["posteriors"]["X0"] == pytest.approx(
+        bnx.infer(network, "X3=yes").posteriors["X0"]
+    )
+    assert bnx.most_probable(network, "X29=yes", "X29", max_memory=memory).probability == 1
+
+
+def test_it_pickles_after_any_use_and_keeps_its_interventions():
+    compiled = bnx.compile(bnx.load(examples()["sprinkler"]), do=iter(["Grass=wet"]))
+    answers = [compiled("Cloudy=yes") for _ in range(300)]
+    assert pickle.loads(pickle.dumps(compiled))("Cloudy=yes") == answers[-1]
+
+
+def test_a_case_has_the_same_digits_among_others():
+    random, states = np.random.default_rng(0), [f"s{n}" for n in range(12)]
+    tables = random.dirichlet([1] * 12, (400, 12)).tolist()
+    signs = {
+        f"S{n}": {"states": states, "parents": ["A"], "table": dict(zip(states, rows))}
+        for n, rows in enumerate(tables)
+    }
+    network = model({"A": {"states": states, "table": tables[0][0]}} | signs)
+    cases = [
+        {name: str(random.choice(states)) for name in list(signs)[:n]} for n in (1, 2, 3, 400, 399)
+    ]
+    together = list(bnx.infer_cases(network, cases, query="A!=s0"))
+    assert [next(bnx.infer_cases(network, [case], query="A!=s0")) for case in cases] == together

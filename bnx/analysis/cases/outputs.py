@@ -72,7 +72,7 @@ class Outputs:
 
     def of_answers(self, answers: Answers, places: Mapping[int, slice]) -> Array:
         """A row for each case. These answers are exact, so every error is 0."""
-        rows: list[Array] = []
+        rows, zeros = list[Array](), np.zeros(len(answers.log_evidence))
         for group in self.groups:
             if group.levels is None:
                 rows.append(answers.states[places[group.variable]])
@@ -81,15 +81,15 @@ class Outputs:
                 rows += [own.mean, own.sd, *own.quantiles(group.levels)]
         for event in self._events:
             if isinstance(event, Statement):
-                rows.append(np.minimum(event.weights @ answers.states[places[event.variable]], 1))
+                held = answers.states[places[event.variable]][event.weights > 0]
+                rows.append(np.minimum(sum(held, zeros), 1))
             else:
                 rows.append(_probability(answers.numeric[event.variable], event.region))
         for name, measure, _ in self._statistics:
             own = answers.numeric[self._numbers[name]]
             is_moment = isinstance(measure, str)
             rows += [getattr(own, str(measure))] if is_moment else own.quantiles([float(measure)])
-        errors = np.zeros((1 + len(self._error_keys), len(answers.log_evidence)))
-        return np.vstack([*rows, answers.log_evidence, errors]).T
+        return np.vstack([*rows, answers.log_evidence, *[zeros] * (1 + len(self._error_keys))]).T
 
     def as_object(self, row: Sequence[Any], method: str, skipped: Sequence[bool]) -> dict[str, Any]:
         """A single query's JSON, for a row of `of_answers`. `skipped` has a flag for each group."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from bnx.analysis.cases.cells import Cells, Column
 from bnx.analysis.cases.outputs import Outputs
-from bnx.errors import BnxError, ImpossibleEvidenceError
+from bnx.errors import BnxError, ImpossibleEvidenceError, LimitError
 from bnx.formats.table import Chunk
 from bnx.formats.table.rows import Rows
 from bnx.inference import Settings, methods, pose
@@ -104,7 +104,8 @@ class Scorer:
         with np.errstate(all="ignore"):
             for numeric, members in _patterns(columns, sound):
                 if plan := self._plans.get(numeric):
-                    self._score_batch(plan, columns, members, scores)
+                    with suppress(LimitError):  # those without numbers are answered alone
+                        self._score_batch(plan, columns, members, scores)
         log_evidence = numbers[:, self.outputs.log_evidence]
         impossible = log_evidence == -math.inf
         for row in np.flatnonzero(impossible)[_CONFLICTS_NAMED:].tolist():
@@ -144,8 +145,8 @@ class Scorer:
                 plan.observe(block, variable, table, codes[rows])
             answers = plan.answer(block, {v: values[v][rows] for v in plan.numeric})
             scores.numbers[rows] = self.outputs.of_answers(answers, plan.rows)
-        for row in members.tolist():
-            scores.methods[row] = plan.method
+            for row in own.tolist():
+                scores.methods[row] = plan.method
 
     def _score_alone(self, columns: Sequence[Column], row: int) -> Alone | BnxError:
         names, problem = self.task.model.names, self._problem

@@ -19,7 +19,6 @@ from bnx.analysis.learn.text import ModelText
 from bnx.analysis.learn.unknowns import Blocks, fitted_blocks
 from bnx.errors import BnxError, ImpossibleEvidenceError, LimitError
 from bnx.formats import editable, loads
-from bnx.inference.methods import reason
 from bnx.inference.result import Record
 from bnx.model.forms.base import Form, RowsForm
 from bnx.model.network import Network, Variable
@@ -78,7 +77,7 @@ def learn(
         varied = {variable for fit in fits.curves for variable in fit.variables}
         groups = make_groups(network, cases, varied, Budget(max_memory))
     except OverBudgetError as error:
-        raise LimitError(f"to sum over the missing cells, {reason(error)}") from None
+        raise LimitError(f"to sum over the missing cells, {error}") from None
     with np.errstate(all="ignore"):
         before, after, objective = _iterate(fits, groups, cases, max_iterations, report)
         moves = [move for fit in fits.every for move in fit.write(text)]

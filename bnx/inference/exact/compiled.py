@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from bnx.inference.problem import Problem
 from bnx.model.forms.base import DiscreteForm, Gradients, RowsForm
 from bnx.model.layout import Layout
-from bnx.tensor.factor import Array, FactorGraph
+from bnx.tensor.factor import Array, FactorGraph, scaled
 
 
 class CompiledQuery:
@@ -35,6 +37,10 @@ class CompiledQuery:
             graph.fixed.update({v: 0 for v, size in enumerate(graph.sizes) if size == 1})
         for variable, weights, _ in problem.findings:
             top = max(listed := weights.tolist()) or 1.0
+            if top > 1 and weights[weights > 0].min() / top < 1e-300:
+                with np.errstate(divide="ignore"):
+                    graph.add_scaled(scaled((variable,), 1, np.log(weights)))
+                continue
             graph.log_scale += math.log(top)
             if min(listed) < top:
                 graph.add((variable,), weights if top == 1 else weights / top)
