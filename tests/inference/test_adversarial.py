@@ -240,7 +240,7 @@ CASES = {
     "beta piled at both ends": ("R: {beta: {a: 0.05, b: 0.05}}, L: {equation: log(R / (1 - R))}", None, lambda: {"mean(L)": 0}),
     "pole at a far origin": ("X: {uniform: {low: 9000, high: 9002}}, Y: {uniform: {low: 0, high: 5}}, R: {equation: (X - 9000) ** 2 + Y ** 2}", "R=1", lambda: {"mean(Y)": 2 / pi, LOG: log(pi / 40)}),
     "a comb of many teeth": ("K: {poisson: {mean: 100}}, U: {uniform: {low: 0, high: 0.5}}, X: {equation: K + U}", None, lambda: moments("X", 100.25, 100.25**2 + 100 + 1 / 48) | {"X>110.2": stats.poisson.sf(110, 100) + 0.6 * stats.poisson.pmf(110, 100)}),
-    "a count that is all but certain": ("X: {gamma: {shape: 2, scale: 0.3}}, K: {poisson: {mean: 5}}, M: {equation: 'max(X, K)'}", "M=4.9..5.9", lambda: {"K<5": 1 / (1 + stats.poisson.pmf(5, 5) / stats.poisson.cdf(4, 5) * stats.gamma.cdf(5.9, 2, scale=0.3) / -np.diff(stats.gamma.sf([4.9, 5.9], 2, scale=0.3))[0])}),
+    "a count that is all but certain": ("X: {gamma: {shape: 2, scale: 0.3}}, K: {poisson: {mean: 5}}, M: {equation: 'max(X, K)'}", "M=4.9..5.9", lambda: {LOG: None, "K<5": 1 / (1 + stats.poisson.pmf(5, 5) / stats.poisson.cdf(4, 5) * stats.gamma.cdf(5.9, 2, scale=0.3) / -np.diff(stats.gamma.sf([4.9, 5.9], 2, scale=0.3))[0])}),
     "jeffreys odds of failure": ("R: {beta: {a: 10.5, b: 0.5}}, L: {equation: -log(1 - R)}", None, lambda: {"mean(L)": special.digamma(11) - special.digamma(0.5)}),
 }  # fmt: skip
 

@@ -203,7 +203,7 @@ class Parametric(Conditional):
 
     def complaint(self, given: Given) -> str:
         for key, expression in self.parameters.items():
-            if np.isnan(value := expression.value_at(given)).any():
+            if np.isnan(value := expression.value_at(given)).any() and expression.names:
                 return f"its {key} must be defined"
             if np.isinf(value).any():
                 advice = "a `range` on a vague prior would prevent that"
