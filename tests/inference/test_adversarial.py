@@ -346,3 +346,12 @@ def test_a_likelihood_with_a_pole_is_not_cut_short(shape, tolerance):
     result = bnx.infer(model, "Y=0", "X>1", method="mte", tolerance=tolerance)
     assert abs(result.log_evidence + log((shape - 1) * (2 * pi) ** 0.5)) <= result.error
     assert abs(result.events["X>1"] - stats.gamma.sf(1, shape - 1)) <= result.error
+
+
+def test_a_threshold_beside_a_point_mass_is_an_edge():
+    risk = "F: {probability: 0.25}, R: {cases: {F: {no: {equation: 0}, yes: {exponential: {rate: 1}}}}}"
+    model = bnx.loads(
+        f"variables: {{W: {{uniform: {{low: 0, high: 1}}}}, {risk}, T: {{equation: W + R}}}}"
+    )
+    result = bnx.infer(model, "T>0.7", ["W", "T", "F"], method="mte", tolerance=1e-8)
+    assert result.log_evidence == pytest.approx(log(0.3 + 0.25 * (1 - exp(-0.7))), abs=1e-8)

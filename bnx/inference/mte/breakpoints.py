@@ -23,6 +23,7 @@ from bnx.tensor.factor import Array
 
 _MAX_BREAKPOINTS = 48  # more are left to the cuts of the cubature, and to refinement
 _MAX_CONTEXTS = 200
+_FEW_ATOMS = 8
 
 
 def with_breakpoints(potentials: Potentials, axes: NumericAxes) -> NumericAxes:
@@ -61,7 +62,7 @@ def _push(potentials: Potentials, axes: NumericAxes, atoms: dict[str, Array]) ->
 def _pull(
     potentials: Potentials, axes: NumericAxes, variable: int, box: Box, atoms: dict[str, Array]
 ) -> None:
-    """Give a parent the roots of those switches of the variable's form that depend on it alone."""
+    """Give a parent the roots of the form's switches along it, with the others at point masses."""
     problem, network = potentials.problem, potentials.problem.network
     unknown, equations = problem.unknown_parents(variable), []
     if network.sizes[variable]:
@@ -82,6 +83,10 @@ def _pull(
         names = problem.unknowns_in(switch.expression)
         if len(lone := names if len(names) == 1 else names & spread) == 1 and switch.may_turn:
             by_parent[lone.pop()].append(switch)
+        elif switch.may_turn and not switch.is_soft:
+            for name in sorted(lone):
+                if 0 < math.prod(len(atoms[other]) for other in names - {name}) <= _FEW_ATOMS:
+                    by_parent[name].append(switch)
 
     def roots_of(switches: Sequence[Switch], name: str) -> tuple[Roots, Given] | None:
         """In every context, with the parents that have only atoms at each of them."""
