@@ -69,9 +69,8 @@ class BatchQuery:
         intervals = problem.regions.keys() - problem.values.keys()
         if intervals or any(map(problem.unknown_parents, self._children)):
             raise UnsuitedError("an unobserved number needs a quadrature")
-        if query.add(
-            v for v, is_plain in below_states.items() if sizes[v] and is_plain
-        ).layout.suspects:
+        query.add(v for v, is_plain in below_states.items() if sizes[v] and is_plain)
+        if layout.suspects:
             raise UnsuitedError("a form is undefined at some states")
         wanted = [v for v in problem.query.needed if sizes[v]]
         # The factors whose joints are wanted come first, which a number's may be too.

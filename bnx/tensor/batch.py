@@ -171,22 +171,19 @@ class _OnTape:
         inputs = [*inputs, *(ones(axes, sizes) for axes in scopes[len(inputs) :])]
         fixed = [None if not f or n in wanted.gradients else f.values for n, f in enumerate(inputs)]
         tree = polish(grow(scopes, order.axes, sizes), sizes, 0)
-        tape, self._log_unit = make_tape(
-            tree, scopes, sizes, fixed, wanted.joints, wanted.gradients
-        )
+        tape, self._log_unit = make_tape(tree, scopes, sizes, fixed, *wanted[1:3])
         self._interpreter, self.work = Interpreter(tape), tape.terms / _TERMS_AN_ENTRY
         self._joints = sum(entries(scopes[node], sizes) for node in wanted.joints)
         self._live = consecutive(entries(scopes[node], sizes) for node in wanted.gradients)
         self.spare_rows = 1 + (self._live[-1].stop if self._live else 0)
-        self.width = _width(min(budget.memory / 150, 8 * _CACHE_ENTRIES) / tape.inputs, width)
+        self.width = _width(min(budget.memory / 150, 4 * _CACHE_ENTRIES) / tape.inputs, width)
 
     def run(self, block: Block, fixed: Inputs, weights: Array | None) -> _Attempt:
         inputs, stop, gradients = block.matrix, self._joints + self.spare_rows - 1, []
         inputs[-1] = 1 if weights is None else weights
         if self._live:
-            inputs[len(block.values) : -1] = np.concatenate([f.values for f in fixed], None)[
-                :, None
-            ]
+            flat = np.concatenate([factor.values for factor in fixed], None)
+            inputs[len(block.values) : -1] = flat[:, None]
         with (watch := UnderflowWatch()).watching():
             outputs = self._interpreter.run(inputs)
             # Not `sum`, whose order of addition depends on the number of cases.

@@ -47,6 +47,7 @@ class Contraction:
         self._sizes = sizes
         self._log_scale = sum(_log(float(values)) for axes, values in factors if not axes)
         self._log_scale += graph.log_scale
+        self._possible = self._log_scale > -math.inf
         self._factors: list[Factor | Scaled] = [factor for factor in factors if factor.axes]
         self._factors += map(self._cut, graph.scaled if self._possible else ())
         self._probes = {axes: self._free(axes) for axes in joints} if self._possible else {}
@@ -60,10 +61,6 @@ class Contraction:
             kept = follow(interaction_graph(scopes), order.axes, sizes)
             order = min(kept, quick_order(scopes, sizes), key=lambda order: order.work)
         self.program = plan(scopes, sizes, order, budget)
-
-    @property
-    def _possible(self) -> bool:
-        return self._log_scale > -math.inf
 
     def _free(self, axes: Axes) -> Axes:
         return tuple([axis for axis in axes if self._sizes[axis] > 1]) if self._left else axes

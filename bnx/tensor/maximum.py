@@ -81,10 +81,7 @@ class _Search:
     def decoded(self, window: Window) -> Maximum:
         """Both are exact if every sum comes first; otherwise a bound and a guess."""
         value, found = self._run(window, decodes=True)
-        starts = {axis: own.start for axis, own in window.items()}
-        return Maximum(
-            value, {axis: own.start + starts.get(axis, 0) for axis, own in found.items()}
-        )
+        return Maximum(value, {a: _first(window, a) + own.start for a, own in found.items()})
 
     def branch_and_bound(self, allowance: float) -> Maximum | None:
         """None if it takes more work than that."""
@@ -104,6 +101,10 @@ class _Search:
         return best
 
 
+def _first(window: Window, axis: int) -> int:
+    return int(window[axis].start) if axis in window else 0
+
+
 def _only(state: int) -> slice:
     return slice(state, state + 1)
 
@@ -112,7 +113,7 @@ def _branches(window: Window, bounds: dict[int, Array], least: float) -> list[tu
     """Parts of the window that hold all that may pass `least`, with bounds; the best last."""
     window, open_states = dict(window), {}
     for axis, own in bounds.items():
-        start = window[axis].start if axis in window else 0
+        start = _first(window, axis)
         kept = sorted((bound, start + at) for at, bound in enumerate(own.tolist()) if bound > least)
         if not kept:
             return []

@@ -1,5 +1,6 @@
 """Run a program: the forward pass gives the total, and one backward pass gives every marginal."""
 
+import itertools
 import math
 import operator
 from collections.abc import Collection, Sequence
@@ -136,9 +137,7 @@ class Passes:
     def __init__(self, steps: Sequence[Step], breaks: Sequence[int], inputs: list[Tensor]) -> None:
         self.inputs = inputs
         self._tensors: list[Tensor] = inputs + [None] * len(steps)
-        self._segments = [
-            steps[start:stop] for start, stop in zip(breaks, [*breaks[1:], len(steps)])
-        ]
+        self._segments = [steps[a:b] for a, b in itertools.pairwise([*breaks, len(steps)])]
 
     def forward(self, keep: bool) -> Tensor:
         """The root. With `keep`, what the backward pass needs is kept."""

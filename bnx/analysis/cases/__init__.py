@@ -116,9 +116,8 @@ def infer_cases(
     **settings: Unpack[Settings],
 ) -> Iterator[dict[str, Any]]:
     """For each case of a file, or each mapping of evidence, the object that JSON Lines shows."""
-    task = Task(
-        model, findings(model, evidence), as_items(query), method, settings, keep, None, True
-    )
+    common = findings(model, evidence)
+    task = Task(model, common, as_items(query), method, settings, keep, None, True)
     if not isinstance(cases, str | os.PathLike):
         mappings = map(dict, cases)
 

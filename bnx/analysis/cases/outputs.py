@@ -61,14 +61,9 @@ class Outputs:
             posterior = result.posteriors[group.name]
             own = posterior if group.levels is None else {**posterior, **posterior["quantiles"]}
             row += map(own.get, group.keys)
-        return [
-            *row,
-            *map(result.events.__getitem__, self._event_keys),
-            *map(result.statistics.__getitem__, self._statistic_keys),
-            result.log_evidence,
-            result.error,
-            *map(result.errors.__getitem__, self._error_keys),
-        ]
+        row += map(result.events.__getitem__, self._event_keys)
+        row += map(result.statistics.__getitem__, self._statistic_keys)
+        return [*row, result.log_evidence, result.error, *map(result.errors.get, self._error_keys)]
 
     def of_answers(self, answers: Answers, places: Mapping[int, slice]) -> Array:
         """A row for each case. These answers are exact, so every error is 0."""
@@ -122,8 +117,7 @@ class Outputs:
 def _probability(mixtures: Mixtures, region: Region) -> Array:
     """A Gaussian has mass in every interval, however little."""
     is_spread = ((mixtures.weights > 0) & (mixtures.sds > 0)).any(0)
-    inside, outside = (
-        is_spread & any(each.low < each.high for each in own.intervals) for own in (region, ~region)
-    )
+    widths = (any(each.low < each.high for each in own.intervals) for own in (region, ~region))
+    inside, outside = (is_spread & has_width for has_width in widths)
     total = mixtures.probability(region)
     return np.clip(total, np.where(inside, SMALLEST, 0), np.where(outside, LARGEST, 1))

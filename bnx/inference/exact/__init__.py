@@ -9,10 +9,8 @@ from bnx.inference.result import Estimate
 
 def solve(problem: Problem) -> Answer:
     _require_discrete(problem)
-    log_evidence, marginals, _ = posteriors(
-        problem, problem.query.needed, Extras(proves_zeros=True)
-    )
-    return Answer(report(problem, "exact", 0.0, log_evidence, marginals))
+    found = posteriors(problem, problem.query.needed, Extras(proves_zeros=True))
+    return Answer(report(problem, "exact", 0.0, found.log_evidence, found.marginals))
 
 
 def estimate(problem: Problem) -> Estimate:

@@ -41,10 +41,7 @@ class OutsideGates:
             if coupled
             for level in range(len(gates[gate][1].leak) - 1)
         ]
-
-    @property
-    def passes(self) -> int:
-        return len(self._items)
+        self.passes = len(self._items)
 
     def marginals(self, joints: Mapping[Axes, Array]) -> dict[Axes, Array]:
         """The gates' marginals, less any that would be short of digits."""

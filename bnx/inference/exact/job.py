@@ -44,23 +44,19 @@ class Job:
     def __init__(
         self, problem: Problem, wanted: Sequence[int], gates_outside: bool, extras: Extras
     ) -> None:
-        network, findings = problem.network, problem.findings
-        self._network, self._wanted = network, wanted
-        query = CompiledQuery(problem, extras.points)
+        network, query = problem.network, CompiledQuery(problem, extras.points)
+        self._network, self._wanted, self._proves_zeros = network, wanted, extras.proves_zeros
         self._layout = layout = query.layout
-        self._proves_zeros = extras.proves_zeros
         graph, budget = layout.graph, problem.budget
         self._fixed = fixed = graph.fixed
 
         # Children come first here, so by a variable's turn it is known who needs it and how.
-        planned = {finding.variable for finding in findings}
+        planned = {finding.variable for finding in problem.findings}
         targets: set[Axes] = {(variable,) for variable in wanted if variable not in fixed}
         for factor in extras.factors:
             graph.add_scaled(factor)
             planned.update(factor.axes)
-        self._extra_targets = {
-            axes: tuple([a for a in axes if a not in fixed]) for axes in extras.targets
-        }
+        self._extra_targets = {t: tuple([a for a in t if a not in fixed]) for t in extras.targets}
         targets.update(filter(None, self._extra_targets.values()))
         self._leaves: list[tuple[int, Factor]] = []
         self._combinations: list[int] = []
@@ -115,9 +111,7 @@ class Job:
             self._check(suspect, joints)
         with (watch := UnderflowWatch()).watching():
             gates = self._gates.marginals(joints)
-            joints.update(
-                {key: own for key, own in gates.items() if not watch.has_seen or own.all()}
-            )
+            joints.update(item for item in gates.items() if not watch.has_seen or item[1].all())
             for variable, (axes, table) in reversed(self._leaves):
                 if not axes:
                     joints[variable,] = table
@@ -133,10 +127,7 @@ class Job:
                 marginals[variable] = self._whole((variable,), 1)
             elif (variable,) in joints:
                 marginals[variable] = joints[variable,]
-        extra = {
-            axes: self._whole(axes, joints[own] if own else 1)
-            for axes, own in self._extra_targets.items()
-        }
+        extra = {t: self._whole(t, joints.get(own, 1)) for t, own in self._extra_targets.items()}
         for variable in self._combinations:
             marginals[variable] = extra[self._network.parents[variable]].ravel()
         return Posteriors(log_total, marginals, extra)

@@ -81,11 +81,10 @@ def _jobs(
     alone = core.work + STEP_COST * 10 * (len(informed) + 10)
 
     def split(some: list[int], job: Job | OverBudgetError) -> Iterator[Job]:
+        is_hopeless = len(some) == 1 or alone * len(some) > budget.work
         if isinstance(job, Job) and (len(some) == 1 or job.work < 10 * alone * len(some)):
             yield job
-        elif isinstance(job, OverBudgetError) and (
-            len(some) == 1 or alone * len(some) > budget.work
-        ):
+        elif isinstance(job, OverBudgetError) and is_hopeless:
             raise job
         else:
             # The later half first: it is the likelier to be hopeless.
