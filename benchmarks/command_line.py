@@ -30,7 +30,7 @@ def main():
             [BNX, "infer", examples()["sprinkler"], "-e", "Grass=wet"],
             [sys.executable, "-c", "import numpy, click, yaml, jsonschema"],
         ],
-        repeats=21,
+        repeats=61,
     )
     header("Small query (ms)", "importing the libraries (ms)", "ratio")
     row(f"{ours * 1e3:.0f}", f"{imports * 1e3:.0f}", f"{ours / imports:.2f}")
