@@ -30,7 +30,7 @@ from bnx.tensor.plan import OverBudgetError
 ENTRY_COST = 25
 """The work of computing one entry of a potential, in table entries moved."""
 _ENTRY_BYTES = 50
-_SEARCH_SHARES = 0.04, 0.2  # of the work budget for one factor, without a tolerance and with one
+_SEARCH_SHARES = 0.1, 0.2  # of the work budget for one factor, without a tolerance and with one
 
 Grids = Mapping[str, Grid]
 
