@@ -212,6 +212,7 @@ CASES = {
     # Rare events, and probabilities near 1.
     "stress beyond strength": ("L: {lognormal: {mu: 0, sigma: 0.1}}, S: {weibull: {shape: 12, scale: 20}}", None, lambda: {"L > S": exp(0.72) / 20**12}),
     "two of three fail": ("L: {gamma: {shape: 2, scale: 1e-9}}, A: &a {probability: 1 - exp(-L)}, B: *a, C: *a", None, lambda: {"A + B + C >= 2": 18e-18 * (1 - 20e-9 / 3)}),
+    "far tail of a sum": (f"A: {E}, B: {E}, C: {E}, S: {{equation: A + B + C}}", None, lambda: {"S>100": stats.gamma.sf(100, 3), "S<1e-6": stats.gamma.cdf(1e-6, 3)}),
     "two ways to a rare event": (f"X: {N}, Y: {N}", None, lambda: {"X > 8 or Y < -8.1": Phi(-8) + Phi(-8.1), "X * X + Y * Y > 100": exp(-50)}),
     "nearly certain": ("X: {normal: {mean: 40, sd: 2}}, F: {logistic: X}", None, lambda: {"F=no": exp(-38), "F=yes": 1}),
     "reliability near one": ("R: {beta: {a: 1e9, b: 0.5}}, W: {probability: R}", "W=no", lambda: {"sd(R)": stats.beta.std(1e9, 1.5), LOG: log(0.5 / (1e9 + 0.5))}),
@@ -287,6 +288,7 @@ SLOW = [
     "common cause of failure",
     "evidence in the far tail of a sum",
     "exp of a product",
+    "far tail of a sum",
     "growth at a bounded rate",
     "inverse distance in a plane",
     "inverse square in a plane",
@@ -298,9 +300,13 @@ SLOW = [
 ]
 
 
+# Right to within `error`, and named as vague, but a rare event should have four digits.
+VAGUE = {"far tail of a sum": [pytest.mark.xfail(strict=True, reason="1.9e-40 is not resolved")]}
+
+
 def marked(names):
     slow = {name: [pytest.mark.slow] for name in SLOW}
-    return [pytest.param(name, marks=slow.get(name, [])) for name in names]
+    return [pytest.param(name, marks=slow.get(name, []) + VAGUE.get(name, [])) for name in names]
 
 
 @pytest.mark.parametrize("name", marked(REFUSED))
