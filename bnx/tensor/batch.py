@@ -171,7 +171,8 @@ class _OnTape:
         inputs = [*inputs, *(ones(axes, sizes) for axes in scopes[len(inputs) :])]
         fixed = [None if not f or n in wanted.gradients else f.values for n, f in enumerate(inputs)]
         tree = polish(grow(scopes, order.axes, sizes), sizes, 0)
-        tape, self._log_unit = make_tape(tree, scopes, sizes, fixed, *wanted[1:3])
+        joints, gradients = wanted.joints, wanted.gradients
+        tape, self._log_unit = make_tape(tree, scopes, sizes, fixed, joints, gradients)
         self._interpreter, self.work = Interpreter(tape), tape.terms / _TERMS_AN_ENTRY
         self._joints = sum(entries(scopes[node], sizes) for node in wanted.joints)
         self._live = consecutive(entries(scopes[node], sizes) for node in wanted.gradients)

@@ -30,7 +30,9 @@ class CompiledQuery:
         if among:
             graph = FactorGraph([network.sizes[variable] for variable in among], {})
             axis = {network.names[variable]: place for place, variable in enumerate(among)}
-        self.layout = Layout(graph, axis, problem.budget) if among else problem.layout(points or {})
+            self.layout = Layout(graph, axis, problem.budget)
+        else:
+            self.layout = problem.layout(points or {})
         self.graph = graph = self.layout.graph
         graph.merges = not has_gradients
         if 1 in graph.sizes:
