@@ -23,10 +23,13 @@ from bnx.tensor.plan import Budget
 
 AIM = 1e-6
 """The error that a method aims at, unless it is given a tolerance."""
+SAMPLED_AIM = 5e-3
+"""The same for the sampler, and the error above which `auto` is not content."""
 WORST = 0.02
 """The largest error with which an answer is printed."""
 REAL_MASS = 1e-6
 """The chance of an illegal parameter above which the model is at fault."""
+_EFFORT_SHARE = 0.01  # of the work budget: by default, about three seconds
 
 
 class UnsuitedError(BnxError):
@@ -47,6 +50,11 @@ class Problem:
     """The interventions as typed, for messages."""
     needs_density: bool = False
     """Whether densities are wanted, so that `error` must bound their total variation too."""
+
+    @property
+    def effort(self) -> float:
+        """The work to spend on improving an answer. A tolerance may take the whole budget."""
+        return self.budget.work * (1 if self.tolerance else _EFFORT_SHARE)
 
     def given(self, evidence: Iterable[Finding]) -> Self:
         """The problem of finding only the probability of this evidence."""
