@@ -13,9 +13,9 @@ from bnx.inference import Settings, methods, pose
 from bnx.inference.problem import WORST, Problem
 from bnx.inference.rewriting import prepared_for_samples
 from bnx.inference.rewriting.centring import Origins
-from bnx.inference.simulation.adaptation import adapt, effective_size
-from bnx.inference.simulation.proposal import draw, without_illegal
-from bnx.inference.simulation.sampler import Sampler
+from bnx.inference.sample.importance import ImportanceSampler
+from bnx.inference.simulation.proposal import Component, draw, effective_size
+from bnx.inference.simulation.simulator import Simulator
 from bnx.model.evidence import Evidence
 from bnx.model.network import Network
 
@@ -56,11 +56,19 @@ class _Rejection:
 
     def __init__(self, problem: Problem, origins: Origins, count: int) -> None:
         self._origins = {problem.network.names[v]: origin for v, origin in origins.items()}
-        self._problem, self._count, self._sampler = problem, count, Sampler(problem)
+        self._problem, self._count, self._sampler = (
+            problem,
+            count,
+            Simulator(problem, draws_all=True),
+        )
         self._random = np.random.default_rng(problem.seed)
-        fastest = int(np.clip(2e6 / len(self._sampler.order), 500, 1 << 14))
+        fastest = int(np.clip(2e6 / max(len(problem.relevant), 1), 500, 1 << 14))
         self._size = int(np.clip(self._sampler.most_cases, 1, fastest))
-        self._proposal = adapt(self._sampler, self._random, problem.budget.work / 200)
+        self._proposal = [Component()]
+        if problem.evidence:
+            searching = Simulator(problem.given(problem.evidence), draws_all=True)
+            self._proposal = ImportanceSampler(searching, {}).proposal()
+            self._sampler.fewest_densities = searching.fewest_densities
         self._densities = self._sampler.fewest_densities
         pilot = fastest * (_PILOT_BLOCKS if problem.evidence else 1)
         logs = np.concatenate([self._draw()[1] for _ in range(0, pilot, self._size)])
@@ -72,12 +80,12 @@ class _Rejection:
         self._log_bound = logs.max() + np.log(bound)
 
     def _draw(self) -> tuple[Columns, NDArray[Any]]:
-        batch = draw(self._sampler, self._proposal, self._random, self._size)
+        batch = draw(self._sampler, self._sampler.whole, self._proposal, self._random, self._size)
         if self._sampler.fewest_densities < self._densities:
             raise LimitError("the sampler missed a point mass at first; try another --seed")
         values = batch.cases.values
         values = values | {name: values[name] + origin for name, origin in self._origins.items()}
-        return values, without_illegal(self._problem, batch)
+        return values, self._sampler.without_illegal(batch.cases, batch.log_weights)
 
     def blocks(self) -> Iterator[Columns]:
         names = [self._problem.network.names[v] for v in self._problem.query.variables]

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from bnx.errors import LimitError
 from bnx.inference.problem import Problem, UnsuitedError
 from bnx.inference.rewriting.definitions import Definitions
-from bnx.inference.simulation.sampler import draw
+from bnx.inference.simulation.draws import Drawer
 from bnx.inference.simulation.survey import defined
 from bnx.model.expression import Expression
 from bnx.model.expression.enclosure import bounds
@@ -129,7 +129,7 @@ class _Search:
         problem = self._problem
         form, region = problem.network.numeric_form(variable), problem.regions.get(variable)
         if variable not in problem.values:
-            return draw(form, region, values, z)
+            return Drawer().draw(form, region, values, z)
         logs = form.log_prob(region, values).log if region else np.zeros(())
         return np.full(len(z), problem.values[variable]), logs
 

@@ -13,9 +13,11 @@ from bnx.inference.mte.axis import NumericAxes
 from bnx.inference.mte.potentials import GridSolution
 from bnx.inference.mte.settings import Tuning
 from bnx.inference.problem import Problem
-from bnx.inference.simulation.adaptation import LEAST_WORK, adapt
-from bnx.inference.simulation.proposal import draw, prior
-from bnx.inference.simulation.sampler import DRAW_COST, Sampler, Samples
+from bnx.inference.simulation import survey
+from bnx.inference.simulation.proposal import defensive, draw, pick_at
+from bnx.inference.simulation.search import ALLOWANCE, search
+from bnx.inference.simulation.simulator import Cases, Simulator
+from bnx.inference.simulation.target import Target
 from bnx.model.query import MOMENTS
 from bnx.mte.grid import Grid
 from bnx.mte.roots import Indices
@@ -37,13 +39,14 @@ def contradictions(
     problem: Problem, solution: GridSolution, error: float, work: float, settings: Tuning
 ) -> dict[str, Array] | None:
     """By number, its values in the cases that contradict the solution most. None if none do."""
-    sampler, random = Sampler(problem), np.random.default_rng([problem.seed, 1])
-    allowance = settings.audit_share * work / DRAW_COST
-    if allowance > LEAST_WORK * sampler.cost and sampler.most_cases > settings.audit_cases:
-        proposal = adapt(sampler, random, allowance)
+    simulator, random = Simulator(problem, draws_all=True), np.random.default_rng([problem.seed, 1])
+    is_worth_a_search = problem.evidence and settings.audit_share * work > 2 * ALLOWANCE
+    if is_worth_a_search and (
+        fitted := search(Target(simulator, simulator.informed, random), ALLOWANCE)
+    ):
+        batch = draw(simulator, simulator.whole, defensive(fitted), random, settings.audit_cases)
     else:
-        proposal = [prior(sampler, 0.7), prior(sampler, 0.3, scale=2.5)]
-    batch = draw(sampler, proposal, random, settings.audit_cases)
+        batch = survey.draw(simulator, random, settings.audit_cases, 0.3)
     logs, values = _shares(batch.cases, batch.log_weights, solution)
     weights = np.exp(np.minimum(logs, 300))
     in_excess = np.zeros(len(weights), bool)
@@ -66,14 +69,16 @@ def far_misses(
     problem: Problem, axes: NumericAxes, solution: GridSolution, answer: Answer, settings: Tuning
 ) -> FarMiss | None:
     """The same from cases with one score far out, where a loss may be huge enough to count."""
-    sampler, random = Sampler(problem, steer_all=True), np.random.default_rng([problem.seed, 2])
+    simulator, random = Simulator(problem, draws_all=True), np.random.default_rng([problem.seed, 2])
     count, result, (near, far) = settings.far_cases, answer.result, _FAR_SCORES
-    if not (scored := len(sampler.scored)):
+    if not (scored := simulator.whole.scores):
         return None
     scores, z = random.standard_normal((scored, count)), random.uniform(near, far, count)
     signed = z * random.choice([-1, 1], count)
     scores[random.integers(scored, size=count), np.arange(count)] = signed
-    cases = sampler.run(random, scores, {}, np.zeros(count, int))
+    cases = simulator.run(
+        simulator.whole, scores, lambda _, rows: pick_at(rows, random.random(count))
+    )
     ratios = np.log(2 * (far - near) * scored / np.sqrt(2 * np.pi)) - z**2 / 2
     logs, values = _shares(cases, cases.log_likelihood + ratios, solution)
     is_off, tilts = np.zeros(count, bool), {}
@@ -93,7 +98,7 @@ def far_misses(
     return FarMiss({name: values[name][worst] for name in solution.grids}, moments)
 
 
-def _shares(cases: Samples, logs: Array, solution: GridSolution) -> tuple[Array, dict[str, Array]]:
+def _shares(cases: Cases, logs: Array, solution: GridSolution) -> tuple[Array, dict[str, Array]]:
     """The logarithm of each case's share of the solution's evidence, and the cases' values."""
     is_void = np.any([cases.densities != solution.densities, *cases.illegal.values()], 0)
     logs = np.where(is_void, -np.inf, logs - solution.log_evidence - np.log(len(logs)))

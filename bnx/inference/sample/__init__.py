@@ -1,70 +1,100 @@
-"""`sample`: adaptive importance sampling, for any model."""
+"""`sample`: quasi-random importance sampling, for any model."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-
-import numpy as np
+from functools import partial
+from typing import Protocol
 
 from bnx.errors import LimitError
-from bnx.inference.answer import Answer, chances, report
-from bnx.inference.problem import WORST, Problem
-from bnx.inference.result import Estimate
+from bnx.inference.answer import Answer, chances
+from bnx.inference.moments import existing_moments
+from bnx.inference.problem import SAMPLED_AIM, WORST, Problem
+from bnx.inference.progress import announce
+from bnx.inference.result import Estimate, Result
 from bnx.inference.rewriting import prepared_for_samples
 from bnx.inference.rewriting.centring import restored
-from bnx.inference.sample.tally import Tally
-from bnx.inference.simulation.adaptation import adapt
-from bnx.inference.simulation.proposal import draw
-from bnx.inference.simulation.sampler import DRAW_COST, Sampler
+from bnx.inference.sample.filtering import ParticleFilter, stages_of
+from bnx.inference.sample.importance import ImportanceSampler
+from bnx.inference.sample.replicates import RATE, SEARCHES
+from bnx.inference.sample.tally import Marginals, Tally
+from bnx.inference.simulation.search import ALLOWANCE
+from bnx.inference.simulation.simulator import IllegalInSumError, Simulator
 
-_AIM = 0.01
-_EXTRA_SHARE = 0.05  # the share of the budget spent on improving an answer that is within `WORST`
-_FIRST_CASES = 40_000
+# Times the effort: to better the aim, to reach it, and to have an answer at all.
+_SPARE, _NEEDED, _LAST_RESORT = 0.15, 3.0, 10.0
+_FINE = 1e-4  # an error that no spare work is spent on
+_MANY_DRAWN = 40
+_UNDER_WAY = 0.15  # a first error
 _FEW_RARE = 8
+
+
+class _Estimator(Protocol):
+    @property
+    def work(self) -> float: ...
+    def grow(self) -> None: ...
+    def result(self) -> tuple[Result, Marginals]: ...
 
 
 def solve(original: Problem) -> Answer:
     problem, origins = prepared_for_samples(original)
-    sampler, tally = Sampler(problem), Tally(problem)
-    random = np.random.default_rng(problem.seed)
-    work = problem.budget.work / DRAW_COST / 2
-    most = min(work / sampler.cost, problem.budget.memory / tally.bytes_a_case)
-    if most < 2000:
-        raise LimitError(f"its budget allows only {most:.0f} samples")
-    extra = _EXTRA_SHARE * work
-    proposal = adapt(sampler, random, extra)
-    aim = min(problem.tolerance or _AIM, WORST)
-    block = int(np.clip(problem.budget.memory / 100 / len(sampler.order or [0]), 500, 1 << 14))
-    goal, densities = min(_FIRST_CASES, most), sampler.fewest_densities
-    while True:
-        while tally.count < goal:
-            tally.add(draw(sampler, proposal, random, min(block, math.ceil(goal - tally.count))))
-            if sampler.fewest_densities < densities:  # a point mass, which outweighs all so far
-                proposal, tally = adapt(sampler, random, extra), Tally(problem)
-                densities = sampler.fewest_densities
-        if tally.is_empty:
-            raise LimitError("no sample agrees with the evidence, which may be impossible")
-        log_evidence, marginals = tally.posteriors()
-        result = report(problem, "sample", None, log_evidence, marginals)
-        error = tally.error(result, marginals)
-        allowed = problem.tolerance is None and error <= WORST
-        needed = tally.count * (error / min(problem.tolerance or WORST, WORST)) ** 2
-        ceiling = max(tally.count, min(most, extra / sampler.cost)) if allowed else most
-        hopeless = tally.count > _EXTRA_SHARE * most / 4 and needed > 4 * most
-        if error <= aim or tally.count >= ceiling or hopeless:
-            break
-        goal = min(ceiling, tally.count * float(np.clip(1.1 * (error / aim) ** 2, 1.3, 6)))
-    rare = [chance for chance in chances(problem, result) if chance.value < error / 10]
+    try:
+        result, marginals = _refined(problem, _started(problem, sums=True))
+    except IllegalInSumError:
+        result, marginals = _refined(problem, _started(problem, sums=False))
+    rare = [chance for chance in chances(problem, result) if chance.value < result.doubt / 10]
     if len(rare) > _FEW_RARE:
         rare = [chance for chance in rare if chance.state is None or not chance.value]
-    answer = Answer(replace(result, error=error), rare)
-    return restored(original, origins, answer, marginals, problem)
+    return restored(original, origins, Answer(result, rare), marginals, problem)
+
+
+def _started(problem: Problem, sums: bool) -> _Estimator:
+    """The first that is under way, or else the one that errs least."""
+    moments, simulator = existing_moments(problem), Simulator(problem, sums)
+    starts: list[Callable[[], _Estimator]] = [partial(ImportanceSampler, simulator, moments)]
+    drawn = simulator.informed.scores + len(simulator.informed.picked)
+    if drawn > _MANY_DRAWN and (stages := stages_of(problem)):
+        starts.insert(0, partial(ParticleFilter, problem, moments, stages))
+    found = list[_Estimator]()
+    for start in starts:
+        with suppress(*[LimitError] * (bool(found) or start is not starts[-1])):
+            found.append(start())
+            if start is starts[0] and (not starts[1:] or found[0].result()[0].doubt < _UNDER_WAY):
+                return found[0]
+    return min(found, key=lambda each: each.result()[0].doubt)
+
+
+def _refined(problem: Problem, estimator: _Estimator) -> tuple[Result, Marginals]:
+    """Doubles the cases until the error is small enough, or that costs too much."""
+    aim, effort = min(problem.tolerance or SAMPLED_AIM, WORST), problem.effort
+    most = problem.budget.work
+    before, last, default = 0.0, 0.0, replace(problem, tolerance=None).effort
+    while True:
+        result, marginals = estimator.result()
+        # An error that falls faster than nets allow is luck, and stopping there would favour it.
+        error = max(result.doubt, 0.4 * before)
+        announce("sample", error)
+        work, before = estimator.work, result.doubt if result.doubt < math.inf else 0
+        if error <= aim:
+            allowed = 0 if problem.tolerance or error < _FINE else _SPARE * effort
+        elif error <= WORST and not problem.tolerance:
+            allowed = _NEEDED * effort
+        else:
+            factor = min(error / (aim if problem.tolerance else WORST), 1e3) ** (1 / RATE)
+            allowed = most if problem.tolerance else _LAST_RESORT * effort
+            allowed = allowed if last * factor < allowed else _NEEDED * default
+        if work + 2 * last > min(allowed, most):
+            return replace(result, error=error), marginals
+        estimator.grow()
+        last = estimator.work - work
 
 
 def estimate(problem: Problem) -> Estimate:
-    sampler, tally = Sampler(problem), Tally(problem)
+    simulator = Simulator(problem)
+    cost = 2 * simulator.whole.cost + Tally(problem, {}, 0).cost
     # With perfect weights, and at the rate of a 5% quantile or of a probability of one half.
-    spread = 8.5 if problem.unknown else 2
-    cases = (spread / (problem.tolerance or _AIM)) ** 2
-    work = min(cases * sampler.cost * DRAW_COST, problem.budget.work)
-    memory = min(cases * tally.bytes_a_case, problem.budget.memory)
-    return Estimate("sample", len(sampler.order), work, memory, 1)
+    cases = ((8.5 if problem.unknown else 2) / (problem.tolerance or SAMPLED_AIM)) ** (1 / RATE)
+    work = cases * cost + SEARCHES * ALLOWANCE * bool(problem.evidence)
+    memory = min(8.0 * simulator.width * cost, problem.budget.memory)
+    return Estimate("sample", len(problem.relevant), min(work, problem.budget.work), memory, 1)

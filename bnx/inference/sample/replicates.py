@@ -7,6 +7,10 @@ from bnx.tensor.factor import Array
 SEARCHES, SCRAMBLES = 4, 4
 """Independent searches for a proposal, and independent sets of points under each."""
 
+REPLICATES = SEARCHES * SCRAMBLES
+RATE = 0.6
+"""The power of the number of points by which an error is expected to fall."""
+
 _STANDARD_ERRORS = 4.0
 _DISSENT = 1.5
 
@@ -20,3 +24,10 @@ def replicate_error(estimates: Array) -> Array:
     noise = _STANDARD_ERRORS * flat.std(0, ddof=1) / np.sqrt(len(flat))
     dissent = np.abs(estimates.mean(1) - flat.mean(0)).max(0)
     return np.asarray(np.maximum(noise, _DISSENT * dissent))
+
+
+def ratio_error(sums: Array, totals: Array) -> Array:
+    """Of Σ sums / Σ totals, which have the replicates first, search by search."""
+    shares = (totals / totals.mean()).reshape(-1, *[1] * (sums.ndim - 1))
+    residuals = sums / totals.mean() - sums.sum(0) / totals.sum() * shares
+    return replicate_error(residuals.reshape(SEARCHES, SCRAMBLES, *sums.shape[1:]))

@@ -1,173 +1,189 @@
-"""Weighted cases summed into posteriors, with four standard errors of each number."""
+"""Weighted cases summed into posteriors, replicate by replicate, and the error that this shows."""
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bnx.inference.answer import LEVELS, unit
+from bnx.inference.answer import LEVELS, report, unit
 from bnx.inference.marginal import Marginal
-from bnx.inference.moments import Moments, existing_moments
-from bnx.inference.problem import Problem
+from bnx.inference.moments import Moments
+from bnx.inference.problem import SAMPLED_AIM, Problem
 from bnx.inference.result import Result
-from bnx.inference.simulation.proposal import Weighted, without_illegal
-from bnx.model.layout import Mask
-from bnx.model.region import Region
-from bnx.model.statement import Statement
-from bnx.mte.univariate import tail_sums
+from bnx.inference.sample.empirical import Draws, Empirical
+from bnx.inference.sample.replicates import (
+    REPLICATES,
+    SCRAMBLES,
+    SEARCHES,
+    ratio_error,
+    replicate_error,
+)
+from bnx.inference.simulation.simulator import Cases
+from bnx.model.statement import NumericStatement, Statement
+from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-_ERRORS = 4
 _UNSEEN = 8  # cases' worth of weight that an outcome could have and yet not show
+_FEWEST_CASES, _HEAVIEST_CASE = 200, 0.02
+_MOST_HELD = 5e6  # values, of all numbers together
+_HELD_BYTES = 60
+_THINNING = 0.2  # of the aim
+_NUMBER_COST, _STATE_COST = 18.0, 1.0  # for each case, in table entries moved
 
-
-class Empirical(Marginal):
-    """Weighted numbers. The weights sum to 1."""
-
-    def __init__(
-        self, values: Array, weights: Array, moments: Moments, has_density: bool = False
-    ) -> None:
-        self._has_density = has_density
-        order = np.argsort(values)
-        self.values, self.weights = values[order], weights[order]
-        self._below, self._above = tail_sums(self.weights)
-        index = self._tail_index() if not moments.is_proved else math.inf
-        centre = float(self.values[np.searchsorted(self._below, 0.5).clip(1) - 1])
-        mean = centre + float(self.weights @ (self.values - centre))
-        seen = Moments(min(moments.known, (index > 1.1) + (index > 2.15)), moments.absent)
-        sd = math.sqrt(self.weights @ (self.values - mean) ** 2)
-        self.mean, self.sd = seen.reported(mean, sd)
-
-    def _tail_index(self) -> float:
-        """Hill's estimate of the power at which moments stop existing."""
-        size = np.abs(self.values - self.quantiles([0.5])[0])
-        order = np.argsort(-size)
-        outer = order[: max(1, np.searchsorted(self.weights[order].cumsum(), 0.003))]
-        excess = self.weights[outer] @ np.log(size[outer] / size[outer[-1]])
-        return float(self.weights[outer].sum() / excess) if excess > 0 else math.inf
-
-    @cached_property
-    def atoms(self) -> Array:  # type: ignore[override]
-        return np.unique(self.values[1:][np.diff(self.values) == 0])
-
-    def inside(self, region: Region) -> Mask:
-        return region.contains(self.values, ties=not self._has_density)
-
-    def probability(self, region: Region) -> float:
-        """By counting, since a rare point mass may have been drawn only once."""
-        return min(1.0, float(self.weights @ self.inside(region)))
-
-    def tail(self, x: Array, upper: bool) -> Array:
-        return (self._above if upper else self._below)[np.searchsorted(self.values, x, "right")]
-
-    def brackets(self, levels: Array) -> tuple[Array, Array]:
-        places = (np.searchsorted(self._below, levels) - 1).clip(0, len(self.values) - 1)
-        return self.values[places], self.values[places]
-
-    def quantiles(self, levels: Sequence[float]) -> list[float]:
-        return list(map(float, self.brackets(np.array(levels))[0]))
-
-    def error(self, posterior: dict[str, Any], levels: Sequence[float], slack: float) -> float:
-        squares, errors = self.weights**2, [0.0]
-        if self.mean is not None and not math.isnan(self.mean):
-            centred = (self.values - self.mean) ** 2
-            errors.append(_ERRORS * math.sqrt(squares @ centred))
-            if self.sd and not math.isnan(self.sd):
-                fourth = squares @ (centred - self.sd**2) ** 2
-                errors.append(_ERRORS * math.sqrt(fourth) / (2 * self.sd))
-        for level, value in zip(levels, self.quantiles(levels)):
-            below = float(squares[: np.searchsorted(self.values, value, "right")].sum())
-            reach = _spread(level, below, float(squares.sum())) + slack
-            errors += [abs(end - value) for end in self.quantiles([level - reach, level + reach])]
-            errors += [math.inf] * (not reach < level < 1 - reach)
-        return max(errors) / unit(posterior)
-
-
-def _spread(chance: Any, squares_inside: Any, squares: float) -> Any:
-    variance = squares_inside * (1 - chance) ** 2 + (squares - squares_inside) * chance**2
-    return _ERRORS * np.sqrt(np.maximum(variance, 0))
+Marginals = dict[int, Array | Marginal]
 
 
 class Tally:
-    def __init__(self, problem: Problem) -> None:
-        self._problem, network = problem, problem.network
+    def __init__(self, problem: Problem, moments: Mapping[int, Moments], log_unit: float) -> None:
+        """`log_unit` is about the logarithm of the sum of a replicate's weights."""
+        self._problem, self._moments, self._log_unit, network = (
+            problem,
+            moments,
+            log_unit,
+            problem.network,
+        )
         needed = [v for v in problem.query.needed if v not in problem.values]
-        self._sums = {v: np.zeros((2, network.sizes[v])) for v in needed if network.sizes[v]}
-        """By state, the sum of weights and of their squares."""
-        self._numbers: dict[int, list[Array]] = {v: [] for v in needed if not network.sizes[v]}
-        self._log_weights: list[Array] = []
-        self._moments = existing_moments(problem) if self._numbers else {}
-        self._top = -math.inf
-        self.count = 0
-        self.bytes_a_case = 8 * (6 + 5 * len(self._numbers))
+        self.totals = np.zeros(REPLICATES)
+        self._states = {
+            v: np.zeros((REPLICATES, network.sizes[v])) for v in needed if network.sizes[v]
+        }
+        self._draws: dict[int, list[Draws]] = {
+            v: [] for v in problem.query.variables if network.names[v] in problem.unknown
+        }
+        self._spreads: dict[int, list[Array]] = {variable: [] for variable in self._draws}
+        """For each batch: by replicate Σw, Σw·d and Σw·d², for d = (x - centre) / scale; then those two."""
+        events = (
+            e
+            for e in problem.query.events
+            if isinstance(e, NumericStatement) and e.variable in needed
+        )
+        self._events = [(event, np.zeros(REPLICATES)) for event in events]
+        self._squares, self._heaviest, self.count, self._held = 0.0, 0.0, 0, 0
+        self._most_held = min(_MOST_HELD, problem.budget.memory / 2 / _HELD_BYTES)
+        self._random = np.random.default_rng(problem.seed)
+        states = sum(network.sizes[v] for v in self._states) + len(self._events)
+        self.cost = _NUMBER_COST * len(self._draws) + _STATE_COST * states + 3
+        """The work of one case."""
 
-    def add(self, batch: Weighted) -> None:
-        names = self._problem.network.names
-        self.count += len(batch.log_weights)
-        log_weights = without_illegal(self._problem, batch)
-        kept = log_weights > -np.inf
-        if not kept.any():
+    def add(self, cases: Cases, log_weights: Array, replicates: Indices) -> None:
+        network, count = self._problem.network, len(log_weights)
+        self.count += count
+        weights = np.exp(np.minimum(log_weights - self._log_unit, 300))
+        kept = slice(None) if weights.all() else np.flatnonzero(weights)
+        if not len(weights := weights[kept]):
             return
-        log_weights = log_weights[kept]
-        if (top := float(log_weights.max())) > self._top:
-            for sums in self._sums.values():
-                sums *= np.exp([[self._top - top], [2 * (self._top - top)]])
-            self._top = top
-        weights = np.exp(log_weights - self._top)
-        self._log_weights.append(log_weights)
-        for variable, sums in self._sums.items():
-            if (rows := batch.cases.rows.get(variable)) is not None:  # Rao-Blackwellised
-                rows = np.broadcast_to(rows, (len(kept), rows.shape[-1]))
-                sums += np.array([weights, weights**2]) @ rows[kept]
-                continue
-            states = np.broadcast_to(batch.cases.values[names[variable]], kept.shape)[kept]
-            sums += [np.bincount(states, each, sums.shape[1]) for each in (weights, weights**2)]
-        for variable, parts in self._numbers.items():
-            parts.append(np.broadcast_to(batch.cases.values[names[variable]], kept.shape)[kept])
+        replicates, marks = replicates[kept], replicates[kept].astype(np.int8)
+
+        def sums(terms: Array) -> Array:
+            return np.asarray(np.bincount(replicates, terms, REPLICATES))
+
+        def values(variable: int) -> Any:
+            return np.broadcast_to(cases.values[network.names[variable]], count)[kept]
+
+        self.totals += (totals := sums(weights))
+        self._squares += float(weights @ weights)
+        self._heaviest = max(self._heaviest, float(weights.max()))
+        for variable, own in self._states.items():
+            if (rows := cases.posteriors.get(variable)) is None:
+                flat = np.bincount(replicates * own.shape[1] + values(variable), weights, own.size)
+                own += flat.reshape(own.shape)
+            else:  # Rao-Blackwellised
+                columns = np.broadcast_to(rows, (count, own.shape[1]))[kept].T
+                own += np.array([sums(weights * column) for column in columns]).T
+        for event, own in self._events:
+            has_ties = not network.numeric_form(event.variable).has_density
+            own += sums(weights * event.region.contains(values(event.variable), has_ties))
+        for variable, parts in self._draws.items():
+            parts.append(Draws(x := values(variable).copy(), weights, marks))
+            offsets = x - (centre := x[weights.argmax()])
+            offsets /= (scale := np.abs(offsets * np.sqrt(weights)).max() or 1.0)
+            moments = [totals, sums(first := weights * offsets), sums(first * offsets)]
+            self._spreads[variable].append(np.append(moments, [centre, scale]))
+        self._held += len(weights) * len(self._draws)
+        if self._held > self._most_held:
+            spacing = _THINNING * (self._problem.tolerance or SAMPLED_AIM)
+            for parts in self._draws.values():
+                parts[:] = [Draws.in_order(parts).thinned(spacing, self._random)]
+            self._held = 0
 
     @property
-    def is_empty(self) -> bool:
-        return not self._log_weights
+    def efficiency(self) -> float:
+        """Effective cases over cases."""
+        return float(self.totals.sum() ** 2 / self._squares / self.count) if self._squares else 0.0
 
-    def _weights(self) -> Array:
-        return np.exp(np.concatenate(self._log_weights) - self._top)
+    @property
+    def dissent(self) -> float:
+        """By how much more than its noise one search's evidence differs from the others', relatively."""
+        by_search = (self.totals / self.totals.mean()).reshape(SEARCHES, SCRAMBLES)
+        noise = math.sqrt(by_search.var(1, ddof=1).mean() / SCRAMBLES)
+        return float(np.abs(by_search.mean(1) - 1).max() - 3.5 * noise)
 
-    def posteriors(self) -> tuple[float, dict[int, Array | Marginal]]:
-        weights = self._weights()
-        total = weights.sum()
-        marginals: dict[int, Any] = {v: own[0] / own[0].sum() for v, own in self._sums.items()}
-        for variable, parts in self._numbers.items():
-            has_density = self._problem.network.numeric_form(variable).has_density
-            values, moments = np.concatenate(parts), self._moments.get(variable, Moments(0, 3))
-            marginals[variable] = Empirical(values, weights / total, moments, has_density)
-        return self._top + math.log(total / self.count), marginals
+    def result(self, units: float) -> tuple[Result, Marginals]:
+        """After so many units of every replicate. Some case must have had weight."""
+        problem, totals, total = self._problem, self.totals, float(self.totals.sum())
+        marginals: dict[int, Any] = {v: own.sum(0) / own.sum() for v, own in self._states.items()}
+        moment_errors = {}
+        for variable, parts in self._draws.items():
+            parts[:] = [Draws.in_order(parts)]
+            (mean, sd), moment_errors[variable] = self._mean_and_sd(variable)
+            has_density = problem.network.numeric_form(variable).has_density
+            moments = self._moments.get(variable, Moments(0, 3))
+            marginals[variable] = Empirical(parts[0], mean, sd, moments, has_density)
+        counted = {event.text: min(1.0, float(own.sum() / total)) for event, own in self._events}
+        others = [event for event in problem.query.events if event.text not in counted]
+        rest = replace(problem, query=problem.query._replace(events=others))
+        result = report(
+            rest, "sample", None, self._log_unit + math.log(total / REPLICATES / units), marginals
+        )
+        events = {
+            event.text: (counted | result.events)[event.text] for event in problem.query.events
+        }
+        sums = [own for _, own in self._events]
+        sums += [self._states[e.variable] @ e.weights for e in others if isinstance(e, Statement)]
+        sums += [self._states[v] for v in problem.query.variables if v in self._states]
+        errors = [0.0, *(float(ratio_error(own, totals).max()) for own in sums)]
+        for variable, own in moment_errors.items():
+            marginal, posterior = (
+                marginals[variable],
+                result.posteriors[problem.network.names[variable]],
+            )
+            found = [
+                error for key, error in zip(("mean", "sd"), own) if posterior.get(key) is not None
+            ]
+            found += map(
+                marginal.quantile_error, (*LEVELS, *problem.query.levels.get(variable, ()))
+            )
+            errors.append(np.max(found) / unit(posterior))
+        squares = self._squares / total**2
+        if problem.query.needed:
+            error = float(np.max(errors)) + _UNSEEN * max(squares, self._heaviest / total / 4)
+        else:
+            error = float(replicate_error((totals / totals.mean()).reshape(SEARCHES, SCRAMBLES)))
+            error += _UNSEEN * squares
+        # If a few cases carry the answer, their spread says nothing.
+        is_sound = (
+            squares < 1 / _FEWEST_CASES and self._heaviest < _HEAVIEST_CASE * total and error >= 0
+        )
+        return replace(result, events=events, error=error if is_sound else math.inf), marginals
 
-    def error(self, result: Result, marginals: dict[int, Array | Marginal]) -> float:
-        """Infinite if a few cases carry the answer, since their spread then says nothing."""
-        query, weights = self._problem.query, self._weights()
-        total = weights.sum()
-        squares = float(weights @ weights / total**2)
-        if squares > 1 / 200 or weights.max() / total > 0.02:
-            return math.inf
-        slack = _UNSEEN * max(squares, float(weights.max() / total) / 4)
-        errors = [0.0 if query.needed else _ERRORS * math.sqrt(max(squares - 1 / self.count, 0))]
-        for variable in query.variables:
-            marginal = marginals.get(variable)
-            if isinstance(marginal, Empirical):
-                levels = [*LEVELS, *query.levels.get(variable, ())]
-                posterior = result.posteriors[self._problem.network.names[variable]]
-                errors.append(marginal.error(posterior, levels, slack / _UNSEEN))
-            elif marginal is not None:
-                errors.append(_spread(marginal, self._sums[variable][1] / total**2, squares).max())
-        for event in query.events:
-            marginal = marginals.get(event.variable)
-            if isinstance(event, Statement):
-                inside = self._sums[event.variable][1] @ event.weights / total**2
-            elif isinstance(marginal, Empirical):
-                inside = marginal.weights**2 @ marginal.inside(event.region)
-            else:
-                continue
-            errors.append(_spread(result.events[event.text], inside, squares))
-        return float(max(errors)) + slack
+    def _mean_and_sd(self, variable: int) -> tuple[tuple[float, float], tuple[float, float]]:
+        """And their errors."""
+        batches = np.array(self._spreads[variable])
+        totals, firsts, seconds = batches[:, :-2].reshape(len(batches), 3, -1).swapaxes(0, 1)
+        centres, scales = batches[:, -2:-1], batches[:, -1:]
+        origin = centres[totals.sum(1).argmax(), 0]
+        shift = (totals * (centres - origin) + firsts * scales).sum() / totals.sum()
+        gaps = centres - origin - shift
+        # The unit keeps squares within doubles.
+        size = max(scales.max(), np.abs(gaps * np.sqrt(totals)).max())
+        gaps, scales = gaps / size, scales / size
+        means = (totals * gaps + firsts * scales).sum(0)
+        squares = (totals * gaps * gaps + 2 * gaps * firsts * scales + seconds * scales**2).sum(0)
+        sd = math.sqrt(max(squares.sum() / totals.sum(), 0))
+        mean_error, variance_error = (
+            float(ratio_error(own, self.totals)) for own in (means, squares)
+        )
+        sd_error = variance_error / (2 * sd) if sd else 0.0
+        return (float(origin + shift), size * sd), (size * mean_error, size * sd_error)

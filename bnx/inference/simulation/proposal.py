@@ -1,182 +1,205 @@
-"""Proposals: mixtures that are fitted to weighted cases (Cappé and others 2008).
+"""Proposals: mixtures of Student t's over the scores, each with a tilt for the discrete variables.
 
-Each component is a Student t over the scores, whose tails outlast any posterior's, and a tilt for
-each discrete variable. Two more components are never fitted, so that no region is left unvisited:
-a broadened copy of the fit, and the prior.
+A component differs from the prior along a few directions only, so a score that the evidence does
+not touch costs nothing.
 """
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import cache
+from types import MappingProxyType
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
 
-from bnx.inference.problem import REAL_MASS, Problem
-from bnx.inference.simulation.sampler import Sampler, Samples
-from bnx.model.distributions.families import LOG_ROOT_TWO_PI
-from bnx.model.expression.switches import select
+from bnx.inference.simulation.quantiles import QuantileTable
+from bnx.inference.simulation.simulator import Cases, Scope, Simulator
+from bnx.model.distributions.families import Gamma
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-_FULL_COVARIANCE = 120  # scores, above which each is fitted alone
-_MAX_TILT = 1e250
+_LEAST_CHANGE = 0.02  # of a log sd, below which a direction is left to the prior
+_BROAD_SHARE, _PRIOR_SHARE = 1 / 16, 1 / 64
+_BROAD_DF, _LEAST_DF, _DF_A_DIRECTION = 3, 8, 4
 
 
 class Component(NamedTuple):
-    share: float
-    mean: Array
-    root: Array
-    """The scale matrix's Cholesky factor, or its diagonal."""
-    tilts: dict[int, Array]
-    is_heavy: bool = True
+    share: float = 1.0
+    mean: Array = np.zeros(0)
+    """Of the first scores. The others keep their prior."""
+    basis: Array = np.zeros((0, 0))
+    """(scores, directions), orthonormal."""
+    sds: Array = np.zeros(0)
+    tilts: Mapping[int, Array] = MappingProxyType({})
+    """By variable, factors on its rows."""
+    df: int = 0
+    """Along the basis; 0 for a normal."""
 
-    @property
-    def _df(self) -> float:
-        return max(6.0, float(len(self.mean)))
+    def shaped(self, span: Array, root: Array) -> Self:
+        """With the covariance `root @ root.T` along the orthonormal columns of `span`."""
+        axes, sds, _ = np.linalg.svd(root, full_matrices=False)
+        kept = np.abs(np.log(sds := np.maximum(sds, 1e-15))) > _LEAST_CHANGE
+        df = max(_LEAST_DF, _DF_A_DIRECTION * int(kept.sum()))
+        return self._replace(basis=span @ axes[:, kept], sds=sds[kept], df=df)
 
-    def draw(self, random: Generator, count: int) -> Array:
-        noise = random.standard_normal((len(self.mean), count))
-        if self.is_heavy and len(self.mean):
-            noise *= np.sqrt(self._df / random.chisquare(self._df, count))
-        spread = self.root @ noise if self.root.ndim == 2 else self.root[:, None] * noise
-        return np.asarray(self.mean[:, None] + spread)
+    def padded(self, size: int) -> Self:
+        if not (more := size - len(self.mean)):
+            return self
+        basis = np.pad(self.basis, ((0, more), (0, 0)))
+        return self._replace(mean=np.pad(self.mean, (0, more)), basis=basis)
 
-    def log_density(self, scores: Array) -> Array:
-        size, df, centred = len(self.mean), self._df, scores - self.mean[:, None]
-        if self.root.ndim == 2:
-            noise, diagonal = np.linalg.inv(self.root) @ centred, np.diag(self.root)
-        else:
-            noise, diagonal = centred / self.root[:, None], self.root
-        square = np.einsum("ij,ij->j", noise, noise)
-        if not self.is_heavy:
-            return np.asarray(-square / 2 - size * LOG_ROOT_TWO_PI - np.log(diagonal).sum())
-        constant = math.lgamma((df + size) / 2) - math.lgamma(df / 2)
-        constant = constant - size / 2 * math.log(df * math.pi) - np.log(diagonal).sum()
-        return np.asarray(constant - (df + size) / 2 * np.log1p(square / df))
+    def stretched(self, noise: Array, factors: Array) -> Array:
+        """The columns, with their parts along the basis times these factors."""
+        out = noise.copy()
+        own = out[: len(self.mean)]
+        own += self.basis @ ((factors - 1) * (self.basis.T @ own))
+        return out
+
+    def scores(self, noise: Array, radius: Array | None = None) -> Array:
+        """From standard normal columns. With the score of a radius for each, they follow the t."""
+        factors = self.sds[:, None]
+        if radius is not None and self.df and len(self.sds):
+            factors = factors * np.sqrt((self.df - 1) / _chi_square(self.df).at_score(radius))
+        out = self.stretched(noise, factors)
+        out[: len(self.mean)] += self.mean[:, None]
+        return out
+
+    def whitened(self, scores: Array) -> Array:
+        centred = scores.copy()
+        centred[: len(self.mean)] -= self.mean[:, None]
+        return self.stretched(centred, 1 / self.sds[:, None])
+
+    def log_ratio(self, scores: Array) -> Array:
+        """Of its density to the prior's."""
+        own, size, df = scores[: len(self.mean)], len(self.sds), self.df
+        logs = self.mean @ own - self.mean @ self.mean / 2 - np.log(self.sds).sum()
+        if not size:
+            return np.asarray(logs)
+        along = self.basis.T @ own - (self.mean @ self.basis)[:, None]
+        along *= along
+        logs += along.sum(0) / 2
+        square = self.sds**-2 @ along
+        if not df:
+            return np.asarray(logs - square / 2)
+        logs += (
+            math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log((df - 1) / 2)
+        )
+        return np.asarray(logs - (df + size) / 2 * np.log1p(square / (df - 1)))
+
+
+Mixture = Sequence[Component]
+
+
+@cache
+def _chi_square(df: int) -> QuantileTable:
+    return QuantileTable(Gamma(np.asarray(df / 2), np.asarray(2.0)))
+
+
+def defensive(fitted: Mixture) -> list[Component]:
+    """The fit, then a broader copy and the prior, which bound the weights (Hesterberg 1995)."""
+    shares = np.array([component.share for component in fitted])
+    shares /= shares.sum()
+    size = max(len(component.mean) for component in fitted)
+    own = [component.padded(size) for component in fitted]
+    mean = shares @ np.array([component.mean for component in own])
+    span = spanning([np.column_stack([c.basis, c.mean - mean]) for c in own])
+    roots = [np.column_stack([c.stretched(span, c.sds[:, None]), c.mean - mean]) for c in own]
+    root = span.T @ np.hstack([share**0.5 * each for share, each in zip(shares, roots)])
+    broad = Component(_BROAD_SHARE, mean).shaped(span, root)
+    tilted = {variable: tilt for c in own for variable, tilt in c.tilts.items()}
+    tilts = {v: np.sqrt(sum(s * c.tilts.get(v, 1.0) for s, c in zip(shares, own))) for v in tilted}
+    sds = np.maximum(broad.sds, np.minimum(1.5 * broad.sds, 1))
+    rest = 1 - _BROAD_SHARE - _PRIOR_SHARE
+    return [
+        *(component._replace(share=rest * share) for component, share in zip(fitted, shares)),
+        broad._replace(sds=sds, tilts=tilts, df=_BROAD_DF),
+        Component(_PRIOR_SHARE),
+    ]
+
+
+def spanning(blocks: Sequence[Array]) -> Array:
+    """Orthonormal columns with the span of these."""
+    columns = np.hstack(blocks)
+    lengths = np.linalg.norm(columns, axis=0)
+    axes, sizes, _ = np.linalg.svd(columns / np.where(lengths > 0, lengths, 1), False)
+    return np.asarray(axes[:, sizes > 1e-9])
 
 
 class Weighted(NamedTuple):
-    cases: Samples
+    cases: Cases
     scores: Array
-    log_weights: Array
-    log_shares: Array
-    """For each component, the log chance that a case came from it."""
     log_ratios: Array
     """Of the prior to the proposal: the weights without the likelihood."""
+    log_shares: Array
+    """For each component, the log chance that a case came from it."""
+
+    @property
+    def log_weights(self) -> Array:
+        logs = self.cases.log_likelihood + self.log_ratios
+        return np.where(logs < np.inf, logs, -np.inf)
+
+
+def pick_at(rows: Array, uniform: Array) -> Indices:
+    """For each case, the first state at which the running share of its row passes its number."""
+    *running, total = np.moveaxis(rows, -1, 0).cumsum(0)
+    threshold = uniform * total
+    return np.asarray(sum((threshold >= own for own in running), np.zeros(len(uniform), np.intp)))
+
+
+def weighted(
+    simulator: Simulator,
+    scope: Scope,
+    proposal: Mixture,
+    scores: Array,
+    uniforms: Array,
+    source: Indices,
+    is_relaxed: bool = False,
+) -> Weighted:
+    """Of cases whose scores came from these components. `uniforms` pick their states."""
+    tilted = {variable: len(own) for c in proposal for variable, own in c.tilts.items()}
+    tilts = {v: np.array([c.tilts.get(v, np.ones(n)) for c in proposal]) for v, n in tilted.items()}
+    numbers = dict(zip(scope.picked, uniforms))
+
+    def pick(variable: int, rows: Array) -> Indices:
+        own = rows * tilts[variable][source] if variable in tilts else rows
+        return pick_at(own, numbers[variable])
+
+    cases = simulator.run(scope, scores, pick, is_relaxed)
+    total = sum(component.share for component in proposal)
+    logs = np.array([c.log_ratio(scores) + math.log(c.share / total) for c in proposal])
+    for variable, tilt in tilts.items():
+        rows, states = cases.picks[variable]
+        logs += np.log(tilt).take(states, 1) - np.log(tilt @ np.atleast_2d(rows).T)
+    top = logs.max(0)
+    log_proposal = top + np.log(np.exp(logs - top).sum(0))
+    rank = sum(len(c.sds) * (1 + len(c.mean) / 30) / 3 + 2 + len(tilts) / 2 for c in proposal)
+    simulator.work += (rank + 2 * len(scores)) * len(source) + 8000 * len(proposal)
+    return Weighted(cases, scores, -log_proposal, logs - log_proposal)
 
 
 def draw(
-    sampler: Sampler,
-    proposal: Sequence[Component],
+    simulator: Simulator,
+    scope: Scope,
+    proposal: Mixture,
     random: Generator,
     count: int,
-    keep_rows: bool = False,
+    is_relaxed: bool = False,
 ) -> Weighted:
+    """Independent cases, in the order of their components."""
     shares = np.array([component.share for component in proposal])
     counts = random.multinomial(count, shares / shares.sum())
-    scores = np.hstack([component.draw(random, own) for component, own in zip(proposal, counts)])
-    tilts = {v: np.array([component.tilts[v] for component in proposal]) for v in sampler.tilted}
-    cases = sampler.run(random, scores, tilts, np.arange(len(proposal)).repeat(counts), keep_rows)
-    logs = np.array([component.log_density(scores) for component in proposal]) + cases.log_tilts
-    logs += np.log(shares / shares.sum())[:, None]
-    top = logs.max(0)
-    log_proposal = top + np.log(np.exp(logs - top).sum(0))
-    log_prior = -np.einsum("ij,ij->j", scores, scores) / 2 - len(scores) * LOG_ROOT_TWO_PI
-    log_weights = cases.log_likelihood + log_prior - log_proposal
-    log_weights = np.nan_to_num(log_weights, nan=-np.inf, neginf=-np.inf)
-    return Weighted(cases, scores, log_weights, logs - log_proposal, log_prior - log_proposal)
+    noises = (random.standard_normal((scope.scores + 1, own)) for own in counts)
+    scores = np.hstack([c.scores(noise[1:], noise[0]) for c, noise in zip(proposal, noises)])
+    uniforms, source = (
+        random.random((len(scope.picked), count)),
+        np.arange(len(counts)).repeat(counts),
+    )
+    return weighted(simulator, scope, proposal, scores, uniforms, source, is_relaxed)
 
 
-def prior(
-    sampler: Sampler, share: float = 1.0, scale: float = 1, typical: dict[int, Array] | None = None
-) -> Component:
-    """With `scale`, scores spread that much wider and `typical` rows are flattened to match."""
-    size = len(sampler.scored)
-    tilts = {v: np.ones(sampler.problem.network.sizes[v]) for v in sampler.tilted}
-    for variable, row in (typical or {}).items():
-        tilts[variable] = np.where(row > 0, np.maximum(row, 1 / _MAX_TILT) ** (scale**-2 - 1), 1)
-    root = scale * (np.eye(size) if size <= _FULL_COVARIANCE else np.ones(size))
-    return Component(share, np.zeros(size), root, tilts, is_heavy=False)
-
-
-def defensive(sampler: Sampler, fitted: Sequence[Component]) -> list[Component]:
-    """The fit mixed with a broader copy and the prior, to bound the weights (Hesterberg 1995)."""
-    shares = np.array([component.share for component in fitted])
-    shares /= shares.sum()
-    mean = shares @ np.array([component.mean for component in fitted])
-    if fitted[0].root.ndim == 2:
-        moments = (c.root @ c.root.T + np.outer(c.mean - mean, c.mean - mean) for c in fitted)
-        cov = sum(share * own for share, own in zip(shares, moments))
-        variances, axes = np.linalg.eigh(cov)
-        root = np.linalg.cholesky(axes * np.maximum(variances, 1) @ axes.T)
-    else:
-        root = np.maximum(fitted[0].root, 1)
-    tilts = {v: np.sqrt(shares @ np.array([c.tilts[v] for c in fitted])) for v in sampler.tilted}
-    own = [component._replace(share=0.88 * share) for component, share in zip(fitted, shares)]
-    return [*own, Component(0.08, mean, root, tilts), prior(sampler, 0.04)]
-
-
-def refit(component: Component, batch: Weighted, weights: Array, share: float) -> Component:
-    """The component moved towards the weighted cases, as far as their number warrants."""
-    if not weights.sum() > 0:
-        return component._replace(share=0.02)
-    weights = weights / weights.sum()
-    effective = 1 / (weights @ weights)
-    size = len(component.mean)
-    pull = effective / (effective + 2)
-    mean = component.mean + pull * (batch.scores @ weights - component.mean)
-    centred = batch.scores - mean[:, None]
-    if component.root.ndim == 2:
-        pull = effective / (effective + 3 * size + 3)
-        cov = pull * (centred * weights) @ centred.T
-        cov += (1 - pull) * component.root @ component.root.T
-        root = np.linalg.cholesky(cov + np.diag(1e-12 * np.diag(cov) + 1e-28))
-    else:
-        root = np.sqrt(pull * centred**2 @ weights + (1 - pull) * component.root**2)
-    least = min(1e-3, 0.15 / (len(batch.cases.draws) + 1))
-    tilts = {
-        variable: _retilt(component.tilts[variable], rows, states, weights, effective, least)
-        for variable, (rows, states) in batch.cases.draws.items()
-    }
-    return Component(max(share, 0.02), mean, root, tilts)
-
-
-def _retilt(
-    tilt: Array, rows: Array, states: Indices, weights: Array, effective: float, least: float
-) -> Array:
-    """The tilt under which each state is drawn as often as the weighted cases have it."""
-
-    def frequencies(tilt: Array) -> Array:
-        untilted = rows / (rows @ tilt) if rows.ndim == 1 else weights / (rows @ tilt) @ rows
-        return np.asarray(tilt * untilted)
-
-    untilted, seen = frequencies(np.ones(len(tilt))), np.bincount(states, weights, len(tilt))
-    target = (effective * seen + 2 * frequencies(tilt)) / (effective + 2)
-    # Over thousands of variables, fitting noise would add up to a useless proposal.
-    noise = np.sqrt((untilted * (1 - untilted) + seen * (1 - seen)) / effective)
-    if (np.abs(target - untilted) <= 1.5 * noise).all():
-        target = untilted
-    # A state that is rare, or that the evidence all but rules out, must still be tried.
-    target = np.maximum(target, np.clip(untilted, least, 0.01) * (untilted > 0))
-    for _ in range(1 if rows.ndim == 1 else 3):
-        now = frequencies(tilt)
-        tilt = tilt * np.where(now > 0, target / np.where(now > 0, now, 1), 1)
-        tilt = np.maximum(tilt / tilt.max(), 1 / _MAX_TILT)
-    return tilt
-
-
-def without_illegal(problem: Problem, batch: Weighted, log_weights: Array | None = None) -> Array:
-    """The log weights, with none for a case that met an illegal parameter. Many are a fault."""
-    log_weights = batch.log_weights if log_weights is None else log_weights
-    if not batch.cases.illegal or log_weights.max() == -np.inf:
-        return log_weights
-    weights = np.exp(log_weights - log_weights.max())
-    sound = np.ones(len(weights), bool)
-    for variable, illegal in batch.cases.illegal.items():
-        own = weights * (illegal & sound)
-        is_repeated = own.sum() > 1e-3 * weights.sum() or np.count_nonzero(own) > 2
-        if own.sum() > REAL_MASS * weights.sum() and is_repeated:
-            raise problem.undefined(variable, select(batch.cases.values, own.argmax()))
-        sound &= ~illegal
-    return np.where(sound, log_weights, -np.inf)
+def effective_size(log_weights: Array) -> float:
+    if (top := log_weights.max(initial=-np.inf)) == -np.inf:
+        return 0.0
+    weights = np.exp(log_weights - top)
+    return float(weights.sum() ** 2 / (weights @ weights))

@@ -53,7 +53,8 @@ class Distribution(ABC):
     def _at_log_tail(self, target: Array, upper: bool, guess: Array, todo: Any) -> Array:
         """By Newton's method, kept in a bracket that otherwise loses half of its doubles."""
         low, high, x, todo = np.broadcast_arrays(self.low, self.high, guess, todo)
-        x = np.where((x > low) & (x < high), x, _halfway(low, high))
+        inside = np.clip(x, np.nextafter(low, np.inf), np.nextafter(high, -np.inf))
+        x = np.where(np.isnan(x), _halfway(low, high), inside)
         for turn in range(100):
             tail = self.log_tail(x, upper)
             is_past = (tail > target) != upper

@@ -252,15 +252,24 @@ class _Count(Distribution):
     low = 0.0
     mean: Array
     variance: Array
+    lean: Any = 1.0
+    """The third cumulant over the second."""
 
     def near_score(self, z: Array) -> Array:
         return self.mean + np.sqrt(self.variance) * z
 
     def at_score(self, z: Array) -> Array:
-        """Bisect around the normal approximation, which is off by less than z² + 2."""
-        guess, reach = self.near_score(z), z * z + 2
-        below = np.maximum(np.floor(guess - reach), -1)
-        above = np.clip(np.ceil(guess + reach), 0, self.high)
+        """Bisect around the normal approximation, which is off by less than z² + 2.
+
+        With Cornish and Fisher's term for skew, it is off by a multiple of z³ / sd.
+        """
+        guess, reach, sd = self.near_score(z), z * z + 2, np.sqrt(self.variance)
+        closer = (np.abs(z) ** 3 + 2) / sd / 2 + 1e-15 * guess
+        is_close = (closer < 1) & (sd > 5)
+        guess = np.where(is_close, guess + self.lean * (z * z - 1) / 6 - 0.5, guess)
+        below = np.where(is_close, np.ceil(guess - closer) - 1, np.floor(guess - reach))
+        above = np.ceil(guess + np.where(is_close, closer, reach))
+        below, above = np.maximum(below, -1), np.clip(above, 0, self.high)
         target, upper = scipy.log_ndtr(-np.abs(z)), z > 0
         while ((middle := np.floor((below + above) / 2)) > below)[middle < above].any():
             # One tail serves unless a score is so large that 1 - tail would round away.
@@ -290,7 +299,7 @@ class Binomial(_Count):
     def __init__(self, n: Array, p: Array | Chance) -> None:
         self.high = self.n = np.round(n)
         self.chance = p = p if isinstance(p, Chance) else Chance.of(p, 1 - p)
-        self.mean, self.variance = n * p.p, n * p.p * p.q
+        self.mean, self.variance, self.lean = n * p.p, n * p.p * p.q, p.q - p.p
         self.legal = (np.abs(n - self.n) < 1e-9) & (n >= 0) & (p.p >= 0) & (p.q >= 0)
 
     def _log_density(self, x: Array) -> Array:

@@ -18,6 +18,7 @@ from bnx.model.expression.switches import EXPONENT_LEVELS, Switch, switches
 from bnx.model.expression.tensors import tabulate
 from bnx.model.forms.base import DiscreteForm, Rewriter
 from bnx.model.layout import Given, Layout
+from bnx.model.log_prob import LogProb
 from bnx.model.parameter import Gradient, Role, weighted
 from bnx.model.reading import Path, Reading
 from bnx.tensor.factor import Array
@@ -112,6 +113,16 @@ class Softmax(Link):
 
     def log_probabilities(self, given: Given) -> Array:
         return _log_softmax([expression.evaluate(given) for expression in self.expressions])
+
+    def log_prob(self, state: Any, given: Given) -> LogProb:
+        if len(self.expressions) > 2:
+            return super().log_prob(state, given)
+        first, second = (expression.evaluate(given) for expression in self.expressions)
+        with np.errstate(invalid="ignore"):
+            odds = (second - first) * (2 * state - 1)
+        if np.isnan(odds.sum()):  # two infinite scores may be tied
+            return super().log_prob(state, given)
+        return LogProb(np.minimum(odds, 0) - np.log1p(np.exp(-np.abs(odds))))
 
     def probability_gradient(self, state: Any, given: Given) -> Gradient:
         probability = np.exp(self.log_prob(state, given).log)

@@ -1,0 +1,152 @@
+"""Importance sampling from the proposals of independent searches."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bnx.errors import LimitError
+from bnx.inference.moments import Moments
+from bnx.inference.problem import SAMPLED_AIM
+from bnx.inference.progress import announce
+from bnx.inference.result import Result
+from bnx.inference.sample.replicates import RATE, SCRAMBLES, SEARCHES
+from bnx.inference.sample.streams import Stream, steepest_directions
+from bnx.inference.sample.tails import far_tails, has_long_tail, moment_emphasis
+from bnx.inference.sample.tally import Marginals, Tally
+from bnx.inference.simulation.fitting import merged
+from bnx.inference.simulation.proposal import Component, Mixture, defensive, draw
+from bnx.inference.simulation.search import ALLOWANCE, search
+from bnx.inference.simulation.simulator import Simulator
+from bnx.inference.simulation.target import Target
+
+_FIRST_UNITS = 4
+_PILOT = 2048
+_POOR = 0.01
+_EFFICIENT = 0.25  # effective cases over cases, from which more cases do more than another search
+_MOST_ROUNDS = 5
+_MOST_TAIL_ROUNDS = 12
+_TAIL_SHARE = 0.4
+
+
+class ImportanceSampler:
+    """Construction searches; each call of `grow` then draws as many cases again as there are."""
+
+    def __init__(self, simulator: Simulator, moments: Mapping[int, Moments]) -> None:
+        self.simulator, self._problem, self._moments = simulator, simulator.problem, moments
+        problem = simulator.problem
+        self._random = np.random.default_rng(problem.seed)
+        self._targets = [
+            Target(simulator, simulator.informed, own) for own in self._random.spawn(SEARCHES)
+        ]
+        self._allowance = min(ALLOWANCE, problem.budget.work / 20)
+        self._tails: dict[object, list[Mixture]] = {}
+        """For each tail, what each search fitted to it."""
+        self._bodies: list[Mixture] = [[]] * SEARCHES
+        self._search()
+        self._stress_tails()
+
+    @property
+    def work(self) -> float:
+        return self.simulator.work
+
+    def _search(self) -> None:
+        """Until the searches agree. After each round they share what they have found."""
+        scope, allowance, best = self.simulator.informed, self._allowance, 0.0
+        aim = self._problem.tolerance or SAMPLED_AIM
+        if not (scope.scores or scope.picked):
+            self._bodies = [[Component()]] * SEARCHES
+            self._restart()
+        for _ in range(_MOST_ROUNDS * bool(scope.scores or scope.picked)):
+            announce("sample")
+            known, start = _pooled(self._bodies), self.work
+            while (densities := self.simulator.fewest_densities) is not None:
+                self._bodies = [search(target, allowance, known) for target in self._targets]
+                if (
+                    densities == self.simulator.fewest_densities
+                ):  # or a point mass outweighs all so far
+                    break
+                known = []
+            is_shared, searched = all(self._bodies), self.work
+            if any(self._bodies):
+                self._bodies = [own or _pooled(self._bodies) for own in self._bodies]
+                self._restart()
+                efficiency, error = self._tally.efficiency, self.result()[0].doubt
+                needed = (self.work - searched) * (error / aim) ** (1 / RATE)
+                is_cheap = needed < 2 * (searched - start) and efficiency > _POOR
+                is_fitted = is_cheap or efficiency > _EFFICIENT or _POOR < efficiency < 1.5 * best
+                if is_shared and is_fitted and self._tally.dissent < aim / 4:
+                    return
+                best = max(best, efficiency)
+            if self.work > min(self._problem.effort, 40 * self._allowance):
+                break
+            allowance *= 1.5
+        if not any(self._bodies) or not self._tally.efficiency:
+            raise LimitError("no sample agrees with the evidence, which may be impossible")
+
+    def _stress_tails(self) -> None:
+        """Adds components for whatever tails the answer turns on."""
+        whole = [target._replace(scope=self.simulator.whole) for target in self._targets]
+        result = self.result()[0]
+        stressed = [target._replace(emphasis=moment_emphasis(result)) for target in whole]
+        if stressed[0].emphasis and has_long_tail(stressed[0], self._bodies[0]):
+            self._tails["moments"] = self._searched(stressed)
+            self._restart()
+        reached = set[object]()
+        for _ in range(_MOST_TAIL_ROUNDS * bool(result.levels)):
+            if not (
+                tails := [each for each in far_tails(self.result()[0]) if each[0] not in reached]
+            ):
+                break
+            for key, (condition, is_reached) in tails:
+                self._tails[key] = self._searched(
+                    [own._replace(condition=condition) for own in whole]
+                )
+                reached |= {key} if is_reached or not any(self._tails[key]) else set()
+            self._restart()
+
+    def _searched(self, targets: Sequence[Target]) -> list[Mixture]:
+        announce("sample")
+        return [search(own, self._allowance / 2, body) for own, body in zip(targets, self._bodies)]
+
+    def proposal(self, at: int | None = None) -> list[Component]:
+        """That of one search, or of all."""
+        parts = [self._bodies, *self._tails.values()]
+        body, *tails = (_pooled(own) if at is None else own[at] for own in parts)
+        if not any(tails) and not any(len(own.mean) or own.tilts for own in body):
+            return [Component()]
+        share = _TAIL_SHARE / (1 - _TAIL_SHARE) / max(len(tails), 1)
+        return defensive(
+            [*body, *(c._replace(share=share * c.share) for own in tails for c in own)]
+        )
+
+    def _restart(self) -> None:
+        simulator, proposals = self.simulator, [self.proposal(at) for at in range(SEARCHES)]
+        self._densities, count = simulator.fewest_densities, min(_PILOT, simulator.width)
+        pilots = [draw(simulator, simulator.whole, own, self._random, count) for own in proposals]
+        logs = [np.logaddexp.reduce(pilot.log_weights) - math.log(count) for pilot in pilots]
+        self._log_unit = max(logs) if max(logs) > -math.inf else 0.0
+        directions = steepest_directions(simulator, pilots[int(np.argmax(logs))])
+        self._streams = [Stream(simulator, own, directions, self._random) for own in proposals]
+        self._tally, self.units = Tally(self._problem, self._moments, self._log_unit), 0
+        self.grow()
+
+    def grow(self) -> None:
+        simulator, more = self.simulator, self.units or _FIRST_UNITS
+        for at, stream in enumerate(self._streams):
+            for batch, scrambles in stream.batches(more):
+                expected = self._log_unit + math.log(more)
+                logs = simulator.without_illegal(batch.cases, batch.log_weights, expected)
+                self._tally.add(batch.cases, logs, at * SCRAMBLES + scrambles)
+                simulator.work += self._tally.cost * len(logs)
+        self.units += more
+        if simulator.fewest_densities < self._densities:  # a point mass, which outweighs all so far
+            self._bodies, self._tails = [[]] * SEARCHES, {}
+            self._search()
+
+    def result(self) -> tuple[Result, Marginals]:
+        return self._tally.result(self.units)
+
+
+def _pooled(mixtures: Sequence[Mixture]) -> list[Component]:
+    return merged([component for mixture in mixtures for component in mixture])

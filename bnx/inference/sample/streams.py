@@ -1,0 +1,102 @@
+"""Quasi-random cases from one proposal, with a net of points for each component."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from bnx.inference.sample.points import Points
+from bnx.inference.sample.replicates import SCRAMBLES
+from bnx.inference.simulation.proposal import Mixture, Weighted, weighted
+from bnx.inference.simulation.simulator import Simulator
+from bnx.model.distributions.special import scipy
+from bnx.mte.roots import Indices
+from bnx.tensor.factor import Array
+
+UNIT = 256
+"""About how many cases of a replicate make one unit."""
+
+_POINT_COST = 4.0  # of one coordinate, in table entries moved
+_MOST_DIRECTIONS, _MOST_ROTATED = 3, 400
+_EXPLAINED = 0.8  # the share of a variance that a direction must account for
+
+
+class Stream:
+    def __init__(
+        self, simulator: Simulator, proposal: Mixture, directions: Array, random: Generator
+    ) -> None:
+        """The first coordinates, which are the most even, run along the columns of `directions`."""
+        scope, self._simulator = simulator.whole, simulator
+        shares = np.array([component.share for component in proposal])
+        self._counts = 2 ** np.maximum(np.log2(UNIT * shares / shares.sum()).round(), 0).astype(int)
+        self._proposal = [c._replace(share=float(n)) for c, n in zip(proposal, self._counts)]
+        self._size, dimensions = scope.scores, scope.scores + 1 + len(scope.picked)
+        self._points = [Points(dimensions, random, SCRAMBLES) for _ in proposal]
+        self._rotations = [
+            np.linalg.qr(c.stretched(directions, c.sds[:, None]), "complete")[0]
+            if directions.size
+            else None
+            for c in proposal
+        ]
+        simulator.work += len(proposal) * (1e5 + 3000 * dimensions)
+
+    def batches(self, units: int) -> Iterator[tuple[Weighted, Indices]]:
+        """The next cases, and the scramble of each. A unit's weights sum to about the evidence."""
+        most, waiting = self._simulator.width // SCRAMBLES, list[tuple[int, int]]()
+        for component in np.argsort(-self._counts, kind="stable").tolist():
+            count = int(self._counts[component]) * units
+            for _ in range(0, count, most):
+                if sum(own for _, own in waiting) + min(count, most) > most:
+                    yield self._batch(waiting)
+                    waiting = []
+                waiting.append((component, min(count, most)))
+        yield self._batch(waiting)
+
+    def _batch(self, pieces: Sequence[tuple[int, int]]) -> tuple[Weighted, Indices]:
+        scores, uniforms, size, simulator = [], [], self._size, self._simulator
+        for at, count in pieces:
+            points, rotation = self._points[at].take(count), self._rotations[at]
+            noise = scipy.ndtri(points[: size + bool(self._proposal[at].df)])
+            own = noise[:size] if rotation is None else rotation @ noise[:size]
+            scores.append(self._proposal[at].scores(own, noise[-1] if len(noise) > size else None))
+            uniforms.append(points[size + 1 :])
+            simulator.work += (
+                points.size * (_POINT_COST + size / 100 * (rotation is not None)) + 2e4
+            )
+        source = np.concatenate([np.full(SCRAMBLES * count, at) for at, count in pieces])
+        scrambles = np.concatenate([np.arange(SCRAMBLES).repeat(count) for _, count in pieces])
+        own = np.hstack(scores), np.hstack(uniforms), source
+        batch = weighted(simulator, simulator.whole, self._proposal, *own)
+        log_ratios = batch.log_ratios - math.log(self._counts.sum())
+        if (fitted := len(self._proposal) - 2) > 0:
+            # The defensive nets are small and rough, so by Veach's power heuristic they count
+            # only where the fit is thin.
+            share = np.exp(batch.log_shares[fitted:]).sum(0).clip(0, 1)
+            own_share = np.where(source < fitted, 1 - share, share)
+            log_ratios += np.log(own_share / (share**2 + (1 - share) ** 2))
+        return batch._replace(log_ratios=log_ratios), scrambles
+
+
+def steepest_directions(simulator: Simulator, pilot: Weighted) -> Array:
+    """(scores, directions): those along which the queried numbers, by rank, are nearly linear.
+
+    A quantile's cut then lies across one coordinate, where a net is at its best (Imai and Tan 2006).
+    """
+    problem, size = simulator.problem, len(pilot.scores)
+    names = [
+        name for v in problem.query.needed if (name := problem.network.names[v]) in problem.unknown
+    ]
+    found = [np.empty((size, 0))]
+    is_kept = pilot.log_weights > np.quantile(pilot.log_weights, 0.1, method="lower")
+    is_kept |= np.ptp(pilot.log_weights) < 1e-9
+    if len(names) <= _MOST_DIRECTIONS and 1 < size <= min(_MOST_ROTATED, is_kept.sum() / 4):
+        centred = pilot.scores[:, is_kept] - pilot.scores[:, is_kept].mean(1, keepdims=True)
+        sds = np.maximum(centred.std(1, keepdims=True), 1e-300)
+        for name in names:
+            ranks = pilot.cases.values[name][is_kept].argsort(kind="stable").argsort()
+            wanted = scipy.ndtri((ranks + 0.5) / len(ranks))
+            slopes = np.linalg.lstsq((centred / sds).T, wanted)[0][:, None] / sds
+            if np.var(wanted - slopes.T @ centred) < 1 - _EXPLAINED:
+                found.append(slopes)
+    return np.hstack(found)

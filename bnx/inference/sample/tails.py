@@ -1,0 +1,86 @@
+"""More components for the tails that a moment or a far quantile depends on."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bnx.inference.answer import spread
+from bnx.inference.result import Result
+from bnx.inference.sample.empirical import Empirical
+from bnx.inference.simulation.crossing import Crossing
+from bnx.inference.simulation.proposal import Mixture, draw
+from bnx.inference.simulation.target import Particles, Target
+from bnx.inference.simulation.thresholds import Thresholds
+from bnx.model.expression import Expression
+from bnx.model.expression.nodes import Constant, Number, call
+from bnx.model.layout import Given
+from bnx.model.query import MOMENTS
+from bnx.mte.univariate import smaller_tail
+from bnx.tensor.factor import Array
+
+_PROBES = 2048
+_OUTLYING = 400.0  # the weight in a moment from which a case is an outlier: 20 sds
+_MATTERS = 1e-4  # an outlier's share of a moment
+_FAR_LEVEL = 0.02
+_ENOUGH_BEYOND = 100  # cases
+
+
+def moment_emphasis(result: Result) -> Callable[[Given], Array] | None:
+    """log Σ |x - mean|^k / sd^k over the highest moments reported. None if there are none."""
+    terms = {}
+    for name in result.marginals:
+        posterior = result.posteriors[name]
+        if order := sum(posterior.get(key) is not None for key in MOMENTS):
+            unit = spread(posterior) or abs(posterior["mean"]) * 1e-6 or 1e-100
+            terms[name] = posterior["mean"], unit, order
+
+    def emphasis(values: Given) -> Array:
+        sizes = ((np.abs(values[name] - mean) / unit, k) for name, (mean, unit, k) in terms.items())
+        return np.log(sum(np.minimum(size, 1e150) ** k for size, k in sizes) + 0.1)
+
+    return emphasis if terms else None
+
+
+def has_long_tail(target: Target, body: Mixture) -> bool:
+    """Whether cases that the body seldom draws could move a moment. `target` has the emphasis."""
+    simulator, plain = target.simulator, target._replace(emphasis=None)
+    batch = draw(simulator, target.scope, body, target.random, min(_PROBES, simulator.width))
+    states = np.array([own for _, own in batch.cases.picks.values()], np.intp)
+    usual = Particles(
+        batch.scores, states.reshape(-1, len(batch.log_ratios)), np.full(len(batch.log_ratios), -1)
+    )
+    before, (after, cases) = plain.log_density(usual), plain.run(target.scattered(usual, body[0]))
+    assert target.emphasis
+    weights = target.emphasis(cases.values)
+    shares = np.where(before > -np.inf, after - before + weights, -np.inf)
+    if ((weights > math.log(_OUTLYING)) & (shares > math.log(_MATTERS))).any():
+        return True
+    crossing = Crossing(target, Thresholds(simulator, target.scope, None))
+    return any(not goal.is_required for goal in crossing.goals([(body[0], usual.states[:, 0])]))
+
+
+class FarTail(NamedTuple):
+    condition: Expression
+    is_reached: bool
+    """Whether it holds the quantile, or is only as far as the cases so far have gone."""
+
+
+def far_tails(result: Result) -> Iterator[tuple[tuple[str, float], FarTail]]:
+    """By variable and level, the event in which to draw more cases."""
+    for name, levels in result.levels.items():
+        marginal = result.marginals[name]
+        for level, share, upper in zip(levels, *smaller_tail(np.array(levels))):
+            if share < _FAR_LEVEL and isinstance(marginal, Empirical):
+                wanted, last = (
+                    int(marginal.place(np.array([3 * share]), upper)[0]),
+                    len(marginal.values) - 1,
+                )
+                beyond = min(max(last - wanted if upper else wanted, _ENOUGH_BEYOND), last)
+                at = last - beyond if upper else beyond
+                bound = Constant(-float(marginal.values[at]))
+                yield (
+                    (name, level),
+                    FarTail(call(">" if upper else "<", Number(name), bound), at == wanted),
+                )

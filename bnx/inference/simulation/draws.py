@@ -1,0 +1,88 @@
+"""One number, drawn for many cases as a function of its parents and a standard normal score."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from bnx.inference.simulation.quantiles import QuantileTable
+from bnx.model.distributions.base import Distribution, Truncated
+from bnx.model.distributions.families import LogNormal, Normal
+from bnx.model.expression.analysis import signature
+from bnx.model.expression.switches import select
+from bnx.model.forms.numeric import Conditional, Equation, Numeric, Parametric
+from bnx.model.layout import Given
+from bnx.model.region import Interval, Region
+from bnx.tensor.factor import Array
+
+_WORTH_A_TABLE = 4000  # values
+_LARGEST = 1e300
+
+
+class Drawer:
+    """It remembers the distributions that have no parents, and tabulates the busy ones."""
+
+    def __init__(self) -> None:
+        self._keys: dict[int, Hashable] = {}
+        self._fixed: dict[Hashable, tuple[Any, Array, int]] = {}
+        """Each law or its table, its log weight, and how many values it has given."""
+
+    def draw(
+        self, form: Numeric, region: Region | None, given: Given, z: Array
+    ) -> tuple[Array, Array]:
+        """The value at each score, within the region where that can be; and its log weight."""
+        if len(form.branches) == 1:
+            return self._leaf(form.leaves[0], region, given, z)
+        values, logs = np.zeros(len(z)), np.zeros(len(z))
+        for branch in form.branches:
+            if len(here := np.flatnonzero(np.broadcast_to(branch.applies(given), z.shape))):
+                own = select({name: given[name] for name in branch.leaf.parents}, here)
+                values[here], logs[here] = self._leaf(branch.leaf, region, own, z[here])
+        return values, logs
+
+    def _leaf(
+        self, leaf: Equation | Conditional, region: Region | None, given: Given, z: Array
+    ) -> tuple[Array, Array]:
+        if isinstance(leaf, Equation):
+            values, logs = leaf.expression.value_at(given), np.zeros(())
+            if not np.isfinite(values.sum()):
+                logs = np.where(np.isfinite(values), 0, -np.inf if leaf.is_partial else np.nan)
+        else:
+            fixed = None if leaf.parents else self._remembered(leaf, region, len(z))
+            law, logs = fixed or _within(leaf, region, given)
+            # A density has no mass at 0, though the draws of a vague prior underflow to it.
+            is_positive = not leaf.family.is_count and leaf.family.low == 0
+            values = np.clip(law.at_score(z), 1 / _LARGEST if is_positive else -_LARGEST, _LARGEST)
+        if region:
+            inside = region.contains(values, ties=isinstance(leaf, Equation))
+            logs = logs + np.where(inside, 0, -np.inf)
+        return np.broadcast_to(values, z.shape), logs
+
+    def _remembered(
+        self, leaf: Conditional, region: Region | None, count: int
+    ) -> tuple[Any, Array]:
+        if id(leaf) not in self._keys:
+            self._keys[id(leaf)] = id(leaf)
+            if isinstance(leaf, Parametric):  # many variables may share one
+                self._keys[id(leaf)] = leaf.kind, leaf.range, *map(signature, leaf.expressions)
+        key = self._keys[id(leaf)], region and region.intervals
+        law, logs, drawn = self._fixed.get(key) or (*_within(leaf, region, {}), 0)
+        is_slow = not isinstance(law, Normal | LogNormal | QuantileTable)
+        if is_slow and drawn + count > _WORTH_A_TABLE and np.isfinite(logs):
+            law = QuantileTable(law)
+        self._fixed[key] = law, logs, drawn + count
+        return law, logs
+
+
+def _within(leaf: Conditional, region: Region | None, given: Given) -> tuple[Distribution, Array]:
+    """The law given that it lies between the region's ends, and the log chance of that."""
+    law = leaf.law(given)
+    logs = np.zeros(()) if np.all(law.legal) else np.where(law.legal, 0, np.nan)
+    if not region:
+        return law, logs
+    first, last = region.intervals[0], region.intervals[-1]
+    hull = Interval(first.low, last.high, first.low_open, last.high_open)
+    may_be_certain = isinstance(law, Normal) and not np.all(law.sd)
+    low, high = hull.counts() if law.is_count else hull[:2]  # counts are in (low, high]
+    kept = Truncated(law, low + 1 if law.is_count else low, high)
+    return kept, logs + (leaf.log_mass(hull, given) if may_be_certain else kept.log_kept)

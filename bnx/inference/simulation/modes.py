@@ -1,0 +1,147 @@
+"""The modes of a smooth posterior, by climbing from many starts and from every rare state."""
+
+import numpy as np
+
+from bnx.inference.simulation.newton import TYPICAL_STEPS, Peaks, climb, stencil
+from bnx.inference.simulation.proposal import Component
+from bnx.inference.simulation.target import Particles, Target, tilt_towards
+from bnx.mte.roots import Indices
+from bnx.tensor.factor import Array
+
+_SCATTERED = 200, 4096
+_MOST_STARTS = 96
+_DENSE_ALLOWANCE = 6.0  # times the allowance, which one start with a full Hessian may take
+_BATCHES = 6
+_HEAVY = 1e-3  # of the heaviest mode
+_SWEEPS = 4
+_APART = 2.0  # sds between two modes
+_DEPTH = 50.0  # in log mass below the highest, since hard evidence may yet rule that one out
+_MOST_MODES = 48
+_BLUR = 0.02  # the share of a mode's proposal that ignores what is known of a state
+
+
+def find_modes(
+    target: Target, allowance: float, about: Component, known: Particles | None = None
+) -> list[tuple[Component, Indices]]:
+    """Laplace's approximation at each, with its states; heaviest first. Empty if all is 0."""
+    size, cost, random = target.smooth_scores, target.scope.cost, target.random
+    per_start = TYPICAL_STEPS * (size * (size + 3) / 2 + 12) * (cost + size)
+    if not (is_dense := per_start < _DENSE_ALLOWANCE * allowance):
+        per_start = TYPICAL_STEPS * (stencil(size, False).shape[1] + 12) * (cost + size)
+    most = int(np.clip(allowance / per_start / 2, 1, _MOST_STARTS))
+    count, found, modes = int(np.clip(allowance / cost / 8, *_SCATTERED)), list[Peaks](), []
+    for _ in range(1 if known else _BATCHES):
+        noise = random.standard_normal((target.scope.scores, count))
+        points = known or target.scattered(target.plain(about.scores(noise)), about)
+        if not np.isfinite(logs := target.log_density(points)).any():
+            break
+        found.append(_ascent(target, points.take(_promising(target, points, logs, most)), is_dense))
+        before, modes = modes, _distinct(target, _joined(found))
+        # While starts keep finding heavy modes that are new, there are likely more.
+        if sum(own.share > _HEAVY for own, _ in modes) <= max(
+            2, sum(own.share > _HEAVY for own, _ in before)
+        ):
+            break
+    if not found:
+        return []
+    starts = _rivals(target, _joined(found), max(most, 4))
+    if (starts.clamps >= 0).any():
+        starts = climb(target, starts, is_dense).particles
+        starts.clamps[:] = -1
+    if len(starts.clamps):
+        modes = _distinct(target, _joined([*found, _ascent(target, starts, is_dense)]))
+    return [(tilted(target, own, at), at.states[:, 0]) for own, at in modes]
+
+
+def _joined(parts: list[Peaks]) -> Peaks:
+    particles, logs, roots = zip(*parts)
+    return Peaks(Particles.joined(particles), np.concatenate(logs), np.concatenate(roots))
+
+
+def _promising(target: Target, points: Particles, logs: Array, most: int) -> Indices:
+    """Half are the highest, with each set of states once before any repeats; half are random."""
+    order = np.argsort(-logs)[: np.isfinite(logs).sum()]
+    _, firsts = np.unique(points.states[:, order], axis=1, return_index=True)
+    best = list(dict.fromkeys([*order[np.sort(firsts)][: most // 3], *order[:most]]))
+    chosen = [*best[: (most + 1) // 2], *target.random.choice(order, most // 2)]
+    return np.unique(chosen)
+
+
+def _changes(target: Target) -> tuple[Indices, Indices]:
+    """Every picked variable's place, with each of its states."""
+    sizes = target.sizes
+    places = np.arange(len(sizes)).repeat(sizes)
+    return places, np.arange(len(places)) - (sizes.cumsum() - sizes)[places]
+
+
+def _neighbours(target: Target, particles: Particles) -> Particles:
+    """Each case with each change of one state."""
+    (places, states), count = _changes(target), len(particles.clamps)
+    changed = particles.take(np.arange(count).repeat(len(places)))
+    changed.states[np.tile(places, count), np.arange(count * len(places))] = np.tile(states, count)
+    return changed
+
+
+def _rivals(target: Target, peaks: Peaks, most: int) -> Particles:
+    """The highest peak with one state changed or clamped, which a climb may make much of."""
+    best = peaks.particles.take([peaks.logs.argmax()])
+    changed = _neighbours(target, best)
+    clamped = best.take(np.zeros(target.entries * bool(target.smooth_scores), np.intp))
+    clamped.clamps[:] = np.arange(len(clamped.clamps))
+    every = Particles.joined([changed.take((changed.states != best.states).any(0)), clamped])
+    return every.take(target.random.permutation(len(every.clamps))[:most])
+
+
+def _ascent(target: Target, starts: Particles, is_dense: bool) -> Peaks:
+    """Climbs, then changes the states that gain by it, and climbs again. Gives every peak met."""
+    found, (places, states) = [climb(target, starts, is_dense)], _changes(target)
+    for _ in range(_SWEEPS * bool(len(places))):
+        particles, logs, _ = found[-1]
+        gains = target.log_density(_neighbours(target, particles)).reshape(len(logs), -1)
+        gains = np.nan_to_num(gains - logs[:, None], nan=0, posinf=0)
+        if not len(going := np.flatnonzero(gains.max(1) > 1)):
+            break
+        # Changes interact, so the best 1, 2, 4, ... are tried together.
+        counts = 2 ** np.arange(len(target.sizes).bit_length())
+        tried = particles.take(going.repeat(len(counts)))
+        for at, (start, count) in enumerate((s, count) for s in going for count in counts):
+            best = np.argsort(-gains[start])[: min(count, (gains[start] > 0).sum())][::-1]
+            tried.states[places[best], at] = states[best]
+        winners = target.log_density(tried).reshape(len(going), -1).argmax(1)
+        found.append(
+            climb(target, tried.take(winners + len(counts) * np.arange(len(going))), is_dense)
+        )
+    return _joined(found)
+
+
+def _distinct(target: Target, peaks: Peaks) -> list[tuple[Component, Particles]]:
+    size, (scores, states, _) = target.smooth_scores, peaks.particles
+    logs = peaks.logs + (scores[size:] ** 2).sum(0) / 2
+    masses = np.nan_to_num(logs + np.linalg.slogdet(peaks.roots)[1], nan=-np.inf, neginf=-np.inf)
+    is_left, kept = masses > masses.max() - _DEPTH, []
+    for start in np.argsort(-logs):
+        if is_left[start]:
+            own = Component(float(np.exp(masses[start] - masses.max())), scores[:size, start])
+            kept.append(
+                (own.shaped(np.eye(size), peaks.roots[start]), peaks.particles.take([start]))
+            )
+            is_apart = np.linalg.norm(kept[-1][0].whitened(scores[:size]), axis=0) > _APART
+            is_left &= is_apart | (states != states[:, [start]]).any(0)
+    return sorted(kept, key=lambda each: -each[0].share)[:_MOST_MODES]
+
+
+def tilted(target: Target, component: Component, at: Particles) -> Component:
+    """With each picked variable distributed as it is given all else at this point."""
+    if not len(target.sizes):
+        return component
+    (places, states), picks = _changes(target), target.run(at)[1].picks
+    changed = _neighbours(target, at)
+    logs = target.log_density(changed)
+    logs[changed.states[places, np.arange(len(places))] != states] = -np.inf
+    tilts = {}
+    for place, variable in enumerate(target.scope.picked):
+        own, row = logs[places == place], picks[variable][0].ravel()
+        chances = np.exp(own - own.max()) if np.isfinite(own).any() else row
+        blur = _BLUR / len(target.sizes) * (row + 1 / len(row))
+        tilts[variable] = tilt_towards(row, chances / chances.sum() + blur)
+    return component._replace(tilts=tilts)

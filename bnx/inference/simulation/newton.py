@@ -1,0 +1,101 @@
+"""Newton's method from many starts at once, on differences scaled to the curvature found so far."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bnx.inference.simulation.target import Particles, Target
+from bnx.tensor.factor import Array
+
+TYPICAL_STEPS = 20
+_MOST_STEPS = 80
+_STRIDES = np.array([2.0**-14, 2.0**-10, 2.0**-7, 2.0**-4, 0.25, 0.5, 1, 2, 4, 16, 64, 512])
+_LONGEST = 8.0  # a move of a score, or as far as it is from 0
+_SPACING, _SPACING_FOR_COUNTS = 0.1, 0.7  # in sds
+_SETTLED = 0.02  # a gain in log density
+_SD_CHANGE = 1e-4, 4.0  # in one step
+_WIDEST = 4.0  # an sd, in the prior's
+
+
+class Peaks(NamedTuple):
+    particles: Particles
+    logs: Array
+    roots: Array
+    """(starts, size, size): of the covariance of the first scores in Laplace's approximation."""
+
+
+def stencil(size: int, is_dense: bool) -> Array:
+    """(size, points): a step each way along each axis, and then one along each pair."""
+    axes = np.eye(size)
+    first, second = np.triu_indices(size * is_dense, 1)
+    return np.hstack([axes, -axes, axes[:, first] + axes[:, second]])
+
+
+def climb(target: Target, starts: Particles, is_dense: bool) -> Peaks:
+    """Moves the smooth scores only. Unless `is_dense`, the Hessian is taken as diagonal."""
+    size, particles = target.smooth_scores, starts.take(np.arange(len(starts.clamps)))
+    logs = target.log_density(particles)
+    roots = np.tile(np.eye(size), (len(logs), 1, 1))
+    network, offsets = target.simulator.problem.network, stencil(size, is_dense)
+    leaves = (leaf for v in target.simulator.place for leaf in network.numeric_form(v).leaves)
+    has_counts = any(hasattr(leaf, "family") and leaf.family.is_count for leaf in leaves)
+    least = _SPACING_FOR_COUNTS if has_counts else _SPACING
+    going = np.flatnonzero(np.isfinite(logs) & bool(size))
+    for step in range(_MOST_STEPS):
+        if not len(going):
+            break
+        some, root = particles.take(going), roots[going]
+        # Far from a peak the logarithms are huge, and their differences need room above rounding.
+        spacing = np.maximum(
+            least / 100 ** (not step and not has_counts),
+            1e-6 * np.abs(logs[going]) ** 0.5 * bool(step),
+        )
+        rises = _around(target, some, spacing[:, None, None] * root @ offsets) - logs[going, None]
+        slopes, curvature = _derivatives(rises, size, spacing)
+        heights, axes = np.linalg.eigh(curvature) if is_dense else _diagonal(curvature)
+        prior = np.einsum("sij,sij->sj", root @ axes, root @ axes) / _WIDEST**2
+        change = np.clip(np.maximum(np.abs(heights), prior) ** -0.5, *_SD_CHANGE)
+        roots[going] = root = root @ axes * change[:, None]
+        slopes = np.einsum("si,sij->sj", slopes, axes) * change
+        moves = root @ slopes[:, :, None]
+        reach = np.maximum(np.abs(some.scores).max(0), _LONGEST) / np.abs(moves).max((1, 2))
+        moves = (
+            moves * np.minimum(_STRIDES * np.minimum(reach, 1)[:, None], reach[:, None])[:, None]
+        )
+        tried = _around(target, some, moves := np.nan_to_num(moves))
+        best, gains = tried.argmax(1), tried.max(1) - logs[going]
+        [rose] = np.nonzero(gains > 0)
+        particles.scores[:size, going[rose]] += moves[rose, :, best[rose]].T
+        logs[going[rose]] += gains[rose]
+        is_scaled = (np.abs(np.log(change)) < 1).all(1) | (step > TYPICAL_STEPS)
+        going = going[(gains > _SETTLED) | ~is_scaled]
+        target.simulator.work += 4e4 + len(rises) * size**2 * (3 + size / 10)
+    return Peaks(particles, logs, roots)
+
+
+def _around(target: Target, particles: Particles, moves: Array) -> Array:
+    """The log density after each move, (starts, moves), for moves of (starts, size, moves)."""
+    starts, size, count = moves.shape
+    moved = particles.take(np.arange(starts).repeat(count))
+    moved.scores[:size] += moves.swapaxes(0, 1).reshape(size, -1)
+    return target.log_density(moved).reshape(starts, count)
+
+
+def _derivatives(rises: Array, size: int, spacing: Array) -> tuple[Array, Array]:
+    """The gradient and minus the Hessian. A wall on one side leaves the curvature as it was."""
+    up, down, pairs = rises[:, :size], rises[:, size : 2 * size], rises[:, 2 * size :]
+    h, has_up, has_down = spacing[:, None], np.isfinite(up), np.isfinite(down)
+    one_sided = np.where(has_up, np.maximum(up, 0), np.where(has_down, -np.maximum(down, 0), 0))
+    slopes = np.where(has_up & has_down, (up - down) / 2, one_sided) / h
+    blind = np.where(has_up | has_down, 1, 1 / h**2)
+    curvature = np.zeros((len(rises), size, size))
+    curvature[:, range(size), range(size)] = np.where(has_up & has_down, -(up + down) / h**2, blind)
+    if pairs.size:
+        i, j = np.triu_indices(size, 1)
+        mixed = (up[:, i] + up[:, j] - pairs) / h**2
+        curvature[:, i, j] = curvature[:, j, i] = np.where(np.isfinite(mixed), mixed, 0)
+    return np.clip(slopes, -1e150, 1e150), np.clip(curvature, -1e150, 1e150)
+
+
+def _diagonal(matrices: Array) -> tuple[Array, Array]:
+    return matrices.diagonal(0, 1, 2), np.broadcast_to(np.eye(matrices.shape[1]), matrices.shape)
