@@ -33,6 +33,7 @@ class Multimodal:
         self.chances = [
             float(f"{10 ** -random.uniform(0.5, 9):.2g}") for _ in range(random.integers(1, 5))
         ]
+        self.sets = list(itertools.product((0, 1), repeat=len(self.chances)))
         self.far = random.uniform(3, 6)
         centre, self.bound = (
             round(float(at_score(self.law, z)), 2) for z in (random.normal(0, 0.4), self.far)
@@ -106,21 +107,14 @@ class Multimodal:
         root = np.linalg.solve(np.eye(len(sds)) - self.slopes, np.diag(sds))
         return root @ root.T
 
-    def truth(self):
-        """The chance of each fault, and the mean, sd and quantiles of X and of the last hidden normal."""
-        scores = [*np.linspace(-9, 9, 1500), *-special.ndtri(self.law.sf(self.kinks))]
-        edges, (nodes, weights) = np.sort(scores), np.polynomial.legendre.leggauss(5)
+    def _components(self, edges):
+        """X at the nodes of these panels of scores; and (faults, nodes) masses, means and sds."""
+        nodes, weights = np.polynomial.legendre.leggauss(5)
         z = (edges[:-1, None] + np.diff(edges)[:, None] * (nodes + 1) / 2).ravel()
-        x, logs = (
-            at_score(self.law, z),
-            np.log(np.diff(edges)[:, None] * weights).ravel() - z * z / 2,
-        )
-        sets, last, rows = (
-            list(itertools.product((0, 1), repeat=len(self.chances))),
-            self.hidden - 1,
-            [],
-        )
-        for on in sets:
+        logs = np.log(np.diff(edges)[:, None] * weights).ravel() - z * z / 2
+        x = at_score(self.law, z)
+        last, rows = self.hidden - 1, []
+        for on in self.sets:
             means, covariance = self._means(x, on), self._covariance(on)
             seen, gaps = (
                 covariance[self.hidden :, self.hidden :],
@@ -135,8 +129,18 @@ class Multimodal:
             sd = np.sqrt(covariance[last, last] - gain @ covariance[self.hidden :, last])
             rows.append([own, means[last] + gain @ gaps, sd + 0 * x])
         logs, means, sds = np.array(rows).swapaxes(0, 1)
-        masses = special.softmax(logs)
-        found = {f"F{at}": {"yes": masses.sum(1) @ on} for at, on in enumerate(np.array(sets).T)}
+        return x, special.softmax(logs), means, sds
+
+    def truth(self):
+        """The chance of each fault, and the posteriors of X and of the last hidden normal."""
+        edges = np.unique([*np.linspace(-9, 9, 1500), *-special.ndtri(self.law.sf(self.kinks))])
+        panels = self._components(edges)[1].sum(0).reshape(-1, 5).sum(1)
+        finer = zip(edges, edges[1:], (2 + 300 * np.sqrt(panels)).astype(int))
+        edges = np.unique(np.concatenate([np.linspace(*each) for each in finer]))
+        x, masses, means, sds = self._components(edges)
+        found = {
+            f"F{at}": {"yes": masses.sum(1) @ on} for at, on in enumerate(np.array(self.sets).T)
+        }
         below = np.append(0, masses.sum(0).reshape(-1, 5).sum(1).cumsum())
         found["X"] = moments(masses.sum(0), x, 0) | {
             p: float(at_score(self.law, np.interp(p, below, edges))) for p in LEVELS
@@ -149,7 +153,8 @@ class Multimodal:
             )
 
         return found | {
-            self.names[last]: moments(masses, means, sds) | {p: quantile(p) for p in LEVELS}
+            self.names[self.hidden - 1]: moments(masses, means, sds)
+            | {p: quantile(p) for p in LEVELS}
         }
 
     def ask(self, **settings):

@@ -1,18 +1,17 @@
 """More components for the tails that a moment or a far quantile depends on."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from bnx.inference.answer import spread
 from bnx.inference.result import Result
 from bnx.inference.sample.empirical import Empirical
-from bnx.inference.simulation.crossing import Crossing
+from bnx.inference.simulation.crossing import cross
 from bnx.inference.simulation.proposal import Mixture, draw
-from bnx.inference.simulation.target import Particles, Target
-from bnx.inference.simulation.thresholds import Thresholds
+from bnx.inference.simulation.target import Emphasis, Particles, Target
 from bnx.model.expression import Expression
 from bnx.model.expression.nodes import Constant, Number, call
 from bnx.model.layout import Given
@@ -27,7 +26,7 @@ _FAR_LEVEL = 0.02
 _ENOUGH_BEYOND = 100  # cases
 
 
-def moment_emphasis(result: Result) -> Callable[[Given], Array] | None:
+def moment_emphasis(result: Result) -> Emphasis | None:
     """log Σ |x - mean|^k / sd^k over the highest moments reported. None if there are none."""
     terms = {}
     for name in result.marginals:
@@ -45,20 +44,23 @@ def moment_emphasis(result: Result) -> Callable[[Given], Array] | None:
 
 def has_long_tail(target: Target, body: Mixture) -> bool:
     """Whether cases that the body seldom draws could move a moment. `target` has the emphasis."""
-    simulator, plain = target.simulator, target._replace(emphasis=None)
-    batch = draw(simulator, target.scope, body, target.random, min(_PROBES, simulator.width))
-    states = np.array([own for _, own in batch.cases.picks.values()], np.intp)
-    usual = Particles(
-        batch.scores, states.reshape(-1, len(batch.log_ratios)), np.full(len(batch.log_ratios), -1)
-    )
-    before, (after, cases) = plain.log_density(usual), plain.run(target.scattered(usual, body[0]))
-    assert target.emphasis
-    weights = target.emphasis(cases.values)
-    shares = np.where(before > -np.inf, after - before + weights, -np.inf)
-    if ((weights > math.log(_OUTLYING)) & (shares > math.log(_MATTERS))).any():
+    plain, count = target._replace(emphasis=None), min(_PROBES, target.simulator.width)
+    batch = draw(target.simulator, target.scope, body, target.random, count)
+    states = np.array([own for _, own in batch.cases.picks.values()], np.intp).reshape(-1, count)
+    usual = Particles(batch.scores, states, np.full(count, -1))
+    before = plain.log_density(usual)
+
+    def matters(particles: Particles, origins: Array) -> bool:
+        """A ratio of densities stands for one of masses."""
+        logs, cases = plain.run(particles)
+        weights = cast(Emphasis, target.emphasis)(cases.values)
+        is_heavy = (logs - origins + weights > math.log(_MATTERS)) & (origins > -np.inf)
+        return bool((is_heavy & (weights > math.log(_OUTLYING))).any())
+
+    if matters(target.scattered(usual, body[0]), before):
         return True
-    crossing = Crossing(target, Thresholds(simulator, target.scope, None))
-    return any(not goal.is_required for goal in crossing.goals([(body[0], usual.states[:, 0])]))
+    low = np.quantile(np.append(before[before > -np.inf], before.max()), 0.1, method="lower")
+    return any(matters(own.cloud, low) for own in cross(plain, [(body[0], states[:, 0])]))
 
 
 class FarTail(NamedTuple):

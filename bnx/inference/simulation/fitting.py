@@ -57,19 +57,6 @@ def fit(target: Target, start: Mixture, allowance: float) -> list[Component]:
             0 if efficiency > 1.1 * best or efficiency < _POOR else stale + 1,
             max(best, efficiency),
         )
-        import os
-
-        if os.environ.get("T"):
-            print(
-                "      ",
-                turn,
-                count,
-                len(fitted),
-                "eff %.3f def %.2f" % (efficiency, masses[-2:].sum()),
-                [len(c.sds) for c in fitted][:8],
-                np.round(masses[:6], 2),
-                "%.3f" % (total - np.log(count)),
-            )
         used = (simulator.work - spent) / allowance
         is_last = (
             efficiency > _GOOD
@@ -190,9 +177,7 @@ def _refit(component: Component, batch: Weighted, logs: Array, log_shares: Array
         return component
     along = noise if is_whole else span.T @ noise
     changes = _root((along * weights) @ along.T / (1 - 1 / effective), effective)
-    whole = span if is_whole else spanning([component.basis, span])
-    inner = whole + span @ (changes - np.eye(len(changes))) @ (span.T @ whole)
-    return component.shaped(whole, whole.T @ component.stretched(inner, component.sds[:, None]))
+    return component.restretched(span, changes)
 
 
 def _shrunk(change: Array, by_chance: float) -> Array:

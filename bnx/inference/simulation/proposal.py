@@ -43,6 +43,12 @@ class Component(NamedTuple):
         df = max(_LEAST_DF, _DF_A_DIRECTION * int(kept.sum()))
         return self._replace(basis=span @ axes[:, kept], sds=sds[kept], df=df)
 
+    def restretched(self, span: Array, root: Array) -> Self:
+        """With its noise first multiplied by `root`, along the orthonormal columns of `span`."""
+        whole = span if span.shape[1] == len(span) else spanning([self.basis, span])
+        inner = whole + span @ (root - np.eye(len(root))) @ (span.T @ whole)
+        return self.shaped(whole, whole.T @ self.stretched(inner, self.sds[:, None]))
+
     def padded(self, size: int) -> Self:
         if not (more := size - len(self.mean)):
             return self

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from bnx.inference.simulation.crossing import Crossing
+from bnx.inference.simulation.crossing import cross
 from bnx.inference.simulation.fitting import fit
 from bnx.inference.simulation.modes import find_modes
 from bnx.inference.simulation.proposal import Component, Mixture
 from bnx.inference.simulation.target import Particles, Target
-from bnx.inference.simulation.thresholds import Thresholds
 
 ALLOWANCE = 2.4e7
 """The work of a first search, about a sixth of a second."""
@@ -18,12 +17,9 @@ _DEPTH = 1e-9  # the share below which a mode is dropped, unless hard evidence m
 def search(target: Target, allowance: float, known: Mixture = ()) -> list[Component]:
     """A mixture fitted to all that it finds, and to what is known. Empty if it finds nothing."""
     simulator, relaxed = target.simulator, target.relaxed()
-    thresholds = Thresholds(simulator, target.scope, target.condition)
     about = known[0] if known and target.emphasis else Component()
     modes = find_modes(relaxed, allowance / 2, about)
-    crossing, undrawn = Crossing(target, thresholds), np.full(len(target.sizes), -1)
-    goals = crossing.goals(modes or [(about, undrawn)])
-    reached = crossing.reach(goals) if goals else []
+    reached = cross(target, modes or [(about, np.full(len(target.sizes), -1))])
     if reached and target.smooth_scores:  # the likelihood beyond a threshold has modes of its own
         starts = Particles.joined([cloud for _, cloud in reached])
         modes += find_modes(relaxed, allowance / 4, about, starts)

@@ -18,6 +18,8 @@ _WIDE = 2.5  # in sds
 _FAR = 3.0, 30.0  # the scores to which one at a time is moved
 _MAX_TILT = 1e250
 
+Emphasis = Callable[[Given], Array]
+
 
 class Particles(NamedTuple):
     """Cases as a search holds them. Each array has the cases last."""
@@ -40,7 +42,7 @@ class Target(NamedTuple):
     simulator: Simulator
     scope: Scope
     random: Generator
-    emphasis: Callable[[Given], Array] | None = None
+    emphasis: Emphasis | None = None
     """The logarithm of a weight."""
     condition: Expression | None = None
     """One more piece of hard evidence."""
