@@ -21,7 +21,7 @@ from bnx.inference.simulation.draws import Drawer
 from bnx.inference.simulation.survey import defined
 from bnx.model.expression import Expression
 from bnx.model.expression.enclosure import bounds
-from bnx.model.expression.nodes import Call, Constant, Number
+from bnx.model.expression.nodes import Call, Constant, Number, call
 from bnx.model.expression.precise import signed_log
 from bnx.model.expression.switches import Switch, crossings, turns
 from bnx.model.forms.numeric import Leaf, Parametric
@@ -45,6 +45,7 @@ _FLAT = 1e-4  # a slope of logarithms that is 0 but for rounding
 _ROUNDING = 1e-12
 _LEAST_CHANGE = 1e-9
 _HUGE = 1e290
+_PHASE = 101.0
 
 
 class _Bases(NamedTuple):
@@ -76,8 +77,29 @@ def lowest_divergent_order(problem: Problem, variable: int, least: int) -> tuple
     return order, search.is_thorough
 
 
+def _without_waves(problem: Problem, variable: int) -> Problem:
+    """A likelihood's far waves, held still: between two points they can pass for a rise."""
+
+    def stilled(expression: Expression) -> Expression:
+        operands = list(map(stilled, expression.operands))
+        if expression.symbol in ("sin", "cos"):
+            operands = [call("min", call("max", operands[0], Constant(-_PHASE)), Constant(_PHASE))]
+        is_same = all(new is old for new, old in zip(operands, expression.operands))
+        return expression if is_same else call(expression.symbol, *operands)
+
+    network = problem.network
+    below = filter(
+        problem.unknown_parents, problem.evidence_ancestors - network.ancestors([variable])
+    )
+    forms = {
+        v: network.variables[v].form.with_expressions(lambda e: [*map(stilled, e)]) for v in below
+    }
+    return problem.on(network.with_forms(forms))
+
+
 class _Search:
     def __init__(self, problem: Problem, variable: int) -> None:
+        problem = _without_waves(problem, variable)
         self._problem, network = problem, problem.network
         self._name, self._definitions = network.names[variable], Definitions(problem)
         sources = network.ancestors([variable])

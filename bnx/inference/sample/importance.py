@@ -20,10 +20,9 @@ from bnx.inference.simulation.search import ALLOWANCE, search
 from bnx.inference.simulation.simulator import Simulator
 from bnx.inference.simulation.target import Target
 
-_FIRST_UNITS = 4
 _PILOT = 2048
 _POOR = 0.01
-_EFFICIENT = 0.25  # effective cases over cases, from which more cases do more than another search
+_EFFICIENT = 0.6  # effective cases over cases, from which more cases do more than another search
 _MOST_ROUNDS = 5
 _MOST_TAIL_ROUNDS = 12
 _TAIL_SHARE = 0.4
@@ -73,8 +72,8 @@ class ImportanceSampler:
                 self._restart()
                 efficiency, error = self._tally.efficiency, self.result()[0].doubt
                 needed = (self.work - searched) * (error / aim) ** (1 / RATE)
-                is_cheap = needed < 2 * (searched - start) and efficiency > _POOR
-                is_fitted = is_cheap or efficiency > _EFFICIENT or _POOR < efficiency < 1.5 * best
+                is_cheap = needed < 3 * (searched - start) and efficiency > _POOR
+                is_fitted = is_cheap or efficiency > _EFFICIENT or _POOR < efficiency < 1.2 * best
                 if is_shared and is_fitted and self._tally.dissent < aim / 4:
                     return
                 best = max(best, efficiency)
@@ -132,7 +131,7 @@ class ImportanceSampler:
         self.grow()
 
     def grow(self) -> None:
-        simulator, more = self.simulator, self.units or _FIRST_UNITS
+        simulator, more = self.simulator, self.units or 1
         for at, stream in enumerate(self._streams):
             for batch, scrambles in stream.batches(more):
                 expected = self._log_unit + math.log(more)

@@ -14,7 +14,7 @@ from bnx.model.distributions.special import scipy
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-UNIT = 256
+_UNIT = 1024
 """About how many cases of a replicate make one unit."""
 
 _POINT_COST = 4.0  # of one coordinate, in table entries moved
@@ -29,7 +29,9 @@ class Stream:
         """The first coordinates, which are the most even, run along the columns of `directions`."""
         scope, self._simulator = simulator.whole, simulator
         shares = np.array([component.share for component in proposal])
-        self._counts = 2 ** np.maximum(np.log2(UNIT * shares / shares.sum()).round(), 0).astype(int)
+        self._counts = 2 ** np.maximum(np.log2(_UNIT * shares / shares.sum()).round(), 0).astype(
+            int
+        )
         self._proposal = [c._replace(share=float(n)) for c, n in zip(proposal, self._counts)]
         self._size, dimensions = scope.scores, scope.scores + 1 + len(scope.picked)
         self._points = [Points(dimensions, random, SCRAMBLES) for _ in proposal]

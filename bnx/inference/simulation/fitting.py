@@ -22,8 +22,8 @@ _GOOD, _FAIR, _POOR = 0.7, 0.4, 0.05  # effective cases over cases
 _FEW_SCORES = 8
 _PATIENCE = 3
 _CASES_A_SCORE = 15  # effective ones, that each component needs
-_NEGLIGIBLE = 1e-7
-_MOST_COMPONENTS = 64
+_NEGLIGIBLE = 1e-6
+_MOST_COMPONENTS = 160
 _FULL_COVARIANCE = 300  # scores, above which no new direction is sought but the mean's
 
 
@@ -37,11 +37,10 @@ def fit(target: Target, start: Mixture, allowance: float) -> list[Component]:
         affordable = (
             allowance / (scope.cost + 10 * scope.scores + 20) / (6 if efficiency > _POOR else 3)
         )
-        count = max(min(needed, affordable), 150 * len(fitted), _CASES[0])
+        count = max(min(needed, affordable), 100 * len(fitted), _CASES[0])
         count = int(min(count, _CASES[1], simulator.most_cases))
         # Each component is drawn from, however light it seems.
-        even = 1 / len(fitted) / (1 if not has_mass else 3)
-        shares = [component.share * has_mass + even for component in fitted]
+        shares = [own.share + (0.3 if has_mass else 1) / len(fitted) for own in fitted]
         proposal = defensive([c._replace(share=share) for c, share in zip(fitted, shares)])
         batch = draw(simulator, scope, proposal, target.random, count)
         logs = target.stressed(batch.cases, batch.log_weights)

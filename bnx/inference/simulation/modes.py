@@ -11,12 +11,13 @@ from bnx.tensor.factor import Array
 _SCATTERED = 200, 4096
 _MOST_STARTS = 96
 _DENSE_ALLOWANCE = 6.0  # times the allowance, which one start with a full Hessian may take
-_BATCHES = 6
+_BATCHES = 8
+_MUTATION, _MUTANT_DEPTH, _MUTANT_DISTANCE = 1.8, 12.0, 7.0  # in scores, log density and sds
 _HEAVY = 1e-3  # of the heaviest mode
 _SWEEPS = 4
 _APART = 2.0  # sds between two modes
 _DEPTH = 50.0  # in log mass below the highest, since hard evidence may yet rule that one out
-_MOST_MODES = 48
+_MOST_MODES = 160
 _BLUR = 0.02  # the share of a mode's proposal that ignores what is known of a state
 
 
@@ -29,18 +30,22 @@ def find_modes(
     if not (is_dense := per_start < _DENSE_ALLOWANCE * allowance):
         per_start = TYPICAL_STEPS * (stencil(size, False).shape[1] + 12) * (cost + size)
     most = int(np.clip(allowance / per_start / 2, 1, _MOST_STARTS))
-    count, found, modes = int(np.clip(allowance / cost / 8, *_SCATTERED)), list[Peaks](), []
+    count = int(np.clip(allowance / cost / 8, *_SCATTERED))
+    found, modes, heavy = list[Peaks](), list[tuple[Component, Particles]](), [2]
     for _ in range(1 if known else _BATCHES):
-        noise = random.standard_normal((target.scope.scores, count))
-        points = known or target.scattered(target.plain(about.scores(noise)), about)
-        if not np.isfinite(logs := target.log_density(points)).any():
-            break
-        found.append(_ascent(target, points.take(_promising(target, points, logs, most)), is_dense))
-        before, modes = modes, _distinct(target, _joined(found))
+        starts = _mutants(target, modes, count, most) if modes else []
         # While starts keep finding heavy modes that are new, there are likely more.
-        if sum(own.share > _HEAVY for own, _ in modes) <= max(
-            2, sum(own.share > _HEAVY for own, _ in before)
-        ):
+        if not modes or heavy[-1] > max(heavy[:-1]):
+            noise = random.standard_normal((target.scope.scores, count))
+            points = known or target.scattered(target.plain(about.scores(noise)), about)
+            if np.isfinite(logs := target.log_density(points)).any():
+                starts.append(points.take(_promising(target, points, logs, most)))
+        if not starts:
+            break
+        found.append(_ascent(target, Particles.joined(starts), is_dense))
+        before, modes = len(modes), _distinct(target, _joined(found))
+        heavy.append(sum(own.share > _HEAVY for own, _ in modes))
+        if before and heavy[-1] <= max(heavy[1:-1]):
             break
     if not found:
         return []
@@ -65,6 +70,32 @@ def _promising(target: Target, points: Particles, logs: Array, most: int) -> Ind
     best = list(dict.fromkeys([*order[np.sort(firsts)][: most // 3], *order[:most]]))
     chosen = [*best[: (most + 1) // 2], *target.random.choice(order, most // 2)]
     return np.unique(chosen)
+
+
+def _mutants(
+    target: Target, modes: list[tuple[Component, Particles]], count: int, most: int
+) -> list[Particles]:
+    """Modes with one score or state drawn anew: those that land high, and far from every mode."""
+    random, size, sizes = target.random, target.smooth_scores, target.sizes
+    peaks = Particles.joined([at for _, at in modes])
+    chances = np.sqrt([own.share for own, _ in modes])
+    points = peaks.take(random.choice(len(modes), count, p=chances / chances.sum()))
+    places, cases = random.integers(max(size + len(sizes), 1), size=count), np.arange(count)
+    is_score, is_state = places < size, (places >= size) & bool(len(sizes))
+    points.scores[places[is_score], cases[is_score]] = random.normal(0, _MUTATION, is_score.sum())
+    points.states[places[is_state] - size, cases[is_state]] = random.integers(
+        sizes[places[is_state] - size]
+    )
+    logs = target.log_density(points)
+    [cases] = np.nonzero(logs > target.log_density(peaks).max() - _MUTANT_DEPTH)
+    for own, at in modes:
+        is_far = (
+            np.linalg.norm(own.whitened(points.scores[:size, cases]), axis=0) > _MUTANT_DISTANCE
+        )
+        cases = cases[is_far | (points.states[:, cases] != at.states).any(0)]
+    # A change of state gives the same point many times.
+    cases = cases[np.unique(logs[cases], return_index=True)[1][::-1]][: 8 * most]
+    return [points.take(random.permutation(cases)[: 2 * most])] if len(cases) else []
 
 
 def _changes(target: Target) -> tuple[Indices, Indices]:

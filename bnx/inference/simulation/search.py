@@ -19,7 +19,8 @@ def search(target: Target, allowance: float, known: Mixture = ()) -> list[Compon
     simulator, relaxed = target.simulator, target.relaxed()
     about = known[0] if known and target.emphasis else Component()
     modes = find_modes(relaxed, allowance / 2, about)
-    reached = cross(target, modes or [(about, np.full(len(target.sizes), -1))])
+    whole = [(about, np.full(len(target.sizes), -1))] * bool(not modes or target.smooth_scores)
+    reached = cross(target, [*modes[:1], *whole, *modes[1:]])
     if reached and target.smooth_scores:  # the likelihood beyond a threshold has modes of its own
         starts = Particles.joined([cloud for _, cloud in reached])
         modes += find_modes(relaxed, allowance / 4, about, starts)
