@@ -20,6 +20,7 @@ from bnx.cli.replacing import replacing_files
 from bnx.cli.sample import sample
 from bnx.cli.test import test
 from bnx.cli.validate import validate
+from bnx.cli.waiting import showing_status
 from bnx.cli.why import explain, map_
 from bnx.errors import BnxError, LimitError, ModelError
 from bnx.escapes import escape
@@ -41,7 +42,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         """The one place where errors become messages and exit statuses."""
         try:
-            with replacing_files(ctx):
+            with replacing_files(ctx), showing_status():
                 return super().invoke(ctx)
         except click.ClickException as error:
             if (message := error.format_message()) != escape(message):

@@ -4,13 +4,15 @@ from collections.abc import Iterable
 
 import click
 
+from bnx.cli.waiting import status_aside
 from bnx.errors import BnxError, LimitError, ModelError
 from bnx.escapes import escape
 
 
 def say(*lines: str) -> None:
-    for line in lines:
-        click.echo(escape(line), err=True)
+    with status_aside():
+        for line in lines:
+            click.echo(escape(line), err=True)
 
 
 def tell(notes: Iterable[str]) -> None:

@@ -10,6 +10,7 @@ import click
 
 from bnx.cli.destination import check_destination, descriptor, extension_format, is_stream
 from bnx.cli.replacing import replace
+from bnx.cli.waiting import end_status
 from bnx.errors import BnxError
 from bnx.escapes import Styled, escape_lines
 
@@ -95,7 +96,10 @@ def _gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _stream(file: BinaryIO, chunks: Iterable[bytes], eager: bool) -> None:
+    is_terminal = file.isatty()
     for chunk in chunks:
+        if is_terminal:
+            end_status()
         rest = memoryview(chunk)
         while rest:  # an unbuffered stream may take only a part
             rest = rest[file.write(rest) :]

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from bnx.cli.waiting import end_status
+
 
 @contextmanager
 def progress(noun: str, shown: bool = True) -> Iterator[Callable[[int, float | None], None]]:
@@ -11,6 +13,7 @@ def progress(noun: str, shown: bool = True) -> Iterator[Callable[[int, float | N
     if not (shown and sys.stderr.isatty()):
         yield lambda *_: None
         return
+    end_status()
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeRemainingColumn
 

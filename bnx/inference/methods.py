@@ -15,6 +15,7 @@ from bnx.errors import BnxError, ImpossibleEvidenceError, LimitError
 from bnx.inference.answer import Answer
 from bnx.inference.conflict import smallest_conflict
 from bnx.inference.problem import AIM, WORST, Problem, UnsuitedError
+from bnx.inference.progress import announce
 from bnx.inference.rare import Reruns, with_rare_events
 from bnx.inference.result import Estimate, Result
 from bnx.inference.statistics import require_moments, with_statistics
@@ -78,6 +79,7 @@ def _solve(problem: Problem, method: str) -> Result:
     for name in _candidates(problem, method):
         if best and name == "sample" and (best.result.error or 0) < _SAMPLER_CAN_BEAT:
             break
+        announce(name)
         try:
             answer = _method(name).solve(problem)
         except (UnsuitedError, LimitError) as error:

@@ -1,5 +1,7 @@
 """The modes of a smooth posterior, by climbing from many starts and from every rare state."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bnx.inference.simulation.newton import TYPICAL_STEPS, Peaks, climb, stencil
@@ -14,6 +16,7 @@ _DENSE_ALLOWANCE = 6.0  # times the allowance, which one start with a full Hessi
 _BATCHES = 8
 _MUTATION, _MUTANT_DEPTH, _MUTANT_DISTANCE = 1.8, 12.0, 7.0  # in scores, log density and sds
 _HEAVY = 1e-3  # of the heaviest mode
+_FEWEST_CLOUDS = 4
 _SWEEPS = 4
 _APART = 2.0  # sds between two modes
 _DEPTH = 50.0  # in log mass below the highest, since hard evidence may yet rule that one out
@@ -22,7 +25,7 @@ _BLUR = 0.02  # the share of a mode's proposal that ignores what is known of a s
 
 
 def find_modes(
-    target: Target, allowance: float, about: Component, known: Particles | None = None
+    target: Target, allowance: float, about: Component, clouds: Sequence[Particles] = ()
 ) -> list[tuple[Component, Indices]]:
     """Laplace's approximation at each, with its states; heaviest first. Empty if all is 0."""
     size, cost, random = target.smooth_scores, target.scope.cost, target.random
@@ -32,12 +35,12 @@ def find_modes(
     most = int(np.clip(allowance / per_start / 2, 1, _MOST_STARTS))
     count = int(np.clip(allowance / cost / 8, *_SCATTERED))
     found, modes, heavy = list[Peaks](), list[tuple[Component, Particles]](), [2]
-    for _ in range(1 if known else _BATCHES):
+    for _ in range(_BATCHES * (not clouds)):
         starts = _mutants(target, modes, count, most) if modes else []
         # While starts keep finding heavy modes that are new, there are likely more.
         if not modes or heavy[-1] > max(heavy[:-1]):
             noise = random.standard_normal((target.scope.scores, count))
-            points = known or target.scattered(target.plain(about.scores(noise)), about)
+            points = target.scattered(target.plain(about.scores(noise)), about)
             if np.isfinite(logs := target.log_density(points)).any():
                 starts.append(points.take(_promising(target, points, logs, most)))
         if not starts:
@@ -47,6 +50,14 @@ def find_modes(
         heavy.append(sum(own.share > _HEAVY for own, _ in modes))
         if before and heavy[-1] <= max(heavy[1:-1]):
             break
+    if clouds:  # the best two of each, so that no region is passed over for another
+        best = [
+            own.take(np.unique(-target.log_density(own), return_index=True)[1][:2])
+            for own in clouds
+        ]
+        starts = best[: max(most, _FEWEST_CLOUDS)]
+        found.append(_ascent(target, Particles.joined(starts), is_dense))
+        return _with_tilts(target, _distinct(target, found[0]))
     if not found:
         return []
     starts = _rivals(target, _joined(found), max(most, 4))
@@ -55,6 +66,12 @@ def find_modes(
         starts.clamps[:] = -1
     if len(starts.clamps):
         modes = _distinct(target, _joined([*found, _ascent(target, starts, is_dense)]))
+    return _with_tilts(target, modes)
+
+
+def _with_tilts(
+    target: Target, modes: list[tuple[Component, Particles]]
+) -> list[tuple[Component, Indices]]:
     return [(tilted(target, own, at), at.states[:, 0]) for own, at in modes]
 
 

@@ -6,7 +6,7 @@ from bnx.inference.simulation.crossing import cross
 from bnx.inference.simulation.fitting import fit
 from bnx.inference.simulation.modes import find_modes
 from bnx.inference.simulation.proposal import Component, Mixture
-from bnx.inference.simulation.target import Particles, Target
+from bnx.inference.simulation.target import Target
 
 ALLOWANCE = 2.4e7
 """The work of a first search, about a sixth of a second."""
@@ -22,8 +22,7 @@ def search(target: Target, allowance: float, known: Mixture = ()) -> list[Compon
     whole = [(about, np.full(len(target.sizes), -1))] * bool(not modes or target.smooth_scores)
     reached = cross(target, [*modes[:1], *whole, *modes[1:]])
     if reached and target.smooth_scores:  # the likelihood beyond a threshold has modes of its own
-        starts = Particles.joined([cloud for _, cloud in reached])
-        modes += find_modes(relaxed, allowance / 4, about, starts)
+        modes += find_modes(relaxed, allowance / 2, about, [cloud for _, cloud in reached])
     least = 0 if simulator.hard or target.condition else _DEPTH
     found = [component for component, _ in modes if component.share >= least]
     found += [component for component, _ in reached]
