@@ -44,6 +44,7 @@ def answer_cases(
         def outputs(chunks: Iterator[Done]) -> Iterator[Any]:
             nonlocal status
             told: set[str] = set()
+            empty_rows, first_empty = 0, 0
             with progress("cases", shown=not on_terminal(output)) as advance, closing(chunks):  # type: ignore[type-var]
                 for done in chunks:
                     for line, message, own in done.failures:
@@ -52,8 +53,13 @@ def answer_cases(
                         status = max(status, own)
                     tell(tuple(f"for some cases, {n}" for n in done.notes if n not in told))
                     told.update(done.notes)
+                    empty_rows += len(done.empty_lines)
+                    first_empty = first_empty or min(done.empty_lines, default=0)
                     advance(done.cases, file.progress)
                     yield done.output
+            if empty_rows:
+                note = "an empty row is answered as a case with nothing observed"
+                say(f"{file.name}:{first_empty}: {note} ({empty_rows:,} in all)")
 
         if form == "parquet":
             memory = settings.get("max_memory", math.inf)

@@ -151,6 +151,7 @@ def test_bad_rows_keep_their_place(run):
         "<stdin>:2:",
         "<stdin>:5:",
         "<stdin>:6:",
+        "<stdin>:4:",  # the note of the empty row comes last
     ]
 
 

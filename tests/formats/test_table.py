@@ -280,3 +280,39 @@ def test_a_very_wide_table_is_parsed_as_a_narrow_one_is():
     rows = [[choose(["", " a", "b ", "é", "1.5"]) for _ in headings] for _ in range(6)]
     parsed = delimited.parse([";".join(row) + "\n" for row in rows], 2, headings, ";")
     assert [cells.tolist() for cells in parsed.columns.values()] == list(map(list, zip(*rows)))
+
+
+def gappy(kind):
+    """The second and fourth rows are empty, and the fifth only says that its cells are gaps."""
+    rows = [["a", "yes"], ["", ""], ["b", ""], ["", " "], ["", "NA"], ["c", "no"]]
+    if kind == "parquet":
+        columns = [[cell or None for cell in column] for column in zip(*rows)]
+        pyarrow.parquet.write_table(pyarrow.table(columns, ["id", "Hit"]), "cases")
+    elif kind == "jsonl":
+        objects = ({key: cell for key, cell in zip(["id", "Hit"], row) if cell} for row in rows)
+        Path("cases").write_text("".join(json.dumps(each) + "\n" for each in objects))
+    elif kind == "xlsx":
+        Path("cases").write_bytes(workbook([["id", "Hit"], *rows]))
+    else:
+        Path("cases").write_text("".join(",".join(row) + "\n" for row in [["id", "Hit"], *rows]))
+    Path("m.yaml").write_text(MODEL)
+
+
+@pytest.mark.parametrize("size", [1, 100])
+@pytest.mark.parametrize(("kind", "line"), [("csv", 3), ("xlsx", 3), ("jsonl", 2), ("parquet", 2)])
+def test_empty_rows_are_answered_with_one_note(run, monkeypatch, kind, line, size):
+    monkeypatch.setattr("bnx.analysis.cases.scoring.Scorer.chunk_size", lambda _: size)
+    gappy(kind)
+    done = run("infer", "m.yaml", "--cases", "cases", "--keep", "id", "-q", "Hit=yes")
+    chances = [float(row["Hit=yes"]) for row in csv.DictReader(io.StringIO(done.stdout))]
+    assert chances == [1, 0.25, 0.25, 0.25, 0.25, 0]
+    note = "an empty row is answered as a case with nothing observed (2 in all)"
+    assert done.stderr == f"cases:{line}: {note}\n"
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx", "jsonl", "parquet"])
+def test_an_empty_row_is_no_case_to_learn_from(kind):
+    gappy(kind)
+    learned = bnx.learn("m.yaml", "cases", ignore=["id"], only=["Hit"], prior_weight=0)
+    assert learned.cases == 4
+    assert bnx.infer(learned.model, query="Hit=yes").events["Hit=yes"] == pytest.approx(0.5, 0.01)

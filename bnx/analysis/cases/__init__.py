@@ -33,6 +33,7 @@ class Done(NamedTuple):
     """For each case without an answer: its line, why, and the exit status for that."""
     notes: list[str]
     headings: list[str]
+    empty_lines: list[int]
 
 
 def answer_chunks(
@@ -78,8 +79,8 @@ def _answer(scorer: Scorer, encode: Encoder, chunk: Chunk) -> Done:
     lines = scores.rows.lines
     failures = [(lines[row], str(e), e.exit_status) for row, e in sorted(scores.failures.items())]
     notes = sorted({answer.left_out for answer in scores.alone.values() if answer.left_out})
-    headings = list(map(str, scores.rows.columns))
-    return Done(encode(scorer, scores), len(scores.methods), failures, notes, headings)
+    headings, empty = list(map(str, scores.rows.columns)), [lines[row] for row in scores.rows.empty()]
+    return Done(encode(scorer, scores), len(lines), failures, notes, headings, empty)
 
 
 def as_objects(scorer: Scorer, scores: Scores) -> list[dict[str, Any]]:

@@ -66,15 +66,16 @@ def read_data(network: Network, path: str | os.PathLike[str], ignored: Sequence[
         cells.headings.check(file)
         for chunk in file.chunks(min(1 << 13, 1 + _CHUNK_CELLS // len(network.names))):
             rows = chunk.rows()
-            faults = dict(rows.faults)
+            faults, kept = dict(rows.faults), np.delete(np.arange(len(rows.lines)), rows.empty())
             for column in cells.columns(rows, faults):
-                codes = column.codes.astype(np.min_scalar_type(len(column.findings)))
-                part = len(lines), column._replace(codes=codes)
+                codes = column.codes[kept].astype(np.min_scalar_type(len(column.findings)))
+                values = None if column.numbers is None else column.numbers[kept]
+                part = len(lines), column._replace(codes=codes, numbers=values)
                 parts.setdefault(column.variable, []).append(part)
             if faults:
                 shown = sorted(faults)[:_MAX_FAULTS]
                 raise ModelError([Fault(file.name, rows.lines[at], 1, faults[at]) for at in shown])
-            lines += rows.lines
+            lines += map(rows.lines.__getitem__, kept.tolist())
     if not lines:
         raise BnxError(f"{file.name}: there are no cases")
     count, sizes = len(lines), enumerate(network.sizes)

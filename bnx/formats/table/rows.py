@@ -66,3 +66,13 @@ class Rows(NamedTuple):
 
     def spelling(self, heading: str) -> Spelling:
         return self.spellings.get(heading, Spelling.LIKELY_POINT)
+
+    def empty(self) -> list[int]:
+        """The sound rows with nothing in any cell."""
+        rows = np.arange(len(self.lines))
+        for codes, values in self.columns.values():
+            if not len(rows):
+                break
+            is_blank = np.array([not str(as_cell(value)).strip() for value in values])
+            rows = rows[is_blank[codes[rows]]]
+        return [row for row in rows.tolist() if row not in self.faults]
