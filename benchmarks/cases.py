@@ -82,19 +82,15 @@ def write_cases(path, model, cases, repeats=1, columns=slice(None)):
 def engine_rate(model, cases):
     query = BatchQuery(pose(model), range(len(model.sizes)), ())
     tables = [np.c_[np.eye(size), np.ones(size)] for size in model.sizes]
+    columns = list(zip(range(len(tables)), tables, (cases % (np.array(model.sizes) + 1)).T.copy()))
 
-    def answer(codes):
-        block = query.block(codes.shape[1])
-        for variable, table in enumerate(tables):
-            query.observe(block, variable, table, codes[variable])
-        return query.answer(block, {}).states
+    def answers(count):
+        some = [(variable, table, codes[:count]) for variable, table, codes in columns]
+        for _, block in query.blocks(some, count, np.arange(count)):
+            yield query.answer(block, {}).states
 
-    columns = np.ascontiguousarray(cases.T)
-    blocks = [columns[:, at : at + query.width] for at in range(0, len(cases), query.width)]
-    first = np.hstack([answer(block) for block in blocks[:3]])[
-        :, 0
-    ]  # which also loads the native code
-    return len(cases) / seconds(lambda: [answer(block).size for block in blocks]), first
+    first = np.hstack(list(answers(3 * query.width)))[:, 0]  # which also loads the native code
+    return len(cases) / seconds(lambda: [each.size for each in answers(len(cases))]), first
 
 
 def compiled_rates(model, cases, expected, with_llvm):

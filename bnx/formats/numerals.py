@@ -6,18 +6,20 @@ import orjson
 from bnx.tensor.factor import Array
 
 
-def row_bytes(rows: Array, separator: str = ",") -> list[bytes]:
-    """Each row as the shortest numerals that read back exactly, and NaN as nothing."""
+def table_bytes(rows: Array, separator: str = ",") -> bytes:
+    """A line for each row, with the shortest numerals that read back exactly, and none for NaN."""
     text = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY)
+    # Searching for one character is far quicker than for "],[", so all that must go becomes "[".
+    characters = np.frombuffer(text, np.uint8)[1:].copy()
+    ends = np.flatnonzero(characters[:-1] == ord("]"))
+    characters[ends], characters[ends + 1], characters[-1] = ord("\n"), ord("["), ord("[")
+    text = characters.tobytes().replace(b"[", b"")
     text = text if np.isfinite(rows).all() else text.replace(b"null", b"")
-    text = text if separator == "," else text.replace(b",", separator.encode())
-    *others, last = text.split(b"[")[1:]
-    cut = -1 - len(separator)
-    return [*(row[:cut] for row in others[1:]), last[:-2]] if len(rows) else []
+    return text if separator == "," else text.replace(b",", separator.encode())
 
 
 def row_texts(rows: Array, separator: str = ",") -> list[str]:
-    return list(map(bytes.decode, row_bytes(rows, separator)))
+    return table_bytes(rows, separator).decode().splitlines()
 
 
 def typed_rows(rows: Array) -> list[str]:

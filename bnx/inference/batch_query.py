@@ -1,7 +1,7 @@
 """Exact answers for many cases from one program."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from bnx.model.statement import Finding, NumericStatement, Statement
 from bnx.mte.roots import Indices
 from bnx.tensor.batch import Batch, Block, consecutive
 from bnx.tensor.factor import Array, Axes, FactorGraph
+from bnx.tensor.lookup import Lookup
 from bnx.tensor.plan import STEP_COST, OverBudgetError
 
 _MAX_PLANS = 64
@@ -150,15 +151,34 @@ class BatchQuery:
         """With nothing observed yet; at most `width` cases."""
         return self._batch.block(cases)
 
-    def observe(self, block: Block, variable: int, table: Array, codes: Indices) -> None:
-        """`table` has a column of weights for each distinct finding, and `codes` picks a case's."""
-        if (top := table.max(0)).max() > 1:
-            top = np.maximum(top, 1)
-            is_lost = ((table / top < 1e-300) & (table > 0)).any(0)  # so it is answered alone
-            logs = np.where(is_lost, np.nan, np.log(top))
-            table, block.log_scale = table / top, block.log_scale + logs[codes]
-        own = table[[self._fixed[variable]]] if variable in self._fixed else table
-        block.values[self.inputs[variable]] *= own.take(codes, 1)
+    def blocks(
+        self, columns: Iterable[tuple[int, Array, Indices]], count: int, members: Indices
+    ) -> Iterator[tuple[slice | Indices, Block]]:
+        """The `members` of so many cases, a block at a time, with their discrete evidence.
+
+        A column is a variable, the weights of each distinct finding, and each case's finding.
+        """
+        factors: dict[int, tuple[slice, Array, Indices]] = {}
+        log_scales = np.zeros(count)
+        for variable, table, codes in columns:
+            if table.max() > 1:
+                top = np.maximum(table.max(0), 1)
+                is_lost = ((table / top < 1e-300) & (table > 0)).any(0)  # so it is answered alone
+                log_scales += np.where(is_lost, np.nan, np.log(top))[codes]
+                table = table / top
+            table = table[[self._fixed[variable]]] if variable in self._fixed else table
+            if variable in factors:  # JSON Lines may spell a name in two ways
+                _, other, theirs = factors[variable]
+                pairs, codes = np.unique([codes, theirs], return_inverse=True, axis=1)
+                table = table[:, pairs[0]] * other[:, pairs[1]]
+            factors[variable] = self.inputs[variable], table, codes.ravel()
+        lookup = Lookup(self._batch.rows[-1].stop, count, list(factors.values()))
+        for start in range(0, len(members), self.width):
+            own = members[start : start + self.width]
+            cases = slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own
+            lookup.fill((block := self.block(len(own))).values, cases)
+            block.log_scale = log_scales[cases]
+            yield cases, block
 
     @np.errstate(all="ignore")
     def answer(self, block: Block, numbers: Mapping[int, Array]) -> Answers:
@@ -166,7 +186,7 @@ class BatchQuery:
         numeric = list(enumerate(self._numeric_factors(numbers, count), self._wanted))
         for factor, (_, found, _) in numeric:
             block.set_logs(factor, *found)
-        log_evidence, joints, _ = self._batch.run(block)
+        log_evidence, joints, *_ = self._batch.run(block)
         log_evidence[abs(log_evidence) < 1e-14] = 0  # the rounding of a case with nothing observed
         states, mixtures, rows = joints, {}, self._batch.rows
         if self._is_free is not None:

@@ -12,7 +12,7 @@ from bnx.analysis.cases import Encoder, as_objects
 from bnx.analysis.cases.scoring import Scorer, Scores
 from bnx.errors import BnxError
 from bnx.formats.formulas import as_text
-from bnx.formats.numerals import row_bytes, row_texts
+from bnx.formats.numerals import row_texts, table_bytes
 from bnx.model.network import Network
 from bnx.tensor.factor import Array
 
@@ -67,11 +67,11 @@ class Flat:
         if self.form == "parquet":
             return _arrow(scores, kept, numbers, [*self.kept, *places])
         separator = _SEPARATORS[self.form]
-        rows = row_bytes(numbers, separator)
-        if kept:
-            starts = (_line([*map(_inert, cells), ""], separator)[:-1] for cells in zip(*kept))
-            rows = [start.encode(errors="replace") + row for start, row in zip(starts, rows)]
-        return b"\n".join([*rows, b""])
+        if not kept:
+            return table_bytes(numbers, separator)
+        starts = (_line([*map(_inert, cells), ""], separator)[:-1] for cells in zip(*kept))
+        lines = (f"{start}{row}\n" for start, row in zip(starts, row_texts(numbers, separator)))
+        return "".join(lines).encode(errors="replace")
 
 
 def _arrow(scores: Scores, kept: list[list[Any]], numbers: Array, names: list[str]) -> Any:

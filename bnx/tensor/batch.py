@@ -25,7 +25,7 @@ from bnx.tensor.interpreter import Interpreter
 from bnx.tensor.plan import STEP_COST, Budget, Program, over_cases, plan
 from bnx.tensor.runner import Inputs, Runner, Wanted
 from bnx.tensor.tape import make_tape
-from bnx.tensor.tree import entries, grow, polish
+from bnx.tensor.tree import entries, grow, polish, rooted_at
 from bnx.tensor.underflow import SAFE_TOTAL, UnderflowWatch, never_zero
 
 _CACHE_ENTRIES = 1 << 20  # in all the tensors of a block
@@ -39,11 +39,10 @@ _TERMS_AN_ENTRY = 4  # on a tape, that take the time of one entry moved by a den
 class Block:
     """The varying factors of some cases. `values` has a row for each entry, and starts as ones."""
 
-    def __init__(self, rows: Sequence[slice], cases: int, spare: int) -> None:
-        self.matrix = np.empty((rows[-1].stop + spare, cases))
-        """With spare rows for the rest of a tape's inputs."""
-        self.rows, self.values = rows, self.matrix[: rows[-1].stop]
-        self.values.fill(1)
+    def __init__(self, rows: Sequence[slice], cases: int) -> None:
+        self.matrix = np.ones((rows[-1].stop + 1, cases))
+        """With a last row for the cases' weights."""
+        self.rows, self.values = rows, self.matrix[:-1]
         self.log_scale: Array | float = 0.0
         self.lossy: dict[int, tuple[Array, Any]] = {}
         """The logarithms and orders of the factors whose entries doubles do not all hold."""
@@ -69,12 +68,22 @@ class CaseSums(NamedTuple):
     """For each case; minus infinity if its product is zero everywhere."""
     joints: Array
     """The posteriors of the first varying factors, laid out as in a `Block`."""
-    gradients: list[Array]
-    """Of Σ weight · log total, by each of the arrangement's factors."""
+    gradient: Array
+    """Of Σ weight · log total, by the entries of the arrangement's factors, end to end."""
+    factors: Inputs
+
+    @property
+    def gradients(self) -> list[Array]:
+        """The same, shaped as each factor is."""
+        shapes = [np.shape(each.values) for each in self.factors] if len(self.gradient) else []
+        rows = consecutive(map(math.prod, shapes))
+        return [self.gradient[own].reshape(shape) for own, shape in zip(rows, shapes)]
 
 
 class _Attempt(NamedTuple):
-    sums: CaseSums
+    log_totals: Array
+    joints: Array
+    gradient: Array
     is_safe: Any
     """For each case, whether underflow can have cost it no digits."""
     has_underflowed: bool
@@ -113,7 +122,7 @@ class Batch:
         most = min(_TAPE_WORK[0] + _TAPE_WORK[1] * len(scopes), budget.memory / _TAPE_BYTES)
         if cases > 1 and program.order.work < most and not graph.scaled:
             with suppress(FloatingPointError):
-                tape = _OnTape(program, budget, wanted, [None] * first + self._fixed, width)
+                tape = _OnTape(program, budget, wanted, first, self._fixed, width)
                 if tape.work < program.work + STEP_COST * len(scopes) / min(LANES, width):
                     self._engine = tape
         self.work, self.width = self._engine.work, self._engine.width
@@ -125,37 +134,40 @@ class Batch:
         for chain, places in zip(graph.chains, self.arrangement.places):
             for node, values in zip(places, (chain.start, *(link.values for link in chain.links))):
                 self._fixed[node] = Factor(self._fixed[node].axes, values)
+        if isinstance(self._engine, _OnTape):
+            self._engine.bind(self._fixed)
 
     def block(self, cases: int) -> Block:
-        return Block(self.rows, cases, self._engine.spare_rows)
+        return Block(self.rows, cases)
 
-    def run(self, block: Block, weights: Array | None = None) -> CaseSums:
+    def run(self, block: Block, weights: Array | float = 1.0) -> CaseSums:
         """In doubles, and again for the cases in which underflow could have mattered."""
-        sums, is_safe, has_underflowed = self._engine.run(block, self._fixed, weights)
-        if has_underflowed or not is_safe.all():
-            sums = self._repaired(block, weights, sums, is_safe, has_underflowed)
-        return CaseSums(sums.log_totals + (self._log_scale + block.log_scale), *sums[1:])
+        block.matrix[-1] = weights
+        found = self._engine.run(block, self._fixed)
+        if found.has_underflowed or not found.is_safe.all():
+            self._repair(block, found)
+        log_totals = found.log_totals + (self._log_scale + block.log_scale)
+        return CaseSums(log_totals, found.joints, found.gradient, self.arrangement.factors)
 
-    def _repaired(
-        self, block: Block, weights: Array | None, sums: CaseSums, is_safe: Any, has_lost: bool
-    ) -> CaseSums:
-        is_wrong = ~is_safe | (has_lost & (sums.log_totals == -np.inf))
+    def _repair(self, block: Block, found: _Attempt) -> None:
+        log_totals, joints, gradient, is_safe, has_underflowed = found
+        is_wrong = ~is_safe | (has_underflowed & (log_totals == -np.inf))
         is_doubted = is_wrong.copy()
-        if has_lost and self._proves_zeros:
-            is_doubted |= ((sums.joints == 0) & (block.values[: len(sums.joints)] > 0)).any(0)
-        if sums.gradients and is_wrong.any():
-            others = ~is_wrong * (1.0 if weights is None else weights)
-            sums.gradients[:] = self._engine.run(block, self._fixed, others).sums.gradients
+        if has_underflowed and self._proves_zeros:
+            is_doubted |= ((joints == 0) & (block.values[: len(joints)] > 0)).any(0)
+        if len(gradient) and is_wrong.any():
+            weights = block.matrix[-1].copy()
+            block.matrix[-1, is_wrong] = 0
+            gradient[:], block.matrix[-1] = self._engine.run(block, self._fixed).gradient, weights
         doubted = np.flatnonzero(is_doubted)
         for start in range(0, len(doubted), self._dense.width):
             cases = doubted[start : start + self._dense.width]
-            again = self._dense.run(block, self._fixed, weights, cases).sums
+            again = self._dense.run(block, self._fixed, cases)
             # A case keeps its first digits if they were right, whatever its neighbours did.
-            differs = is_wrong[cases] | ((again.joints > 0) != (sums.joints[:, cases] > 0)).any(0)
-            sums.log_totals[cases[differs]] = again.log_totals[differs]
-            sums.joints[:, cases[differs]] = again.joints[:, differs]
-            sums.gradients[:] = map(np.add, sums.gradients, again.gradients)
-        return sums
+            differs = is_wrong[cases] | ((again.joints > 0) != (joints[:, cases] > 0)).any(0)
+            log_totals[cases[differs]] = again.log_totals[differs]
+            joints[:, cases[differs]] = again.joints[:, differs]
+            gradient += again.gradient
 
 
 class _OnTape:
@@ -164,41 +176,35 @@ class _OnTape:
         program: Program,
         budget: Budget,
         wanted: Wanted,
-        inputs: Sequence[Factor | Scaled | None],
+        varying: int,
+        fixed: Inputs,
         width: float,
     ) -> None:
-        scopes, sizes, order, *_ = program
-        inputs = [*inputs, *(ones(axes, sizes) for axes in scopes[len(inputs) :])]
-        fixed = [None if not f or n in wanted.gradients else f.values for n, f in enumerate(inputs)]
+        (scopes, sizes, order, *_), (_, joints, self._live, _) = program, wanted
+        values: list[Array | None] = [None] * (varying + len(self._live))
+        values += [each.values for each in fixed[len(self._live) :]]
+        values += [ones(axes, sizes).values for axes in scopes[len(values) :]]
         tree = polish(grow(scopes, order.axes, sizes), sizes, 0)
-        joints, gradients = wanted.joints, wanted.gradients
-        tape, self._log_unit = make_tape(tree, scopes, sizes, fixed, joints, gradients)
+        tree = rooted_at(tree, 0, sizes) if len(joints) == 1 else tree
+        tape, self._log_unit = make_tape(tree, scopes, sizes, values, joints, self._live)
         self._interpreter, self.work = Interpreter(tape), tape.terms / _TERMS_AN_ENTRY
-        self._joints = sum(entries(scopes[node], sizes) for node in wanted.joints)
-        self._live = consecutive(entries(scopes[node], sizes) for node in wanted.gradients)
-        self.spare_rows = 1 + (self._live[-1].stop if self._live else 0)
-        self.width = _width(min(budget.memory / 150, 4 * _CACHE_ENTRIES) / tape.inputs, width)
+        self._joints = sum(entries(scopes[node], sizes) for node in joints)
+        self.width = _width(min(budget.memory / 150, _CACHE_ENTRIES) / tape.inputs, width)
+        self.bind(fixed)
 
-    def run(self, block: Block, fixed: Inputs, weights: Array | None) -> _Attempt:
-        inputs, stop, gradients = block.matrix, self._joints + self.spare_rows - 1, []
-        inputs[-1] = 1 if weights is None else weights
-        if self._live:
-            flat = np.concatenate([factor.values for factor in fixed], None)
-            inputs[len(block.values) : -1] = flat[:, None]
+    def bind(self, fixed: Inputs) -> None:
+        self._parameters = _joined(each.values for each in fixed[: len(self._live)])
+
+    def run(self, block: Block, _: Inputs) -> _Attempt:
         with (watch := UnderflowWatch()).watching():
-            outputs = self._interpreter.run(inputs)
+            outputs, gradient = self._interpreter.run(self._parameters, block.matrix)
             # Not `sum`, whose order of addition depends on the number of cases.
-            log_totals = np.log(outputs[stop:-1]).cumsum(0)[-1] + self._log_unit
-        if self._live:
-            flat = outputs[self._joints : stop].sum(1)
-            gradients = [flat[own].reshape(np.shape(f.values)) for own, f in zip(self._live, fixed)]
-        sums = CaseSums(log_totals, outputs[: self._joints], gradients)
-        return _Attempt(sums, outputs[-1] < 1 / SAFE_TOTAL, watch.has_seen or bool(block.lossy))
+            log_totals = np.log(outputs[self._joints : -1]).cumsum(0)[-1] + self._log_unit
+        is_safe, has_underflowed = outputs[-1] < 1 / SAFE_TOTAL, watch.has_seen or bool(block.lossy)
+        return _Attempt(log_totals, outputs[: self._joints], gradient, is_safe, has_underflowed)
 
 
 class _Dense:
-    spare_rows = 0
-
     def __init__(
         self, program: Program, budget: Budget, wanted: Wanted, varying: int, width: float
     ) -> None:
@@ -217,15 +223,13 @@ class _Dense:
         program = over_cases(single, scopes, [*single.sizes, self.width], budget)
         return Runner(program, budget, self._wanted)
 
-    def run(
-        self, block: Block, fixed: Inputs, weights: Array | None, again: Any = None
-    ) -> _Attempt:
+    def run(self, block: Block, fixed: Inputs, again: Any = None) -> _Attempt:
         """All cases in doubles, or those in `again` with exponents."""
         cases = np.arange(block.values.shape[1]) if again is None else again
         # Always a full block, so that a case's last digits do not depend on its neighbours.
         filled, count, sizes = np.resize(cases, self.width), len(cases), self._single.sizes
-        seeds: Any = (np.arange(self.width) < count) * (1.0 if weights is None else weights[filled])
-        values = block.values.take(filled, 1)
+        values = block.matrix.take(filled, 1)
+        values[-1, count:] = 0  # the filling has no weight
         inputs: list[Factor | Scaled] = [
             Factor(axes, values[rows].reshape(*(sizes[axis] for axis in axes), -1))
             for axes, rows in zip(self._scopes, block.rows)
@@ -233,12 +237,16 @@ class _Dense:
         for node, (logs, orders) in block.lossy.items():
             whole = np.ones(()), logs[..., filled]
             inputs[node] = Scaled(*inputs[node][:2], 0.0, whole, orders[..., filled])
-        sums = self._runner.run([*inputs, *fixed], again is not None, seeds)
+        sums = self._runner.run([*inputs, *fixed], again is not None, values[-1])
         joints = [each.reshape(-1, self.width)[:, :count] for each in sums.joints.values()]
         joints = [never_zero(x / np.maximum(x.cumsum(0)[-1], 1e-300), x > 0) for x in joints]
-        stacked = np.vstack([np.empty((0, count)), *joints])
-        found = CaseSums(sums.log_total[:count], stacked, list(sums.gradients.values()))
-        return _Attempt(found, sums.total[:count] >= SAFE_TOTAL, sums.has_underflowed)
+        found = _joined(joints).reshape(-1, count), _joined(sums.gradients.values())
+        is_safe = sums.total[:count] >= SAFE_TOTAL
+        return _Attempt(sums.log_total[:count], *found, is_safe, sums.has_underflowed)
+
+
+def _joined(arrays: Iterable[Array]) -> Array:
+    return np.concatenate([(), *arrays], None)
 
 
 def consecutive(lengths: Iterable[int]) -> list[slice]:

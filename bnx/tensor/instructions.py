@@ -39,8 +39,10 @@ class Instruction(NamedTuple):
 
 class Tape(NamedTuple):
     instructions: Sequence[Instruction]
+    parameters: int
+    """So many first rows are the same in every case. Their gradients are as many next rows."""
     inputs: int
-    """So many first rows are given."""
+    """So many rows after those are given for each case."""
     outputs: int
     """The rows from here on are the result."""
     rows: int

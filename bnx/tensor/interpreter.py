@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bnx.tensor.factor import Array
-from bnx.tensor.instructions import Operation, Tape
+from bnx.tensor.instructions import LANES, Operation, Tape
 from bnx.tensor.plan import STEP_COST
 
 if TYPE_CHECKING:
@@ -24,22 +24,22 @@ class Interpreter:
     def __init__(self, tape: Tape) -> None:
         self._tape: Tape | NativeTape = tape
 
-    def run(self, inputs: Array) -> Array:
-        """Both have a column for each case."""
+    def run(self, parameters: Array, inputs: Array) -> tuple[Array, Array]:
+        """The outputs, with a column for each case like the inputs; and the summed gradients."""
         if isinstance(tape := self._tape, Tape):
             Interpreter._spent += STEP_COST * len(tape.instructions)
             Interpreter._spent += _TERM_COST * tape.terms * inputs.shape[1]
             if Interpreter._spent < _LOADING_COST:
-                return interpreted(tape, inputs)
+                return interpreted(tape, parameters, inputs)
             from bnx.tensor import native
 
             self._tape = tape = native.NativeTape(tape)
-        return tape.run(inputs)
+        return tape.run(parameters, inputs)
 
 
-def interpreted(tape: Tape, inputs: Array) -> Array:
-    rows = np.zeros((tape.rows, inputs.shape[1]))
-    rows[: tape.inputs] = inputs
+def interpreted(tape: Tape, parameters: Array, inputs: Array) -> tuple[Array, Array]:
+    rows, shared = np.zeros((tape.rows, inputs.shape[1])), tape.parameters
+    rows[:shared], rows[2 * shared :][: tape.inputs] = parameters[:, None], inputs
     for operation, start, size, out, a, b, weights in tape.instructions:
         target, terms = rows[start : start + size], weights[:, None] * rows[a]
         if operation == Operation.QUOTIENT:
@@ -47,4 +47,8 @@ def interpreted(tape: Tape, inputs: Array) -> Array:
             continue
         target[:] = 0
         np.add.at(target, out, terms * rows[b] if operation == Operation.PRODUCTS else terms)
-    return rows[tape.outputs :]
+    gradients = np.zeros((shared, LANES))
+    for start in range(0, inputs.shape[1] if shared else 0, LANES):
+        lanes = rows[shared : 2 * shared, start : start + LANES]
+        gradients[:, : lanes.shape[1]] += lanes
+    return rows[tape.outputs :], gradients.sum(1)

@@ -37,23 +37,29 @@ class NativeTape:
         first_terms = np.append(0, lengths[order].cumsum())
         self._tables = _table(operations, firsts), _table(targets, first_terms), terms
         addresses = [each.ctypes.data for each in self._tables]
-        self._header = np.array([*addresses, len(sizes), tape.inputs, tape.outputs, tape.rows])
+        self._header = np.array([*addresses, len(sizes), *tape[1:5]])
         self._address = self._header.ctypes.data
         self._rows, self._results = tape.rows, tape.rows - tape.outputs
         with _compiling:
             self._kernels = _compiled()[0]
 
-    def run(self, inputs: Array) -> Array:
+    def run(self, parameters: Array, inputs: Array) -> tuple[Array, Array]:
         inputs, cases = np.ascontiguousarray(inputs, float), inputs.shape[1]
         outputs, whole = np.empty((self._results, cases)), cases - cases % LANES
+        gradients = np.zeros((len(parameters), LANES))
         rows = np.empty(self._rows * (LANES if whole else 1) + _CACHE_LINE)
-        aligned = -(-rows.ctypes.data // _CACHE_LINE) * _CACHE_LINE
-        arguments = self._address, aligned, inputs.ctypes.data, outputs.ctypes.data, cases
+        aligned = -(-_address(rows) // _CACHE_LINE) * _CACHE_LINE
+        arrays = [_address(each) for each in (parameters, gradients, inputs, outputs)]
         for kernel, first, stop in zip(self._kernels, (0, whole), (whole, cases)):
             if first < stop:
-                kernel(*arguments, first, stop)
+                kernel(self._address, aligned, *arrays, cases, first, stop)
         report_underflow()
-        return outputs
+        return outputs, gradients.sum(1) if len(parameters) else parameters
+
+
+def _address(array: Array) -> int:
+    """Quicker than `array.ctypes.data`, which counts in a single case."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array)) if array.size else 0
 
 
 def _table(what: Any, firsts: Any) -> Any:
@@ -76,7 +82,7 @@ def _compiled() -> tuple[list[Any], Any]:
     )
     engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
     engine.finalize_object()
-    signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 7)
+    signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 9)
     return [signature(engine.get_function_address(name)) for name in names], engine
 
 
@@ -85,26 +91,38 @@ class _Kernel:
 
     def __init__(self, module: Any, lanes: int) -> None:
         self.name, self._lanes, self._vector = f"run{lanes}", lanes, ir.VectorType(_DOUBLE, lanes)
-        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [_INT] * 7), self.name)
+        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [_INT] * 9), self.name)
         self._code = code = ir.IRBuilder(function.append_basic_block())
-        header, self._values, inputs, outputs, cases, first, stop = function.args
-        fields = [self._load(header, _INT(place), _INT) for place in range(7)]
-        self._instructions, self._rows, self._terms, count, given, results, rows = fields
+        header, self._values, parameters, gradients, inputs, outputs, *cases = function.args
+        fields = [self._load(header, _INT(place), _INT) for place in range(8)]
+        self._instructions, self._rows, self._terms, count, shared, given, results, rows = fields
+        (width, first, stop), first_input = cases, code.add(shared, shared)
+
+        def load_parameter(row: Any) -> None:
+            self._store(self._spread(self._load(parameters, row, _DOUBLE)), row)
 
         def one_block(case: Any) -> None:
-            def in_matrix(matrix: Any, row: Any) -> Any:
-                return self._at(matrix, code.add(code.mul(row, cases), case), _DOUBLE)
+            def in_matrix(matrix: Any, row: Any, width: Any = width, column: Any = case) -> Any:
+                return self._at(matrix, code.add(code.mul(row, width), column), _DOUBLE)
 
             def load(row: Any) -> None:
-                self._store(code.load(in_matrix(inputs, row), align=8, typ=self._vector), row)
+                value = code.load(in_matrix(inputs, row), align=8, typ=self._vector)
+                self._store(value, code.add(first_input, row))
 
             def store(row: Any) -> None:
                 code.store(self._value(row), in_matrix(outputs, code.sub(row, results)), 8)
 
+            def add_gradient(row: Any) -> None:
+                place = in_matrix(gradients, row, _INT(LANES), code.urem(case, _INT(LANES)))
+                total = code.load(place, align=8, typ=self._vector)
+                code.store(code.fadd(total, self._value(code.add(shared, row))), place, 8)
+
             self._loop(_INT(0), given, load)
             self._loop(_INT(0), count, self._instruction)
             self._loop(results, rows, store)
+            self._loop(_INT(0), shared, add_gradient)
 
+        self._loop(_INT(0), shared, load_parameter)
         self._loop(first, stop, one_block, step=lanes)
         code.ret_void()
 
@@ -124,16 +142,18 @@ class _Kernel:
             if operation == Operation.QUOTIENT:
                 return code.select(code.fcmp_ordered(">", b, zero), code.fdiv(a, b), zero)
             weight = self._load(self._terms, code.add(code.add(term, term), _INT(1)), _DOUBLE)
-            first_lane = ir.VectorType(_SMALL, self._lanes)([0] * self._lanes)
-            spread = code.shuffle_vector(
-                code.insert_element(zero, weight, _SMALL(0)), zero, first_lane
-            )
-            product = code.fmul(spread, a)
+            product = code.fmul(self._spread(weight), a)
             return code.fadd(
                 total, product if operation == Operation.SUM else code.fmul(product, b)
             )
 
         self._store(self._loop(first, stop, add_term, zero), target)
+
+    def _spread(self, number: Any) -> Any:
+        """The same in every lane."""
+        code, zero = self._code, self._vector([0.0] * self._lanes)
+        first_lane = ir.VectorType(_SMALL, self._lanes)([0] * self._lanes)
+        return code.shuffle_vector(code.insert_element(zero, number, _SMALL(0)), zero, first_lane)
 
     def _entry(self, table: Any, place: Any) -> list[Any]:
         """What to do, where its parts start, and where those of the next entry do."""

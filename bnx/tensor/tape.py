@@ -14,7 +14,7 @@ import numpy as np
 
 from bnx.tensor.factor import Array, Axes
 from bnx.tensor.instructions import Indices, Instruction, Operation, Tape
-from bnx.tensor.tree import Tree
+from bnx.tensor.tree import Tree, entries
 
 _SMALL = 256  # entries
 _RESCALE_AFTER = 120.0  # nats of evidence, at the most that a typical case holds
@@ -64,32 +64,37 @@ def make_tape(
 ) -> tuple[Tape, float]:
     """The tape, and the logarithm of a constant factor of its totals.
 
-    The tape takes the entries of each input that is None in `fixed`, and then the cases' weights.
-    It gives the joints, the gradients of weight · log total, the factors of the total, and last
-    the largest factor by which a loss to underflow could have grown.
+    Its parameters are the entries of the inputs in `gradients`, which are of weight · log total.
+    For each case it takes the entries of the other inputs that are None in `fixed`, and a weight.
+    It gives the joints, the factors of the total, and last the largest factor by which a loss to
+    underflow could have grown.
     Raises `FloatingPointError` if a product of the fixed factors underflows.
     """
-    builder, patterns, wanted = _Builder(sizes, not gradients), {}, {*joints, *gradients}
+    builder = _Builder(sizes, [entries(scopes[node], sizes) for node in gradients])
+    blocks, patterns = dict(zip(gradients, builder.parameters)), {}
     for node, (axes, values) in enumerate(zip(scopes, fixed)):
         if values is not None:
             patterns[node] = _Pattern(axes, np.ravel(values))
             continue
-        count = math.prod(sizes[axis] for axis in axes)
-        block = builder.new(count, node in wanted, math.log(count) * (node not in gradients))
-        patterns[node] = _Pattern(axes, np.ones(count), np.arange(count), block)
+        count = entries(axes, sizes)
+        if node not in blocks:
+            blocks[node] = builder.new(count, node in joints, math.log(count))
+        patterns[node] = _Pattern(axes, np.ones(count), np.arange(count), blocks[node])
     weights = builder.new(1).start
-    blocks = [[patterns[node].block for node in own] for own in (joints, gradients)]
     with np.errstate(under="raise"):
         for node, (left, right) in enumerate(tree.pairs, tree.inputs):
             out = tuple(tree.scopes[node])
             patterns[node] = builder.step(patterns.pop(left), patterns.pop(right), out)
     [root] = patterns.values()
-    return builder.finish(root, weights, *blocks), math.log(root.scale[0] or 1)
+    tape = builder.finish(root, weights, [blocks[node] for node in joints])
+    return tape, math.log(root.scale[0] or 1)
 
 
 class _Builder:
-    def __init__(self, sizes: Sequence[int], finds_equals: bool) -> None:
-        self._sizes, self._finds_equals, self._rows = sizes, finds_equals, 0
+    def __init__(self, sizes: Sequence[int], parameters: Sequence[int]) -> None:
+        self._sizes, self._finds_equals, self._rows = sizes, not parameters, 0
+        self.parameters = [self.new(size, True) for size in parameters]
+        self._gradients = self.new(self._rows)
         self._instructions: list[Instruction] = []
         self._history: list[_Sums | _Rescaling] = []
 
@@ -177,32 +182,33 @@ class _Builder:
                 block, places = operand
                 others = [each[0].start + each[1] for each in operands if each is not operand]
                 # The last adjoint may take its block's place, which keeps the rows in cache.
-                is_spent = operand is wanted[-1] and block.start > weights
-                adjoints[block.start] = own = block if is_spent else self.new(block.size)
+                if operand is wanted[-1] and block.start > weights:
+                    own = block
+                elif block.start < self._gradients.start:
+                    own = block._replace(start=self._gradients.start + block.start)
+                else:
+                    own = self.new(block.size)
+                adjoints[block.start] = own
                 self._emit(own, places, record.w, [above.start + record.o, *others])
         return adjoints, growths
 
-    def finish(
-        self, root: _Pattern, weights: int, joints: list[_Block], gradients: list[_Block]
-    ) -> Tape:
+    def finish(self, root: _Pattern, weights: int, joints: list[_Block]) -> Tape:
         assert root.row is not None
         total = self._sums(1, np.zeros(1, np.intp), np.sign(root.scale), [(root.block, root.row)])
         adjoints, growths = self._backward(self._rescaled(total), weights)
         factors = [each.divisor for each in self._history if isinstance(each, _Rescaling)]
-        rows, [by_joint, by_gradient] = (
-            _rows(joints),
-            (_rows([adjoints[block.start] for block in own]) for own in (joints, gradients)),
-        )
+        rows, by_joint = _rows(joints), _rows([adjoints[block.start] for block in joints])
         owners = np.arange(len(joints)).repeat([block.size for block in joints])
         masses, sums = self.new(len(rows)), self.new(len(joints))
         self._emit(masses, np.arange(len(rows)), None, [rows, by_joint])
         self._emit(sums, owners, None, [_rows([masses])])
         self._divide(first := self.new(len(rows)), _rows([masses]), sums.start + owners)
-        copied = np.concatenate([by_gradient, factors, _rows(growths)])
+        copied = np.concatenate([factors, _rows(growths)])
         last = len(copied) - len(growths)
         self._emit(self.new(last + 1), np.arange(len(copied)).clip(max=last), None, [copied])
         terms = sum(len(each.out) for each in self._instructions)
-        return Tape(self._instructions, weights + 1, first.start, self._rows, terms)
+        parameters, inputs = self._gradients.size, weights + 1 - 2 * self._gradients.size
+        return Tape(self._instructions, parameters, inputs, first.start, self._rows, terms)
 
 
 def _has_no_repeats(a: _Pattern, b: _Pattern, w: Array) -> bool:
@@ -225,9 +231,9 @@ def _entries(shape: tuple[int, ...], dimensions: tuple[int, ...]) -> Indices:
 @lru_cache(maxsize=1024)
 def _small_entries(shape: tuple[int, ...], dimensions: tuple[int, ...]) -> Indices:
     own = [shape[at] for at in dimensions]
-    entries = np.arange(math.prod(own)).reshape(own).transpose(np.argsort(dimensions))
+    places = np.arange(math.prod(own)).reshape(own).transpose(np.argsort(dimensions))
     spread = [size if at in dimensions else 1 for at, size in enumerate(shape)]
-    return np.broadcast_to(entries.reshape(spread), shape).ravel()
+    return np.broadcast_to(places.reshape(spread), shape).ravel()
 
 
 def _distinct_sums(count: int, o: Indices, terms: Indices, w: Array) -> tuple[Any, ...]:

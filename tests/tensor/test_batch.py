@@ -67,6 +67,7 @@ def test_random_graphs(engine, seed, steepness, has_gradients):
         if not has_gradients:
             held = block.values[: len(expected)] > 0
             assert np.array_equal(found.joints[held] > 0, expected[held] > -np.inf)
+        assert len(found.gradients) == len(graph.factors) * has_gradients
         for (axes, table), gradient in zip(graph.factors, found.gradients):
             counts = np.exp(onto(axes)) @ weights
             np.testing.assert_allclose(table * gradient, counts, 1e-10, 1e-150)
@@ -83,10 +84,13 @@ def test_native_code_gives_the_bytes_that_numpy_gives(seed, has_gradients):
     live = range(8, 16 if has_gradients else 8)
     tape, _ = make_tape(program.tree, scopes, graph.sizes, fixed, range(5), live)
     inputs = random.random((tape.inputs, CASES)) * (random.random((tape.inputs, CASES)) < 0.8)
-    assert NativeTape(tape).run(inputs).tobytes() == interpreted(tape, inputs).tobytes()
+    parameters = random.random(tape.parameters)
+    native, plain = NativeTape(tape).run(parameters, inputs), interpreted(tape, parameters, inputs)
+    assert [each.tobytes() for each in native] == [each.tobytes() for each in plain]
+    assert native[1].any() == has_gradients
     for scale in (1, 1e-200):
         with (watch := UnderflowWatch()).watching():
-            NativeTape(tape).run((inputs + 1) * scale)
+            NativeTape(tape).run(parameters, (inputs + 1) * scale)
         assert watch.has_seen == (scale < 1)
 
 

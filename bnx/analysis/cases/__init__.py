@@ -79,7 +79,10 @@ def _answer(scorer: Scorer, encode: Encoder, chunk: Chunk) -> Done:
     lines = scores.rows.lines
     failures = [(lines[row], str(e), e.exit_status) for row, e in sorted(scores.failures.items())]
     notes = sorted({answer.left_out for answer in scores.alone.values() if answer.left_out})
-    headings, empty = list(map(str, scores.rows.columns)), [lines[row] for row in scores.rows.empty()]
+    headings, empty = (
+        list(map(str, scores.rows.columns)),
+        [lines[row] for row in scores.rows.empty()],
+    )
     return Done(encode(scorer, scores), len(lines), failures, notes, headings, empty)
 
 

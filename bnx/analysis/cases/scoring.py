@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bnx.analysis.cases.cells import Cells, Column
 from bnx.analysis.cases.outputs import Outputs
@@ -56,7 +57,7 @@ class Scores(NamedTuple):
     rows: Rows
     numbers: Array
     """A row for each case, and NaN where there is no number."""
-    methods: list[str | None]
+    methods: NDArray[np.object_]
     """None for a case that was not answered."""
     skipped: Mask
     """For each case and queried variable: whether the default query would leave it out."""
@@ -98,7 +99,8 @@ class Scorer:
         columns = self.cells.columns(rows, faults)
         numbers = np.full((count, len(self.outputs.headings)), np.nan)
         failures: dict[int, BnxError] = {row: BnxError(fault) for row, fault in faults.items()}
-        scores = Scores(rows, numbers, [None] * count, self._skipped(columns, count), failures, {})
+        skipped = self._skipped(columns, count)
+        scores = Scores(rows, numbers, np.empty(count, object), skipped, failures, {})
         sound = np.ones(count, bool)
         sound[list(faults)] = False
         with np.errstate(all="ignore"):
@@ -137,16 +139,10 @@ class Scorer:
         sizes, discrete = self.task.model.sizes, [c for c in columns if c.numbers is None]
         tables = [(c.variable, c.weights(sizes[c.variable]), c.codes) for c in discrete]
         values = {c.variable: c.numbers for c in columns if c.numbers is not None}
-        for start in range(0, len(members), plan.width):
-            own = members[start : start + plan.width]
-            rows = slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own
-            block = plan.block(len(own))
-            for variable, table, codes in tables:
-                plan.observe(block, variable, table, codes[rows])
+        for rows, block in plan.blocks(tables, len(scores.methods), members):
             answers = plan.answer(block, {v: values[v][rows] for v in plan.numeric})
             scores.numbers[rows] = self.outputs.of_answers(answers, plan.rows)
-            for row in own.tolist():
-                scores.methods[row] = plan.method
+            scores.methods[rows] = plan.method
 
     def _score_alone(self, columns: Sequence[Column], row: int) -> Alone | BnxError:
         names, problem = self.task.model.names, self._problem

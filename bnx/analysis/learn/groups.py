@@ -24,6 +24,7 @@ from bnx.model.query import Query
 from bnx.mte.roots import Indices
 from bnx.tensor.batch import Batch
 from bnx.tensor.factor import Array
+from bnx.tensor.lookup import Lookup
 from bnx.tensor.plan import Budget
 
 
@@ -63,12 +64,15 @@ class Group:
             raise LimitError(f"{name} has too many parents with missing cells; raise --max-memory")
         seen = {v for member in self._plain for v in (*network.parents[member], member)}
         seen = seen.union(*(family.axes for family in self.families))
-        self._evidence = {v: data.states[v] for v in sorted(seen) if data.states[v].codes.any()}
+        evidence = {v: data.states[v] for v in sorted(seen) if data.states[v].codes.any()}
         query = self._query()
-        scopes = [*(family.axes for family in self.families), *zip(self._evidence)]
+        scopes = [*(family.axes for family in self.families), *zip(evidence)]
         varying = [query.layout.free(network.names[v] for v in own) for own in scopes]
         count = len(self._cases)
         self._batch = Batch(query.graph, varying, budget, len(self.families), True, count)
+        rows = self._batch.rows[len(self.families) :]
+        factors = [(at, w, codes[self._cases]) for at, (codes, w) in zip(rows, evidence.values())]
+        self._evidence = Lookup(rows[-1].stop, count, factors)
 
     def _query(self, forms: Mapping[int, Form] | None = None) -> CompiledQuery:
         query = CompiledQuery(self._problem, has_gradients=True, among=self._around)
@@ -79,26 +83,26 @@ class Group:
         batch.bind(query.graph)
         found = [family.log_prob(forms[family.variable]) for family in self.families]
         weights = [np.empty(family.shape) for family in self.families]
-        totals, gradients = np.empty(len(self._cases)), list[Array]()
+        totals, gradient = np.empty(len(self._cases)), np.zeros(())
         for start in range(0, len(totals), batch.width):
             some = slice(start, start + batch.width)
-            block, repeats = batch.block(len(cases := self._cases[some])), self._repeats[some]
+            block = batch.block(len(repeats := self._repeats[some]))
+            self._evidence.fill(block.values, some)
             for factor, (logs, densities) in enumerate(found):
                 if np.ndim(densities):
                     densities = np.broadcast_to(densities, logs.shape)[..., some]
                 block.set_logs(factor, logs[..., some], densities)
-            for rows, own in zip(batch.rows[len(found) :], self._evidence.values()):
-                block.values[rows] = own.weights.take(own.codes[cases], 1)
-            totals[some], joints, more = batch.run(block, repeats)
-            gradients = list(map(np.add, gradients, more)) if gradients else more
+            sums = batch.run(block, repeats)
+            totals[some], gradient = sums.log_totals, gradient + sums.gradient
             for rows, whole in zip(batch.rows, weights):
-                whole[..., some] = (joints[rows] * repeats).reshape(*whole.shape[:-1], -1)
+                whole[..., some] = (sums.joints[rows] * repeats).reshape(*whole.shape[:-1], -1)
+        gradients = sums._replace(gradient=gradient).gradients
         by_row = query.row_gradients(batch.arrangement.places, gradients)
         impossible = self._cases[totals == -np.inf]
         return Expected(
             float(totals @ self._repeats),
             int(impossible.min()) if len(impossible) else None,
-            {v: cast(RowsForm, forms[v]).rows * gradient for v, gradient in by_row.items()},
+            {v: cast(RowsForm, forms[v]).rows * own for v, own in by_row.items()},
             {family.variable: own * family.serves for family, own in zip(self.families, weights)},
         )
 

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ MAX_TITLE_LINES = 20
 _SEPARATORS = ";,\t|"  # a lone column takes the first, which leaves decimal commas whole
 _MAX_QUOTED_LINES = 500  # past this, an open quote is a stray one
 _FEW_CELLS = 4000  # fewer are not worth importing pyarrow for
-_WIDE = 1000  # columns
+_CELLS_AT_ONCE = 1 << 16  # whose bytes stay in cache
+_WHOLE_CELL = re.compile(r'[^"]*|"(?:[^"]|"")*"')
 
 
 def split_rows(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
@@ -74,48 +75,56 @@ def parse(lines: Sequence[str], first: int, headings: Sequence[str], separator: 
 
 
 def _regular(lines: Sequence[str], width: int, separator: str) -> list[Encoded] | None:
-    """By pyarrow, if each line is one full row. It cannot say on which line another kind is."""
-    if len(lines) * width < _FEW_CELLS or separator == " " or any(map(str.isspace, lines)):
-        return None
-    text = "".join(lines)
-    if (quote := '"' in text and '"') and _padded_quote(separator).search(text):
-        return None
-    if width > _WIDE:
-        return None if quote else _wide(lines, width, separator)
-    import pyarrow
-    import pyarrow.csv
+    """If each line is one full row, and quotes stand only around whole cells.
 
-    names = list(map(str, range(width)))
-    kind = pyarrow.dictionary(pyarrow.int32(), pyarrow.string())
-    data = ("\n" + text).encode()  # so that no cell's first character is taken for a BOM
-    try:
-        table = pyarrow.csv.read_csv(
-            pyarrow.py_buffer(data),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data), column_names=names),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, quote_char=quote, newlines_in_values=True
-            ),
-            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, kind)),
-        )
-    except pyarrow.ArrowInvalid:
+    pyarrow encodes them as one long column: its CSV reader is half as quick, and takes 11 kB for
+    each column.
+    """
+    if len(lines) * width < _FEW_CELLS or separator == " ":
         return None
-    if table.num_rows != len(lines):
-        return None
-    arrays = (column.chunk(0) for column in table.combine_chunks().columns)
-    return [Encoded(a.indices.to_numpy().astype(np.intp), a.dictionary.to_pylist()) for a in arrays]
-
-
-def _wide(lines: Sequence[str], width: int, separator: str) -> list[Encoded] | None:
-    """As one long column, since pyarrow's reader takes 11 kB for each."""
     import pyarrow.compute
 
-    if any(line.count(separator) != width - 1 for line in lines):
+    step = 1 + _CELLS_AT_ONCE // width
+    parts = [_cells(lines[at : at + step], width, separator) for at in range(0, len(lines), step)]
+    if any(part is None for part in parts):
         return None
-    rows = pyarrow.compute.split_pattern([line.removesuffix("\n") for line in lines], separator)
-    cells = rows.flatten().dictionary_encode()
-    texts = cells.dictionary.to_pylist()
-    columns = map(np.unique_inverse, cells.indices.to_numpy().reshape(-1, width).T)
-    return [Encoded(codes, [texts[at] for at in own.tolist()]) for own, codes in columns]
+    cells = pyarrow.chunked_array(parts).dictionary_encode().combine_chunks()
+    del parts
+    texts = pyarrow.compute.utf8_slice_codeunits(cells.dictionary, 0, -1).to_pylist()
+    places = cells.indices.to_numpy().reshape(-1, width).T
+    if '"' in "".join(texts):
+        if not all(map(_WHOLE_CELL.fullmatch, texts)):
+            return None
+        same, texts = Encoded.of_text([_unquoted(text) for text in texts])
+        places = same[places]
+    # Pairs of a column and a text are numbered as they first appear, so a column's are a range.
+    pairs = np.add(places, len(texts) * np.arange(width)[:, None], order="C")
+    numbered = pyarrow.array(pairs.ravel()).dictionary_encode()
+    codes = numbered.indices.to_numpy().reshape(width, -1)
+    values = np.array(texts, object)[numbered.dictionary.to_numpy() % len(texts)].tolist()
+    ranges = pairwise([*codes[:, 0].tolist(), len(values)])
+    codes = np.subtract(codes, codes[:, :1], out=pairs)
+    return [Encoded(own, values[start:stop]) for own, (start, stop) in zip(codes, ranges)]
+
+
+def _cells(lines: Sequence[str], width: int, separator: str) -> Any:
+    """An Arrow array of each cell with the character after it; None if a line is no full row."""
+    import pyarrow
+
+    data = ("".join(lines) + "\n" * (not lines[-1].endswith("\n"))).encode()
+    characters = np.frombuffer(data, np.uint8)
+    is_end = (characters == ord(separator)) | (characters == ord("\n"))
+    if b'"' in data:
+        is_end &= ~np.logical_xor.accumulate(characters == ord('"'))
+    ends = np.flatnonzero(is_end)
+    if len(ends) != len(lines) * width or (characters[ends[width - 1 :: width]] != ord("\n")).any():
+        return None
+    buffers = map(pyarrow.py_buffer, (np.append(0, ends + 1), data))
+    return pyarrow.LargeStringArray.from_buffers(len(ends), *buffers)
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if cell.startswith('"') else cell
 
 
 def _irregular(
@@ -139,7 +148,8 @@ def _irregular(
 
 def _records(lines: Sequence[str], separator: str) -> Iterator[tuple[int, list[str], str]]:
     reader, line, start = split_rows(lines, separator), 0, 0
-    padded_quote = _padded_quote(separator)
+    # A quote after spaces opens a cell, as people mean it, though not as RFC 4180 has it.
+    padded_quote = re.compile(rf'(?:^|{re.escape(separator)}) +"', re.M)
     while line < len(lines):
         try:
             cells, fault = next(reader), ""
@@ -154,8 +164,3 @@ def _records(lines: Sequence[str], separator: str) -> Iterator[tuple[int, list[s
             reader = split_rows(lines[start:], separator)
         yield line, cells, fault
         line = start + reader.line_num
-
-
-def _padded_quote(separator: str) -> re.Pattern[str]:
-    """A quote after spaces opens a cell, as people mean it, though not as RFC 4180 has it."""
-    return re.compile(rf'(?:^|{re.escape(separator)}) +"', re.M)

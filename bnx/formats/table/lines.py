@@ -24,8 +24,7 @@ class Lines:
         self.waiting: list[str] = []
         self.taken, self.has_ended, self._rest = 0, False, ""
         first = self._block() if first is None else first
-        text = codecs.getincrementaldecoder(json.detect_encoding(first))()
-        self._decoder = io.IncrementalNewlineDecoder(text, translate=True)
+        self._decoder = codecs.getincrementaldecoder(json.detect_encoding(first))()
         self._decode(first)
 
     def is_ready(self, seconds: float = 0) -> bool:
@@ -67,8 +66,9 @@ class Lines:
             line += data.count(b"\n", 0, error.start)
             cause = "this is not UTF-8 text; save it as UTF-8"
             raise BnxError(f"{self._name}:{line}: {cause}") from None
-        lines: list[str] = io.StringIO(text).readlines()
-        self._rest = lines.pop() if lines and not self.has_ended and lines[-1][-1] != "\n" else ""
+        # A CR at the very end may be half of a CRLF.
+        whole = len(text) if self.has_ended else max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
+        lines, self._rest = io.StringIO(text[:whole], newline=None).readlines(), text[whole:]
         if len(self._rest) > _MAX_LINE:
             raise BnxError(f"{self._name}:{line}: this line is over the limit of 64 MB")
         self.waiting += lines
