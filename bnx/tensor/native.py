@@ -4,38 +4,73 @@ import ctypes
 import threading
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import binding, ir
 
 from bnx.tensor.factor import Array
-from bnx.tensor.instructions import LANES, Operation, Tape
+from bnx.tensor.instructions import LANES, Indices, Instruction, Operation, Tape
 from bnx.tensor.underflow import report_underflow
 
 _INT, _DOUBLE, _SMALL = ir.IntType(64), ir.DoubleType(), ir.IntType(32)
 _TERM = np.dtype([("a", np.int32), ("b", np.int32), ("weight", np.float64)])
 _CACHE_LINE = 64
 _REUSED_BYTES = 30 << 20
+_SCATTER = len(Operation)  # added to an operation, for a loop that scatters its terms
+_SCATTER_TERMS, _SCATTER_GROUP = 1000, 2  # the fewest for that to pay: in all, and in a mean group
 _compiling = threading.Lock()
+
+
+class _Loop(NamedTuple):
+    """An instruction's terms, in groups that share a row. Each array but `rows` is by term."""
+
+    kind: int
+    rows: Indices
+    group: Indices
+    a: Indices
+    b: Indices
+    weights: Array
+
+
+def _loops(instruction: Instruction) -> list[_Loop]:
+    """Groups that each sum to a row; or that each read one as `a`, and add to others.
+
+    Evidence leaves most rows of a large adjoint 0 in all lanes, and their groups are skipped.
+    Either way a row gets its terms in their order, and adding 0 changes no byte.
+    """
+    operation, start, size, out, a, b, weights = instruction
+    gathering = _Loop(operation, np.arange(start, start + size), out, a, b, weights)
+    if len(a) < _SCATTER_TERMS or operation == Operation.QUOTIENT:
+        return [gathering]
+    is_first = np.diff(a, prepend=-1) != 0
+    if len(a) < _SCATTER_GROUP * is_first.sum():
+        return [gathering]
+    clearing = _Loop(operation, gathering.rows, out[:0], a[:0], b[:0], weights[:0])
+    groups = a[is_first], is_first.cumsum() - 1
+    return [clearing, _Loop(_SCATTER + operation, *groups, start + out, b, weights)]
 
 
 class NativeTape:
     def __init__(self, tape: Tape) -> None:
-        operations, starts, sizes, out, a, b, weights = zip(*tape.instructions)
-        firsts = np.cumsum([0, *sizes])
-        # For each term, the place of its row among those of all instructions.
-        row = np.concatenate(out) + firsts[:-1].repeat(list(map(len, out)))
-        lengths = np.bincount(row, minlength=firsts[-1])
-        # Within an instruction, rows of one length run together, so that branches are predicted.
-        order = np.lexsort((lengths, np.arange(len(sizes)).repeat(sizes)))
-        by_row = np.argsort(np.argsort(order)[row], kind="stable")
-        terms = np.empty(len(row), _TERM)
-        for field, parts in zip(("a", "b", "weight"), (a, b, weights)):
-            terms[field] = np.concatenate(parts)[by_row]
-        targets = (np.arange(firsts[-1]) + (starts - firsts[:-1]).repeat(sizes))[order]
-        first_terms = np.append(0, lengths[order].cumsum())
-        self._tables = _table(operations, firsts), _table(targets, first_terms), terms
+        kinds, rows, groups, *fields = zip(*chain.from_iterable(map(_loops, tape.instructions)))
+        sizes = list(map(len, rows))
+        firsts, loop = np.cumsum([0, *sizes]), np.arange(len(sizes)).repeat(sizes)
+        # For each term, the place of its group among those of all loops.
+        group = np.concatenate(groups) + firsts[:-1].repeat(list(map(len, groups)))
+        lengths = np.bincount(group, minlength=firsts[-1])
+        # Within a loop, sums of one length run together, so that branches are predicted.
+        order = np.lexsort((lengths * (np.array(kinds) < _SCATTER)[loop], loop))
+        by_group = np.argsort(np.argsort(order)[group], kind="stable")
+        terms = np.empty(len(group), _TERM)
+        for name, parts in zip(("a", "b", "weight"), fields):
+            terms[name] = np.concatenate(parts)[by_group]
+        shared_rows, first_terms = (
+            np.concatenate(rows)[order],
+            np.append(0, lengths[order].cumsum()),
+        )
+        self._tables = _table(kinds, firsts), _table(shared_rows, first_terms), terms
         addresses = [each.ctypes.data for each in self._tables]
         self._header = np.array([*addresses, len(sizes), *tape[1:5]])
         self._address = self._header.ctypes.data
@@ -91,6 +126,7 @@ class _Kernel:
 
     def __init__(self, module: Any, lanes: int) -> None:
         self.name, self._lanes, self._vector = f"run{lanes}", lanes, ir.VectorType(_DOUBLE, lanes)
+        self._zero = self._vector([0.0] * lanes)
         function = ir.Function(module, ir.FunctionType(ir.VoidType(), [_INT] * 9), self.name)
         self._code = code = ir.IRBuilder(function.append_basic_block())
         header, self._values, parameters, gradients, inputs, outputs, *cases = function.args
@@ -128,30 +164,45 @@ class _Kernel:
 
     def _instruction(self, place: Any) -> None:
         code = self._code
-        operation, first, stop = self._entry(self._instructions, place)
-        for own in Operation:
-            with code.if_then(code.icmp_signed("==", operation, _INT(int(own)))):
-                self._loop(first, stop, partial(self._fill_row, own))
+        kind, first, stop = self._entry(self._instructions, place)
+        bodies = [partial(self._gather, operation) for operation in Operation]
+        bodies += [partial(self._scatter, each) for each in (Operation.SUM, Operation.PRODUCTS)]
+        for own, body in enumerate(bodies):
+            with code.if_then(code.icmp_signed("==", kind, _INT(own))):
+                self._loop(first, stop, body)
 
-    def _fill_row(self, operation: Operation, place: Any) -> None:
-        code, zero = self._code, self._vector([0.0] * self._lanes)
+    def _gather(self, operation: Operation, place: Any) -> None:
         target, first, stop = self._entry(self._rows, place)
 
         def add_term(term: Any, total: Any) -> Any:
-            a, b = (self._value(self._small(self._terms, term, 4, field)) for field in (0, 1))
-            if operation == Operation.QUOTIENT:
-                return code.select(code.fcmp_ordered(">", b, zero), code.fdiv(a, b), zero)
-            weight = self._load(self._terms, code.add(code.add(term, term), _INT(1)), _DOUBLE)
-            product = code.fmul(self._spread(weight), a)
-            return code.fadd(
-                total, product if operation == Operation.SUM else code.fmul(product, b)
-            )
+            a = self._value(self._small(self._terms, term, 4, 0))
+            return self._plus_term(total, operation, term, a)
 
-        self._store(self._loop(first, stop, add_term, zero), target)
+        self._store(self._loop(first, stop, add_term, self._zero), target)
+
+    def _scatter(self, operation: Operation, place: Any) -> None:
+        code, (source, first, stop) = self._code, self._entry(self._rows, place)
+        a, flags = self._value(source), ir.IntType(self._lanes)
+
+        def add_term(term: Any) -> None:
+            target = self._small(self._terms, term, 4, 0)
+            self._store(self._plus_term(self._value(target), operation, term, a), target)
+
+        nonzero = code.bitcast(code.fcmp_unordered("!=", a, self._zero), flags)
+        with code.if_then(code.icmp_unsigned("!=", nonzero, flags(0))):
+            self._loop(first, stop, add_term)
+
+    def _plus_term(self, total: Any, operation: Operation, term: Any, a: Any) -> Any:
+        code, b = self._code, self._value(self._small(self._terms, term, 4, 1))
+        if operation == Operation.QUOTIENT:
+            return code.select(code.fcmp_ordered(">", b, self._zero), code.fdiv(a, b), self._zero)
+        weight = self._load(self._terms, code.add(code.add(term, term), _INT(1)), _DOUBLE)
+        product = code.fmul(self._spread(weight), a)
+        return code.fadd(total, product if operation == Operation.SUM else code.fmul(product, b))
 
     def _spread(self, number: Any) -> Any:
         """The same in every lane."""
-        code, zero = self._code, self._vector([0.0] * self._lanes)
+        code, zero = self._code, self._zero
         first_lane = ir.VectorType(_SMALL, self._lanes)([0] * self._lanes)
         return code.shuffle_vector(code.insert_element(zero, number, _SMALL(0)), zero, first_lane)
 

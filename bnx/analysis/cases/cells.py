@@ -25,7 +25,16 @@ from bnx.model.statement import Finding, NumericStatement, Statement
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-_MAX_REMEMBERED = 5000
+_MAX_REMEMBERED = 200  # distinct cells of a column
+_CHUNK_NUMBERS = 1 << 20
+_CHUNK_ROWS = 256, 8192  # the fewest hide Python's cost for each column, however many there are
+_NUMBER_BYTES = 150  # at the most, as a cell is parsed or an answer is written
+
+
+def chunk_rows(numbers: int, memory: float) -> int:
+    """How many rows to take at once, if each has so many cells and answers."""
+    best = np.clip(_CHUNK_NUMBERS // numbers, *_CHUNK_ROWS)
+    return int(np.clip(memory / _NUMBER_BYTES / numbers, 1, best))
 
 
 class Column(NamedTuple):
@@ -43,7 +52,7 @@ class Column(NamedTuple):
 
     def weights(self, states: int) -> Array:
         """For a discrete variable, a column of weights for each distinct cell."""
-        ones = np.ones(states)
+        ones = [1.0] * states
         return np.array([f.weights if isinstance(f, Statement) else ones for f in self.findings]).T
 
 
@@ -109,12 +118,10 @@ class Cells:
 
     def __init__(self, network: Network, keep: Sequence[str]) -> None:
         self._network, self.headings = network, Headings(network, keep)
-        self._meanings: dict[tuple[int, Any, Spelling], Finding | str | None] = {}
+        self._meanings: dict[tuple[int, Spelling], dict[Any, Finding | str | None]] = {}
 
     def columns(self, rows: Rows, faults: dict[int, str]) -> list[Column]:
         """Adds to `faults` the first thing wrong with each row."""
-        if len(self._meanings) > _MAX_REMEMBERED + 8 * len(rows.columns):
-            self._meanings.clear()
         columns = []
         for heading, cells in rows.columns.items():
             try:
@@ -142,14 +149,16 @@ class Cells:
             places[unread] = 1 + np.arange(len(unread))
             numbers, values = numbers[codes], ["", *(values[place] for place in unread.tolist())]
             codes = places[codes]
-        findings: list[Finding | None] = []
-        for place, cell in enumerate(values):
-            if (key := (variable, cell, spelling)) not in self._meanings:
-                self._meanings[key] = self._meaning(*key)
-            meaning = self._meanings[key]
-            findings.append(None if isinstance(meaning, str) else meaning)
-            for row in np.flatnonzero(codes == place).tolist() if isinstance(meaning, str) else ():
-                faults.setdefault(row, str(meaning))
+        known = self._meanings.pop((variable, spelling), {})
+        known |= {c: self._meaning(variable, c, spelling) for c in values if c not in known}
+        if len(known) <= _MAX_REMEMBERED:
+            self._meanings[variable, spelling] = known
+        findings: list[Any] = [known[cell] for cell in values]
+        for place, meaning in enumerate(findings):
+            if isinstance(meaning, str):
+                findings[place] = None
+                for row in np.flatnonzero(codes == place).tolist():
+                    faults.setdefault(row, meaning)
         return Column(variable, codes, findings, numbers)
 
     def _meaning(self, variable: int, cell: Any, spelling: Spelling) -> Finding | str | None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bnx.analysis.cases.cells import Cells, Column
+from bnx.analysis.cases.cells import Cells, Column, chunk_rows
 from bnx.analysis.cases.outputs import Outputs
 from bnx.errors import BnxError, ImpossibleEvidenceError, LimitError
 from bnx.formats.table import Chunk
@@ -25,7 +25,6 @@ from bnx.model.statement import Finding
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-_CHUNK_NUMBERS = 1 << 19
 _MAX_REMEMBERED = 2000
 _CONFLICTS_NAMED = 20  # in a chunk; finding each takes many queries
 
@@ -90,8 +89,8 @@ class Scorer:
         plan = self._plans.get(self._numeric)
         if plan is None:
             return 256 if self.task.columns is None else 32
-        blocks = _CHUNK_NUMBERS // (len(self.outputs.headings) + len(self._discrete)) // plan.width
-        return plan.width * int(np.clip(blocks, 1, 8192 // plan.width))
+        numbers = len(self.outputs.headings) + len(self._discrete) + len(self._numeric)
+        return max(1, chunk_rows(numbers, self._problem.budget.memory) // plan.width) * plan.width
 
     def score(self, chunk: Chunk) -> Scores:
         rows = chunk.rows()

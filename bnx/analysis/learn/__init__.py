@@ -70,7 +70,7 @@ def learn(
     if not 0 <= prior_weight < math.inf or max_iterations < 1:
         raise BnxError("the prior weight must be 0 or more, and the iterations 1 or more")
     network, source = editable(model, allow_files)
-    text, cases = ModelText(source), read_data(network, data, ignore)
+    text, cases = ModelText(source), read_data(network, data, ignore, max_memory)
     chosen = _named(network, only) or set(range(len(network.names)))
     fits = _Fits(network, text, chosen - _named(network, fix), cases, prior_weight)
     try:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnx.analysis.cases.cells import Cells, Column
+from bnx.analysis.cases.cells import Cells, Column, chunk_rows
 from bnx.errors import BnxError, Fault, ModelError
 from bnx.model.layout import Mask
 from bnx.model.network import Network
@@ -16,7 +16,6 @@ from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 _MAX_FAULTS = 20
-_CHUNK_CELLS = 1 << 21
 
 
 class States(NamedTuple):
@@ -58,13 +57,15 @@ class Data(NamedTuple):
         return own.state if own else self.numbers[variable].value
 
 
-def read_data(network: Network, path: str | os.PathLike[str], ignored: Sequence[str]) -> Data:
+def read_data(
+    network: Network, path: str | os.PathLike[str], ignored: Sequence[str], memory: float
+) -> Data:
     cells = Cells(network, ignored)
     lines: list[int] = []
     parts: dict[int, list[tuple[int, Column]]] = {}
     with closing(cells.headings.open(path)) as file:
         cells.headings.check(file)
-        for chunk in file.chunks(min(1 << 13, 1 + _CHUNK_CELLS // len(network.names))):
+        for chunk in file.chunks(chunk_rows(len(network.names), memory)):
             rows = chunk.rows()
             faults, kept = dict(rows.faults), np.delete(np.arange(len(rows.lines)), rows.empty())
             for column in cells.columns(rows, faults):
