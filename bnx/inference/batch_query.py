@@ -158,8 +158,7 @@ class BatchQuery:
 
         A column is a variable, the weights of each distinct finding, and each case's finding.
         """
-        factors: dict[int, tuple[slice, Array, Indices]] = {}
-        log_scales = np.zeros(count)
+        factors, log_scales = [], np.zeros(count)
         for variable, table, codes in columns:
             if table.max() > 1:
                 top = np.maximum(table.max(0), 1)
@@ -167,12 +166,8 @@ class BatchQuery:
                 log_scales += np.where(is_lost, np.nan, np.log(top))[codes]
                 table = table / top
             table = table[[self._fixed[variable]]] if variable in self._fixed else table
-            if variable in factors:  # JSON Lines may spell a name in two ways
-                _, other, theirs = factors[variable]
-                pairs, codes = np.unique([codes, theirs], return_inverse=True, axis=1)
-                table = table[:, pairs[0]] * other[:, pairs[1]]
-            factors[variable] = self.inputs[variable], table, codes.ravel()
-        lookup = Lookup(self._batch.rows[-1].stop, count, list(factors.values()))
+            factors.append((self.inputs[variable], table, codes))
+        lookup = Lookup(self._batch.rows[-1].stop, count, factors)
         for start in range(0, len(members), self.width):
             own = members[start : start + self.width]
             cases = slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own

@@ -25,14 +25,14 @@ from bnx.tensor.interpreter import Interpreter
 from bnx.tensor.plan import STEP_COST, Budget, Program, over_cases, plan
 from bnx.tensor.runner import Inputs, Runner, Wanted
 from bnx.tensor.tape import make_tape
-from bnx.tensor.tree import entries, grow, polish, rooted_at
+from bnx.tensor.tree import entries, polish, rooted_at
 from bnx.tensor.underflow import SAFE_TOTAL, UnderflowWatch, never_zero
 
 _CACHE_ENTRIES = 1 << 20  # in all the tensors of a block
 _WIDEST = 1008  # not a power of two, whose rows would share cache lines
 _SEARCH_AS_IF = 200  # cases, in choosing how hard to search for an order
 _TAPE_WORK = 1.5e6, 300  # the most that is worth flattening: in all, and more for each factor
-_TAPE_BYTES = 150  # for each entry of a clique, while a tape is made
+_TAPE_BYTES = 400, 3000  # for each entry of a clique and for each factor, while a tape is made
 _TERMS_AN_ENTRY = 4  # on a tape, that take the time of one entry moved by a dense step
 
 
@@ -119,7 +119,8 @@ class Batch:
         """Of each varying factor, in a block."""
         self._dense = _Dense(program, budget, wanted, first, width)
         self._engine: _Dense | _OnTape = self._dense
-        most = min(_TAPE_WORK[0] + _TAPE_WORK[1] * len(scopes), budget.memory / _TAPE_BYTES)
+        room = (budget.memory - _TAPE_BYTES[1] * len(scopes)) / _TAPE_BYTES[0]
+        most = min(_TAPE_WORK[0] + _TAPE_WORK[1] * len(scopes), room)
         if cases > 1 and program.order.work < most and not graph.scaled:
             with suppress(FloatingPointError):
                 tape = _OnTape(program, budget, wanted, first, self._fixed, width)
@@ -180,11 +181,11 @@ class _OnTape:
         fixed: Inputs,
         width: float,
     ) -> None:
-        (scopes, sizes, order, *_), (_, joints, self._live, _) = program, wanted
+        (scopes, sizes, *_), (_, joints, self._live, _) = program, wanted
         values: list[Array | None] = [None] * (varying + len(self._live))
         values += [each.values for each in fixed[len(self._live) :]]
         values += [ones(axes, sizes).values for axes in scopes[len(values) :]]
-        tree = polish(grow(scopes, order.axes, sizes), sizes, 0)
+        tree = polish(program.tree, sizes, 0)
         tree = rooted_at(tree, 0, sizes) if len(joints) == 1 else tree
         tape, self._log_unit = make_tape(tree, scopes, sizes, values, joints, self._live)
         self._interpreter, self.work = Interpreter(tape), tape.terms / _TERMS_AN_ENTRY

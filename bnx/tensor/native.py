@@ -92,7 +92,7 @@ class NativeTape:
         return outputs, gradients.sum(1) if len(parameters) else parameters
 
 
-def _address(array: Array) -> int:
+def _address(array: Any) -> int:
     """Quicker than `array.ctypes.data`, which counts in a single case."""
     return ctypes.addressof(ctypes.c_char.from_buffer(array)) if array.size else 0
 

@@ -1,6 +1,7 @@
 """What `max_memory` holds, apart from inference."""
 
 import tracemalloc
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -57,3 +58,53 @@ def test_bins_are_made_within_the_budget_or_refused():
     assert bnx.convert(network, "bif", bins=15, max_memory=BUDGET).text == whole
     with pytest.raises(bnx.LimitError, match=r"--max-memory is 0\.002 GB; lower --bins"):
         bnx.convert(network, "bif", bins=100, max_memory=BUDGET)
+
+
+def chain_files(folder, length, cases):
+    """A chain of tables, and cases with a fifth of their cells missing."""
+    random, names = np.random.default_rng(0), [f"X{at}" for at in range(length)]
+    links = "".join(
+        f"  {b}: {{states: [a, b], parents: [{a}], table: {{a: [0.7, 0.3], b: [0.4, 0.6]}}}}\n"
+        for a, b in pairwise(names)
+    )
+    (folder / "m.yaml").write_text(
+        f"variables:\n  X0: {{states: [a, b], table: [0.5, 0.5]}}\n{links}"
+    )
+    cells = random.choice(["a", "b", ""], (cases, length), p=[0.4, 0.4, 0.2])
+    np.savetxt(folder / "d.csv", [names, *cells], "%s", ",")
+    return folder / "m.yaml", folder / "d.csv"
+
+
+def test_learning_stays_within_the_budget(tmp_path):
+    paths, peaks = chain_files(tmp_path, 100, 8000), []
+    free = bnx.learn(*paths, max_iterations=2)
+
+    def report(iteration, _):  # reading the model reserves far more than it touches
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.reset_peak()
+
+    def learn():
+        tight = bnx.learn(*paths, max_iterations=2, max_memory=4 * BUDGET, report=report)
+        assert tight.objective == pytest.approx(free.objective, 1e-12)
+
+    peak(learn)
+    assert peaks[-1] < 4 * BUDGET
+
+
+def test_data_that_passes_the_budget_is_refused(tmp_path):
+    with pytest.raises(bnx.LimitError, match=r"only 3,076 cases fit in 0\.002 GB; raise --max-mem"):
+        bnx.learn(*chain_files(tmp_path, 100, 4000), max_memory=BUDGET)
+
+
+def test_cases_are_answered_within_the_budget(tmp_path):
+    path, data = chain_files(tmp_path, 100, 8000)
+    network = bnx.load(path)
+
+    def total(**budget):
+        return sum(
+            each["log_evidence"] for each in bnx.infer_cases(network, data, None, "X5", **budget)
+        )
+
+    free, tight = total(), []
+    assert peak(lambda: tight.append(total(max_memory=4 * BUDGET))) < 4 * BUDGET
+    assert tight == [pytest.approx(free, 1e-12)]

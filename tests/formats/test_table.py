@@ -16,6 +16,7 @@ import pytest
 
 import bnx
 from bnx.formats.table import TableFile, delimited
+from bnx.formats.table.lines import BLOCK, Lines
 from bnx.formats.table.spelling import DoubtError, Spelling
 from bnx.formats.table.totals import labelled
 
@@ -316,3 +317,42 @@ def test_an_empty_row_is_no_case_to_learn_from(kind):
     learned = bnx.learn("m.yaml", "cases", ignore=["id"], only=["Hit"], prior_weight=0)
     assert learned.cases == 4
     assert bnx.infer(learned.model, query="Hit=yes").events["Hit=yes"] == pytest.approx(0.5, 0.01)
+
+
+def test_json_lines_may_spell_a_name_in_several_ways():
+    cases = [
+        {"Hit": "yes", "x": 1},
+        {"hit": "no", "X": 2},
+        {"Hit": "yes", "X": ">3"},
+        {"HIT": "yes"},
+    ]
+    text = "".join(json.dumps(case) + "\n" for case in cases)
+    assert [each["events"]["Hit=yes"] for each in answers(text, "Hit=yes")] == [1, 0, 1, 1]
+    assert numbers(text)[:2] == [1, 2]
+    Path("m.yaml").write_text(MODEL)
+    learned = bnx.learn("m.yaml", "cases", only=["Hit", "X"], prior_weight=0)
+    assert learned.served == {"X": 3, "Hit": 4}
+    assert bnx.infer(learned.model, query="Hit=yes").events["Hit=yes"] == pytest.approx(0.75)
+    [both] = answers('{"Hit": "yes", "hit": "no"}\n', "Hit")
+    assert both["problem"] == "the key 'hit' is repeated"
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_line_end_may_fall_between_two_reads(end):
+    for length in range(BLOCK - 8, BLOCK):
+        file = io.BytesIO(end.join(["X", "a" * length, "b", ""]).encode())
+        lines = Lines("cases", file, None, is_pipe=False)
+        lines.fill(9)
+        assert lines.waiting == ["X\n", "a" * length + "\n", "b\n"]
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("distinct", [1, 60, 20_000])
+def test_a_large_chunk_has_the_cells_that_were_written(quoting, distinct):
+    source, text = random.Random(distinct), io.StringIO()
+    cells = ["", 'a "b"', "c,d", " é ", *map(str, range(distinct))]
+    rows = [source.choices(cells, k=4) for _ in range(20_000)]
+    csv.writer(text, quoting=quoting, lineterminator="\n").writerows(rows)
+    columns = delimited._regular(text.getvalue()[:-1].splitlines(True), 4, ",")
+    assert [own.tolist() for own in columns] == list(map(list, zip(*rows)))
+    assert [sorted(own.values) for own in columns] == [sorted(set(own)) for own in zip(*rows)]

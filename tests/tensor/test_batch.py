@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 from bnx.tensor.batch import Batch
 from bnx.tensor.factor import FactorGraph
 from bnx.tensor.interpreter import interpreted
-from bnx.tensor.native import NativeTape
+from bnx.tensor.native import NativeTape, _loops
 from bnx.tensor.plan import Budget, plan, quick_order
 from bnx.tensor.tape import make_tape
 from bnx.tensor.underflow import UnderflowWatch
@@ -110,3 +110,36 @@ def test_a_long_chain_agrees_with_the_forward_algorithm():
     assert log_total.max() < -2000
     np.testing.assert_allclose(found.log_totals, log_total, 1e-12)
     np.testing.assert_allclose(found.joints, belief, 1e-10)
+
+
+@pytest.mark.parametrize("has_gradients", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_skipping_rows_of_zeros_changes_no_byte(seed, has_gradients):
+    random, sizes = np.random.default_rng(seed), [7] * 6
+    tables = [(0, 1, 2, 3), (2, 3, 4, 5), (0, 1, 4, 5)]
+    scopes = [*zip(range(6)), *tables]
+    program = plan(scopes, sizes, quick_order(scopes, sizes), Budget())
+    fixed = [None] * 6 + [None if has_gradients else random.random([7] * 4) for _ in tables]
+    live = range(6, 9 if has_gradients else 6)
+    tape, _ = make_tape(program.tree, scopes, sizes, fixed, range(6), live)
+    assert any(len(_loops(each)) > 1 for each in tape.instructions)
+    inputs = random.random((tape.inputs, CASES)) * (random.random((tape.inputs, CASES)) < 0.25)
+    parameters = random.random(tape.parameters)
+    native, plain = NativeTape(tape).run(parameters, inputs), interpreted(tape, parameters, inputs)
+    assert plain[0][: 7 * 6].any()
+    assert [each.tobytes() for each in native] == [each.tobytes() for each in plain]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_tree_rooted_at_one_joint_gives_that_joint(seed):
+    random = np.random.default_rng(seed)
+    graph = random_graph(random, 8)
+    axes = random.permutation(8).tolist()
+    batch = Batch(graph, list(zip(axes)), Budget(), joints=1)
+    block = batch.block(3)
+    block.values[:-1] = random.random((sum(graph.sizes), 3))
+    operands = [each for own, table in graph.factors for each in (table, own)]
+    operands += [each for a, rows in zip(axes, batch.rows) for each in (block.values[rows], [a, 8])]
+    joint, found = np.einsum(*operands, [axes[0], 8]), batch.run(block)
+    np.testing.assert_allclose(found.joints, joint / joint.sum(0), 1e-12)
+    np.testing.assert_allclose(found.log_totals, np.log(joint.sum(0)), 1e-12)

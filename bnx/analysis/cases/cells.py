@@ -17,6 +17,7 @@ from bnx.formats.table.rows import Encoded, Rows, as_cell
 from bnx.formats.table.spelling import DoubtError, Spelling
 from bnx.formats.table.totals import labelled
 from bnx.model.evidence import finding
+from bnx.model.layout import Mask
 from bnx.model.names import fold, listing
 from bnx.model.network import Network
 from bnx.model.numbers import is_missing, to_number
@@ -44,6 +45,16 @@ class Column(NamedTuple):
     findings: list[Finding | None]
     numbers: Array | None = None
     """For a numeric variable, each row's value if it is one number; else NaN, and see `codes`."""
+
+    @property
+    def is_given(self) -> Mask:
+        is_found = np.array([found is not None for found in self.findings])[self.codes]
+        return is_found if self.numbers is None else is_found | ~np.isnan(self.numbers)
+
+    def filled_from(self, other: "Column") -> "Column":
+        codes = np.where(self.is_given, self.codes, len(self.findings) + other.codes)
+        numbers = None if self.numbers is None else np.fmax(self.numbers, np.array(other.numbers))
+        return Column(self.variable, codes, self.findings + other.findings, numbers)
 
     def finding(self, row: int, name: str) -> Finding | None:
         if self.numbers is not None and not math.isnan(value := float(self.numbers[row])):
@@ -122,7 +133,7 @@ class Cells:
 
     def columns(self, rows: Rows, faults: dict[int, str]) -> list[Column]:
         """Adds to `faults` the first thing wrong with each row."""
-        columns = []
+        columns: dict[int, Column] = {}
         for heading, cells in rows.columns.items():
             try:
                 variable = self.headings.variable(str(heading))
@@ -135,8 +146,13 @@ class Cells:
                 continue
             if not rows.is_text:
                 cells = Encoded.of_text(list(map(as_cell, cells.values)))
-            columns.append(self._column(variable, cells, rows.spelling(heading), faults))
-        return columns
+            column = self._column(variable, cells, rows.spelling(heading), faults)
+            if other := columns.get(variable):  # JSON Lines may spell a name in several ways
+                for row in np.flatnonzero(column.is_given & other.is_given).tolist():
+                    faults.setdefault(row, f"the key {heading!r} is repeated")
+                column = column.filled_from(other)
+            columns[variable] = column
+        return list(columns.values())
 
     def _column(
         self, variable: int, cells: Encoded, spelling: Spelling, faults: dict[int, str]

@@ -169,8 +169,6 @@ def _patterns(columns: Sequence[Column], sound: Mask) -> list[tuple[tuple[int, .
     members = np.flatnonzero(plain)
     if not numeric or not len(members):
         return [((), members)]
-    if len({column.variable for column in numeric}) < len(numeric):
-        return []
     given = ~np.isnan(np.array([column.numbers for column in numeric], float)[:, members].T)
     patterns, which = np.unique(given, axis=0, return_inverse=True)
     seen = (tuple(c.variable for c, has in zip(numeric, pattern) if has) for pattern in patterns)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bnx.analysis.learn.curves import CurveFit
-from bnx.analysis.learn.data import Data, read_data
+from bnx.analysis.learn.data import Data, bytes_held, read_data
 from bnx.analysis.learn.groups import Expected, Group, make_groups
 from bnx.analysis.learn.rows import RowFit
 from bnx.analysis.learn.text import ModelText
@@ -73,15 +73,19 @@ def learn(
     text, cases = ModelText(source), read_data(network, data, ignore, max_memory)
     chosen = _named(network, only) or set(range(len(network.names)))
     fits = _Fits(network, text, chosen - _named(network, fix), cases, prior_weight)
+    varied = {variable for fit in fits.curves for variable in fit.variables}
+    held = bytes_held(network, len(cases.lines))
     try:
-        varied = {variable for fit in fits.curves for variable in fit.variables}
-        groups = make_groups(network, cases, varied, Budget(max_memory))
+        groups = make_groups(network, cases, varied, Budget(max_memory - held))
     except OverBudgetError as error:
-        raise LimitError(f"to sum over the missing cells, {error}") from None
+        whole = OverBudgetError(error.work, error.memory + held, Budget(max_memory))
+        raise LimitError(f"to sum over the missing cells, {whole}") from None
     with np.errstate(all="ignore"):
         before, after, objective = _iterate(fits, groups, cases, max_iterations, report)
         moves = [move for fit in fits.every for move in fit.write(text)]
         result, folder = text.result(), Path(model).parent
+        served, left = fits.served, fits.left
+        del fits, text  # they are as large as the model that is about to be built
         fitted = loads(result, name="the fitted model", folder=folder, allow_files=allow_files)
         written = _expect(groups, dict(enumerate(v.form for v in fitted.variables))).log_likelihood
     if not written >= after - 0.5 - 1e-5 * abs(after):
@@ -95,8 +99,8 @@ def learn(
         (before, written),
         objective,
         len(objective) <= max_iterations,
-        fits.served,
-        fits.left,
+        served,
+        left,
         [{"variable": v, "number": n, "old": float(a), "new": float(b)} for v, n, a, b, _ in moves],
         _gaps(network, cases),
         _as_saved(result, model),

@@ -1,21 +1,22 @@
 """The cases to learn from, and which of them can serve each variable without bias."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnx.analysis.cases.cells import Cells, Column, chunk_rows
-from bnx.errors import BnxError, Fault, ModelError
+from bnx.errors import BnxError, Fault, LimitError, ModelError
 from bnx.model.layout import Mask
 from bnx.model.network import Network
-from bnx.model.statement import NumericStatement
+from bnx.model.statement import NumericStatement, Statement
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 _MAX_FAULTS = 20
+_STATE_BYTES, _NUMBER_BYTES = 5, 150  # for a cell; a line number takes as much as a number
 
 
 class States(NamedTuple):
@@ -60,53 +61,71 @@ class Data(NamedTuple):
 def read_data(
     network: Network, path: str | os.PathLike[str], ignored: Sequence[str], memory: float
 ) -> Data:
-    cells = Cells(network, ignored)
-    lines: list[int] = []
-    parts: dict[int, list[tuple[int, Column]]] = {}
+    cells, sizes = Cells(network, ignored), network.sizes
+    known, lines, codes = [{(1.0,) * size: 0} for size in sizes], list[int](), []
+    ends: dict[int, list[Array]] = {variable: [] for variable in network.numeric}
     with closing(cells.headings.open(path)) as file:
         cells.headings.check(file)
-        for chunk in file.chunks(chunk_rows(len(network.names), memory)):
+        for chunk in file.chunks(chunk_rows(len(sizes), memory)):
             rows = chunk.rows()
-            faults, kept = dict(rows.faults), np.delete(np.arange(len(rows.lines)), rows.empty())
-            for column in cells.columns(rows, faults):
-                codes = column.codes[kept].astype(np.min_scalar_type(len(column.findings)))
-                values = None if column.numbers is None else column.numbers[kept]
-                part = len(lines), column._replace(codes=codes, numbers=values)
-                parts.setdefault(column.variable, []).append(part)
+            faults = dict(rows.faults)
+            columns = {column.variable: column for column in cells.columns(rows, faults)}
             if faults:
                 shown = sorted(faults)[:_MAX_FAULTS]
                 raise ModelError([Fault(file.name, rows.lines[at], 1, faults[at]) for at in shown])
+            kept = np.delete(np.arange(count := len(rows.lines)), rows.empty())
             lines += map(rows.lines.__getitem__, kept.tolist())
+            if bytes_held(network, len(lines)) > memory:
+                fits = f"{memory // bytes_held(network, 1):,.0f} cases fit in {memory / 1e9:.3g} GB"
+                raise LimitError(f"{file.name}: only {fits}; raise --max-memory")
+            codes.append(_codes(columns.values(), known, count).take(kept, 1))
+            for variable, parts in ends.items():
+                parts.append(_ends(columns.get(variable), count)[kept])
     if not lines:
         raise BnxError(f"{file.name}: there are no cases")
-    count, sizes = len(lines), enumerate(network.sizes)
-    states = {v: _states(parts.pop(v, []), count, size) for v, size in sizes if size}
-    numbers = {v: _numbers(parts.get(v, []), count) for v in network.numeric}
+    whole = np.hstack(codes)
+    states = {v: States(whole[v], np.array(list(known[v])).T) for v, n in enumerate(sizes) if n}
+    numbers = {variable: _numbers(ends.pop(variable)) for variable in network.numeric}
     return _usable(network, Data(file.name, np.array(lines), states, numbers, {}))
 
 
-def _states(parts: list[tuple[int, Column]], count: int, size: int) -> States:
-    codes, known = np.zeros(count, np.intp), {(1.0,) * size: 0}
-    for start, column in parts:
-        scaled = (tuple((own / (own.max() or 1)).tolist()) for own in column.weights(size).T)
-        places = np.array([known.setdefault(own, len(known)) for own in scaled], np.intp)
-        codes[start : start + len(column.codes)] = places[column.codes]
-    return States(codes.astype(np.min_scalar_type(len(known))), np.array(list(known)).T)
+def bytes_held(network: Network, cases: int) -> int:
+    """By so many cases while they are learned from, copies included."""
+    return cases * (_STATE_BYTES * len(network.sizes) + _NUMBER_BYTES * (1 + len(network.numeric)))
 
 
-def _numbers(parts: list[tuple[int, Column]], count: int) -> Numbers:
-    ends = np.full((count, 4), np.nan)
-    for start, column in parts:
-        bounds = np.full((len(column.findings), 4), np.nan)
-        for place, found in enumerate(column.findings):
-            if isinstance(found, NumericStatement):
-                if len(found.region.intervals) != 1:
-                    raise BnxError(f"learning takes a number or one interval, not {found.text}")
-                [bounds[place]] = found.region.intervals
-        assert column.numbers is not None
-        points = column.numbers[:, None]
-        ends[start : start + len(points)] = np.where(np.isnan(points), bounds[column.codes], points)
-    low, high, low_open, high_open = ends.T
+def _codes(columns: Iterable[Column], known: list[dict[Any, int]], count: int) -> Indices:
+    """(variables, cases): places among each variable's `known` weights, to which it adds."""
+    codes = np.zeros((len(known), count), np.uint32)
+    for variable, cells, findings, _ in (own for own in columns if own.numbers is None):
+        own = known[variable]
+        keys = (_scaled(f.weights.tolist()) if isinstance(f, Statement) else () for f in findings)
+        places = [own.setdefault(key, len(own)) if key else 0 for key in keys]
+        codes[variable] = np.array(places)[cells]
+    return codes.astype(np.min_scalar_type(codes.max(initial=0)))
+
+
+def _scaled(weights: list[float]) -> tuple[float, ...]:
+    top = max(weights) or 1
+    return tuple([weight / top for weight in weights])
+
+
+def _ends(column: Column | None, count: int) -> Array:
+    """(cases, fields of an `Interval`)."""
+    if column is None or column.numbers is None:
+        return np.full((count, 4), np.nan)
+    bounds = np.full((len(column.findings), 4), np.nan)
+    for place, found in enumerate(column.findings):
+        if isinstance(found, NumericStatement):
+            if len(found.region.intervals) != 1:
+                raise BnxError(f"learning takes a number or one interval, not {found.text}")
+            [bounds[place]] = found.region.intervals
+    points = column.numbers[:, None]
+    return np.where(np.isnan(points), bounds[column.codes], points)
+
+
+def _numbers(ends: list[Array]) -> Numbers:
+    low, high, low_open, high_open = np.vstack(ends).T
     return Numbers(low, high, (low < high) & (low_open == 1), (low < high) & (high_open == 1))
 
 
@@ -126,6 +145,8 @@ def _usable(network: Network, data: Data) -> Data:
     Elsewhere its evidence is set aside. What is left is a product of true conditional likelihoods.
     """
     count = len(data.lines)
+    if not data.numbers:
+        return data._replace(serves=dict.fromkeys(data.states, np.ones(count, bool)))
     seen: dict[int, Mask] = {}
     below_gap: dict[int, Mask] = {}
     for variable in network.order:

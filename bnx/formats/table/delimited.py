@@ -77,34 +77,39 @@ def parse(lines: Sequence[str], first: int, headings: Sequence[str], separator: 
 def _regular(lines: Sequence[str], width: int, separator: str) -> list[Encoded] | None:
     """If each line is one full row, and quotes stand only around whole cells.
 
-    pyarrow encodes them as one long column: its CSV reader is half as quick, and takes 11 kB for
-    each column.
+    pyarrow takes them as one long column, since its CSV reader is slower and needs 11 kB for each.
     """
     if len(lines) * width < _FEW_CELLS or separator == " ":
         return None
-    import pyarrow.compute
-
     step = 1 + _CELLS_AT_ONCE // width
     parts = [_cells(lines[at : at + step], width, separator) for at in range(0, len(lines), step)]
     if any(part is None for part in parts):
         return None
-    cells = pyarrow.chunked_array(parts).dictionary_encode().combine_chunks()
+    places, distinct = _numbered(parts)
     del parts
-    texts = pyarrow.compute.utf8_slice_codeunits(cells.dictionary, 0, -1).to_pylist()
-    places = cells.indices.to_numpy().reshape(-1, width).T
+    texts: Sequence[str] = [text[:-1] for text in distinct.to_pylist()]
     if '"' in "".join(texts):
         if not all(map(_WHOLE_CELL.fullmatch, texts)):
             return None
         same, texts = Encoded.of_text([_unquoted(text) for text in texts])
         places = same[places]
     # Pairs of a column and a text are numbered as they first appear, so a column's are a range.
-    pairs = np.add(places, len(texts) * np.arange(width)[:, None], order="C")
-    numbered = pyarrow.array(pairs.ravel()).dictionary_encode()
-    codes = numbered.indices.to_numpy().reshape(width, -1)
-    values = np.array(texts, object)[numbered.dictionary.to_numpy() % len(texts)].tolist()
-    ranges = pairwise([*codes[:, 0].tolist(), len(values)])
-    codes = np.subtract(codes, codes[:, :1], out=pairs)
-    return [Encoded(own, values[start:stop]) for own, (start, stop) in zip(codes, ranges)]
+    pairs = places.reshape(-1, width).T.astype(np.min_scalar_type(width * len(texts)), "C")
+    pairs += len(texts) * np.arange(width, dtype=pairs.dtype)[:, None]
+    codes, distinct = _numbered([pairs.ravel()])
+    values = np.array(texts, object)[distinct.to_numpy() % len(texts)].tolist()
+    ranges = pairwise([*codes[:: len(lines)].tolist(), len(values)])
+    columns = zip(codes.reshape(width, -1), ranges)
+    return [Encoded(own - start, values[start:stop]) for own, (start, stop) in columns]
+
+
+def _numbered(parts: list[Any]) -> tuple[Any, Any]:
+    """Each element's place among the distinct ones, and those in the order that they appear."""
+    import pyarrow.compute
+
+    pool = pyarrow.system_memory_pool()  # the default one keeps tens of megabytes to itself
+    found = pyarrow.compute.dictionary_encode(pyarrow.chunked_array(parts), memory_pool=pool).chunks
+    return np.concatenate([each.indices.to_numpy() for each in found]), found[-1].dictionary
 
 
 def _cells(lines: Sequence[str], width: int, separator: str) -> Any:
