@@ -85,11 +85,10 @@ def engine_rate(model, cases):
     columns = list(zip(range(len(tables)), tables, (cases % (np.array(model.sizes) + 1)).T.copy()))
 
     def answers(count):
-        some = [(variable, table, codes[:count]) for variable, table, codes in columns]
-        for _, block in query.blocks(some, count, np.arange(count)):
+        for _, block in query.blocks(columns, np.arange(count)):
             yield query.answer(block, {}).states
 
-    first = np.hstack(list(answers(3 * query.width)))[:, 0]  # which also loads the native code
+    first = np.hstack(list(answers(3 * query.batch.width)))[:, 0]  # which loads the native code
     return len(cases) / seconds(lambda: [each.size for each in answers(len(cases))]), first
 
 

@@ -22,7 +22,6 @@ from bnx.model.statement import Finding, NumericStatement, Statement
 from bnx.mte.roots import Indices
 from bnx.tensor.batch import Batch, Block, consecutive
 from bnx.tensor.factor import Array, Axes, FactorGraph
-from bnx.tensor.lookup import Lookup
 from bnx.tensor.plan import STEP_COST, OverBudgetError
 
 _MAX_PLANS = 64
@@ -80,8 +79,8 @@ class BatchQuery:
         self._wanted, joints = len(wanted), len(scopes)
         others = sorted(set(discrete).difference(wanted))
         scopes += [layout.free([network.names[v]]) for v in others]
-        self._batch = Batch(layout.graph, scopes, problem.budget, joints, width=width)
-        rows = self._batch.rows[: len(wanted)] + self._batch.rows[joints:]
+        self.batch = Batch(layout.graph, scopes, problem.budget, joints, width=width)
+        rows = self.batch.rows[: len(wanted)] + self.batch.rows[joints:]
         self.inputs = dict(zip([*wanted, *others], rows))
         """By discrete variable, its rows in a block."""
         self.rows = dict(zip(wanted, consecutive(network.sizes[variable] for variable in wanted)))
@@ -90,9 +89,8 @@ class BatchQuery:
         if not self._fixed.keys().isdisjoint(wanted):
             states = ((v, state) for v in wanted for state in range(network.sizes[v]))
             self._is_free = np.array([self._fixed.get(v, state) == state for v, state in states])
-        if self._batch.work > _WORTH_IT * len(problem.relevant):
-            raise OverBudgetError(self._batch.work, 0, problem.budget)
-        self.width = self._batch.width
+        if self.batch.work > _WORTH_IT * len(problem.relevant):
+            raise OverBudgetError(self.batch.work, 0, problem.budget)
         self.method = "exact" if problem.is_discrete else "gaussian"
 
     def _numeric_factors(
@@ -147,33 +145,22 @@ class BatchQuery:
             values[network.names[variable]] = np.broadcast_to(own, count)
         return values
 
-    def block(self, cases: int) -> Block:
-        """With nothing observed yet; at most `width` cases."""
-        return self._batch.block(cases)
-
     def blocks(
-        self, columns: Iterable[tuple[int, Array, Indices]], count: int, members: Indices
-    ) -> Iterator[tuple[slice | Indices, Block]]:
-        """The `members` of so many cases, a block at a time, with their discrete evidence.
-
-        A column is a variable, the weights of each distinct finding, and each case's finding.
-        """
-        factors, log_scales = [], np.zeros(count)
+        self, columns: Iterable[tuple[int, Array, Indices]], cases: Indices
+    ) -> Iterator[tuple[Indices, Block]]:
+        """A column is a variable, the weights of each distinct finding, and each case's finding."""
+        factors, log_scales = [], np.zeros(len(cases))
         for variable, table, codes in columns:
             if table.max() > 1:
                 top = np.maximum(table.max(0), 1)
                 is_lost = ((table / top < 1e-300) & (table > 0)).any(0)  # so it is answered alone
-                log_scales += np.where(is_lost, np.nan, np.log(top))[codes]
+                log_scales += np.where(is_lost, np.nan, np.log(top))[codes[cases]]
                 table = table / top
             table = table[[self._fixed[variable]]] if variable in self._fixed else table
             factors.append((self.inputs[variable], table, codes))
-        lookup = Lookup(self._batch.rows[-1].stop, count, factors)
-        for start in range(0, len(members), self.width):
-            own = members[start : start + self.width]
-            cases = slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own
-            lookup.fill((block := self.block(len(own))).values, cases)
-            block.log_scale = log_scales[cases]
-            yield cases, block
+        for some, block in self.batch.blocks(factors, cases):
+            block.log_scale = log_scales[some]
+            yield cases[some], block
 
     @np.errstate(all="ignore")
     def answer(self, block: Block, numbers: Mapping[int, Array]) -> Answers:
@@ -181,9 +168,9 @@ class BatchQuery:
         numeric = list(enumerate(self._numeric_factors(numbers, count), self._wanted))
         for factor, (_, found, _) in numeric:
             block.set_logs(factor, *found)
-        log_evidence, joints, *_ = self._batch.run(block)
+        log_evidence, joints, *_ = self.batch.run(block)
         log_evidence[abs(log_evidence) < 1e-14] = 0  # the rounding of a case with nothing observed
-        states, mixtures, rows = joints, {}, self._batch.rows
+        states, mixtures, rows = joints, {}, self.batch.rows
         if self._is_free is not None:
             states = np.zeros((len(self._is_free), count))
             states[self._is_free] = joints[: self._is_free.sum()]

@@ -79,7 +79,7 @@ class RepeatedQuery:
             return None
         if not (plan := self._plans.get(tuple(numeric))):
             return None
-        block = plan.block(1)
+        block = plan.batch.block(1)
         column, inputs = block.values[:, 0], plan.inputs
         for (variable, weights, _), _ in entries:
             if variable in inputs:

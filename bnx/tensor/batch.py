@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from bnx.tensor.factor import (
     lowest_order,
     ones,
 )
-from bnx.tensor.instructions import LANES
+from bnx.tensor.instructions import LANES, Indices
 from bnx.tensor.interpreter import Interpreter
 from bnx.tensor.plan import STEP_COST, Budget, Program, over_cases, plan
 from bnx.tensor.runner import Inputs, Runner, Wanted
@@ -69,12 +69,11 @@ class CaseSums(NamedTuple):
     joints: Array
     """The posteriors of the first varying factors, laid out as in a `Block`."""
     gradient: Array
-    """Of Σ weight · log total, by the entries of the arrangement's factors, end to end."""
+    """Of Σ weight · log total, by the entries of `factors`, end to end."""
     factors: Inputs
 
     @property
     def gradients(self) -> list[Array]:
-        """The same, shaped as each factor is."""
         shapes = [np.shape(each.values) for each in self.factors] if len(self.gradient) else []
         rows = consecutive(map(math.prod, shapes))
         return [self.gradient[own].reshape(shape) for own, shape in zip(rows, shapes)]
@@ -140,6 +139,27 @@ class Batch:
 
     def block(self, cases: int) -> Block:
         return Block(self.rows, cases)
+
+    def blocks(
+        self, factors: Sequence[tuple[slice, Array, Indices]], cases: Indices
+    ) -> Iterator[tuple[slice, Block]]:
+        """The cases, `width` at a time, with factors that each take one of a few values in a case.
+
+        A factor has its rows, a column for each value, and each case's column. One gather fills a
+        block, however many there are. All other rows read the first entry, which is 1.
+        """
+        values, start = _joined([np.ones(1), *(table for _, table, _ in factors)]), 1
+        most = max((table.shape[1] for _, table, _ in factors), default=1)
+        codes = np.zeros((1 + len(factors), len(cases)), np.min_scalar_type(most))
+        owners, starts = np.zeros((2, self.rows[-1].stop), np.intp)
+        for owner, (rows, table, own) in enumerate(factors, 1):
+            owners[rows], codes[owner] = owner, own.take(cases)
+            starts[rows] = np.arange(start, start := start + table.size, table.shape[1])
+        for first in range(0, len(cases), self.width):
+            places = codes[owners, (some := slice(first, first + self.width))] + starts[:, None]
+            block = self.block(places.shape[1])
+            values.take(places, out=block.values, mode="clip")  # the default mode copies `out`
+            yield some, block
 
     def run(self, block: Block, weights: Array | float = 1.0) -> CaseSums:
         """In doubles, and again for the cases in which underflow could have mattered."""

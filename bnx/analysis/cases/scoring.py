@@ -90,7 +90,8 @@ class Scorer:
         if plan is None:
             return 256 if self.task.columns is None else 32
         numbers = len(self.outputs.headings) + len(self._discrete) + len(self._numeric)
-        return max(1, chunk_rows(numbers, self._problem.budget.memory) // plan.width) * plan.width
+        rows, width = chunk_rows(numbers, self._problem.budget.memory), plan.batch.width
+        return max(1, rows // width) * width
 
     def score(self, chunk: Chunk) -> Scores:
         rows = chunk.rows()
@@ -138,7 +139,7 @@ class Scorer:
         sizes, discrete = self.task.model.sizes, [c for c in columns if c.numbers is None]
         tables = [(c.variable, c.weights(sizes[c.variable]), c.codes) for c in discrete]
         values = {c.variable: c.numbers for c in columns if c.numbers is not None}
-        for rows, block in plan.blocks(tables, len(scores.methods), members):
+        for rows, block in plan.blocks(tables, members):
             answers = plan.answer(block, {v: values[v][rows] for v in plan.numeric})
             scores.numbers[rows] = self.outputs.of_answers(answers, plan.rows)
             scores.methods[rows] = plan.method

@@ -24,7 +24,6 @@ from bnx.model.query import Query
 from bnx.mte.roots import Indices
 from bnx.tensor.batch import Batch
 from bnx.tensor.factor import Array
-from bnx.tensor.lookup import Lookup
 from bnx.tensor.plan import Budget
 
 
@@ -71,8 +70,7 @@ class Group:
         count = len(self._cases)
         self._batch = Batch(query.graph, varying, budget, len(self.families), True, count)
         rows = self._batch.rows[len(self.families) :]
-        factors = [(at, w, codes[self._cases]) for at, (codes, w) in zip(rows, evidence.values())]
-        self._evidence = Lookup(rows[-1].stop, count, factors)
+        self._evidence = [(at, own.weights, own.codes) for at, own in zip(rows, evidence.values())]
 
     def _query(self, forms: Mapping[int, Form] | None = None) -> CompiledQuery:
         query = CompiledQuery(self._problem, has_gradients=True, among=self._around)
@@ -84,15 +82,12 @@ class Group:
         found = [family.log_prob(forms[family.variable]) for family in self.families]
         weights = [np.empty(family.shape) for family in self.families]
         totals, gradient = np.empty(len(self._cases)), np.zeros(())
-        for start in range(0, len(totals), batch.width):
-            some = slice(start, start + batch.width)
-            block = batch.block(len(repeats := self._repeats[some]))
-            self._evidence.fill(block.values, some)
+        for some, block in batch.blocks(self._evidence, self._cases):
             for factor, (logs, densities) in enumerate(found):
                 if np.ndim(densities):
                     densities = np.broadcast_to(densities, logs.shape)[..., some]
                 block.set_logs(factor, logs[..., some], densities)
-            sums = batch.run(block, repeats)
+            sums = batch.run(block, repeats := self._repeats[some])
             totals[some], gradient = sums.log_totals, gradient + sums.gradient
             for rows, whole in zip(batch.rows, weights):
                 whole[..., some] = (sums.joints[rows] * repeats).reshape(*whole.shape[:-1], -1)
