@@ -185,14 +185,19 @@ def file_table(paths, models, cases, file):
         "pyAgrum",
         "ratio",
     )
-    ratios = []
+    ratios = {}
     for name, model in models.items():
         queries = (), [model.names[len(model.names) // 2]]
         both = [file_rates(paths[name], model, cases[name], file, query) for query in queries]
-        ratios.append([ours / theirs for ours, theirs in both])
+        ratios[name] = [ours / theirs for ours, theirs in both]
         row(name, *(x for a, b in both for x in (f"{a:,.0f}", f"{b:,.0f}", f"{a / b:.0f}x")))
-    every, one = map(statistics.geometric_mean, zip(*ratios))
+    every, one = map(statistics.geometric_mean, zip(*ratios.values()))
     row("geometric mean", "", "", f"{every:.0f}x", "", "", f"{one:.0f}x")
+    mixed = [own[0] for own in ratios.values()] + [
+        ratios[n][1] for n in ("insurance", "hailfinder")
+    ]
+    label = "the same, with one marginal of insurance and of hailfinder"
+    row(label, "", "", f"{statistics.geometric_mean(mixed):.0f}x", "", "", "")
     own = (each["insurance"] for each in (paths, models, cases))
     a, b = file_rates(*own, file, ["PropCost"], slice(None, None, 2))
     row("insurance, half its columns", "", "", "", f"{a:,.0f}", f"{b:,.0f}", f"{a / b:.0f}x")

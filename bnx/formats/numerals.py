@@ -14,7 +14,7 @@ def table_bytes(rows: Array, separator: str = ",") -> bytes:
     ends = np.flatnonzero(characters[:-1] == ord("]"))
     characters[ends], characters[ends + 1], characters[-1] = ord("\n"), ord("["), ord("[")
     text = characters.tobytes().replace(b"[", b"")
-    text = text if np.isfinite(rows).all() else text.replace(b"null", b"")
+    text = text.replace(b"null", b"") if b"n" in text else text
     return text if separator == "," else text.replace(b",", separator.encode())
 
 

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -81,35 +81,32 @@ def _regular(lines: Sequence[str], width: int, separator: str) -> list[Encoded] 
     """
     if len(lines) * width < _FEW_CELLS or separator == " ":
         return None
+    import pyarrow.compute
+
     step = 1 + _CELLS_AT_ONCE // width
     parts = [_cells(lines[at : at + step], width, separator) for at in range(0, len(lines), step)]
     if any(part is None for part in parts):
         return None
-    places, distinct = _numbered(parts)
-    del parts
-    texts: Sequence[str] = [text[:-1] for text in distinct.to_pylist()]
+    pool = pyarrow.system_memory_pool()  # the default one keeps tens of megabytes to itself
+    parts = pyarrow.compute.dictionary_encode(pyarrow.chunked_array(parts), memory_pool=pool).chunks
+    places = np.concatenate([part.indices.to_numpy() for part in parts])
+    texts: Sequence[str] = [text[:-1] for text in parts[-1].dictionary.to_pylist()]
     if '"' in "".join(texts):
         if not all(map(_WHOLE_CELL.fullmatch, texts)):
             return None
-        same, texts = Encoded.of_text([_unquoted(text) for text in texts])
+        same, texts = Encoded.of_text(
+            [t[1:-1].replace('""', '"') if '"' in t else t for t in texts]
+        )
         places = same[places]
-    # Pairs of a column and a text are numbered as they first appear, so a column's are a range.
-    pairs = places.reshape(-1, width).T.astype(np.min_scalar_type(width * len(texts)), "C")
-    pairs += len(texts) * np.arange(width, dtype=pairs.dtype)[:, None]
-    codes, distinct = _numbered([pairs.ravel()])
-    values = np.array(texts, object)[distinct.to_numpy() % len(texts)].tolist()
-    ranges = pairwise([*codes[:: len(lines)].tolist(), len(values)])
-    columns = zip(codes.reshape(width, -1), ranges)
-    return [Encoded(own - start, values[start:stop]) for own, (start, stop) in columns]
-
-
-def _numbered(parts: list[Any]) -> tuple[Any, Any]:
-    """Each element's place among the distinct ones, and those in the order that they appear."""
-    import pyarrow.compute
-
-    pool = pyarrow.system_memory_pool()  # the default one keeps tens of megabytes to itself
-    found = pyarrow.compute.dictionary_encode(pyarrow.chunked_array(parts), memory_pool=pool).chunks
-    return np.concatenate([each.indices.to_numpy() for each in found]), found[-1].dictionary
+    values, rows, scratch = np.array(texts, object), np.arange(len(lines)), np.arange(len(texts))
+    columns = []
+    for own in places.reshape(-1, width).T.astype(np.intp, "C"):
+        scratch.put(own[::-1], rows[::-1])  # so that each text has its first row
+        used = own[scratch.take(own) == rows]
+        scratch[used] = rows[: len(used)]
+        own[:] = scratch.take(own)
+        columns.append(Encoded(own, values[used].tolist()))
+    return columns
 
 
 def _cells(lines: Sequence[str], width: int, separator: str) -> Any:
@@ -126,10 +123,6 @@ def _cells(lines: Sequence[str], width: int, separator: str) -> Any:
         return None
     buffers = map(pyarrow.py_buffer, (np.append(0, ends + 1), data))
     return pyarrow.LargeStringArray.from_buffers(len(ends), *buffers)
-
-
-def _unquoted(cell: str) -> str:
-    return cell[1:-1].replace('""', '"') if cell.startswith('"') else cell
 
 
 def _irregular(
