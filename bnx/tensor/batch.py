@@ -151,7 +151,7 @@ class Batch:
         values, start = _joined([np.ones(1), *(table for _, table, _ in factors)]), 1
         most = max((table.shape[1] for _, table, _ in factors), default=1)
         codes = np.zeros((1 + len(factors), len(cases)), np.min_scalar_type(most))
-        owners, starts = np.zeros((2, self.rows[-1].stop), np.intp)
+        owners, starts = np.zeros((2, self.rows[-1].stop), np.min_scalar_type(len(values)))
         for owner, (rows, table, own) in enumerate(factors, 1):
             owners[rows], codes[owner] = owner, own.take(cases)
             starts[rows] = np.arange(start, start := start + table.size, table.shape[1])

@@ -91,7 +91,7 @@ class Scorer:
             return 256 if self.task.columns is None else 32
         numbers = len(self.outputs.headings) + len(self._discrete) + len(self._numeric)
         rows, width = chunk_rows(numbers, self._problem.budget.memory), plan.batch.width
-        return max(1, rows // width) * width
+        return max(1, round(rows / width)) * width
 
     def score(self, chunk: Chunk) -> Scores:
         rows = chunk.rows()

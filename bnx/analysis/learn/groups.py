@@ -113,7 +113,8 @@ def _distinct(data: Data, variables: list[int], flags: list[Mask]) -> tuple[Indi
             keys = np.unique(keys, return_inverse=True)[1]
         keys = keys * (int(codes.max()) + 1) + codes
     _, first, repeats = np.unique(keys, return_index=True, return_counts=True)
-    return first, repeats.astype(float)
+    order = first.argsort()  # the codes, unlike the sum, may depend on where chunks ended
+    return first[order], repeats[order].astype(float)
 
 
 def make_groups(network: Network, data: Data, varied: set[int], budget: Budget) -> list[Group]:

@@ -101,11 +101,10 @@ def _regular(lines: Sequence[str], width: int, separator: str) -> list[Encoded] 
     values, rows, scratch = np.array(texts, object), np.arange(len(lines)), np.arange(len(texts))
     columns = []
     for own in places.reshape(-1, width).T.astype(np.intp, "C"):
-        scratch.put(own[::-1], rows[::-1])  # so that each text has its first row
-        used = own[scratch.take(own) == rows]
+        scratch[own] = rows  # which leaves each text with one of its rows
+        used = np.sort(own[scratch.take(own) == rows])
         scratch[used] = rows[: len(used)]
-        own[:] = scratch.take(own)
-        columns.append(Encoded(own, values[used].tolist()))
+        columns.append(Encoded(scratch.take(own), values[used].tolist()))
     return columns
 
 
