@@ -254,5 +254,7 @@ def _distinct_sums(count: int, o: Indices, terms: Indices, w: Array) -> tuple[An
     padded[o, 1, place] = w = w / scale[o]
     strings = padded.reshape(count, -1).view(f"V{padded[0].nbytes}").ravel()
     _, first, row = np.unique(strings, return_index=True, return_inverse=True)
+    # In the tensor's own order, neighbouring rows read the same operands, which then stay in cache.
+    first, row = np.unique_inverse(first[row])
     kept, sums = first[row[o]] == o, padded[:, 1].sum(1)
     return scale * sums, row, row[o[kept]], terms[kept], (w / sums[o])[kept]
