@@ -1,9 +1,10 @@
 """Exact answers for many cases from one program."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -185,24 +186,17 @@ class BatchQuery:
         return Answers(log_evidence, states, mixtures)
 
 
-class BatchQueries:
-    """A query for each set of observed numbers, planned when it is first needed."""
+def planner(
+    problem: Problem, discrete: Collection[int], method: str, width: float = math.inf
+) -> Callable[[tuple[int, ...]], BatchQuery | None]:
+    """The query for a set of observed numbers; None if such cases are answered one by one."""
 
-    def __init__(
-        self, problem: Problem, discrete: Collection[int], method: str, width: float = math.inf
-    ) -> None:
-        self._problem, self._discrete, self._method, self._width = problem, discrete, method, width
-        self._planned: dict[tuple[int, ...], BatchQuery | None] = {}
-
-    def get(self, numeric: tuple[int, ...]) -> BatchQuery | None:
-        """None if such cases are to be answered one by one."""
-        if numeric in (planned := self._planned):
-            return planned[numeric]
-        found = None
-        if self._method in ("auto", "exact", "gaussian"):
+    @lru_cache(_MAX_PLANS)
+    def planned(numeric: tuple[int, ...]) -> BatchQuery | None:
+        if method in ("auto", "exact", "gaussian"):
             with suppress(UnsuitedError, LimitError, UndefinedError), np.errstate(all="ignore"):
-                query = BatchQuery(self._problem, self._discrete, numeric, self._width)
-                found = query if self._method in ("auto", query.method) else None
-        # A new mapping, as another thread may be reading the old one.
-        self._planned = (planned if len(planned) < _MAX_PLANS else {}) | {numeric: found}
-        return found
+                query = BatchQuery(problem, discrete, numeric, width)
+                return query if method in ("auto", query.method) else None
+        return None
+
+    return planned

@@ -3,26 +3,25 @@
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple, Unpack
+from functools import lru_cache
+from itertools import chain
+from typing import Any, Unpack
 
 import numpy as np
 
 from bnx.errors import LimitError
 from bnx.inference import Settings, infer, pose
-from bnx.inference.batch_query import BatchQueries
+from bnx.inference.batch_query import planner
 from bnx.inference.result import Result
-from bnx.model.evidence import Evidence, finding, findings, settled
+from bnx.model.evidence import Evidence, findings, settled
 from bnx.model.network import Network
 from bnx.model.query import as_items, parse_query
 from bnx.model.statement import Finding, Statement
 
 _MAX_REMEMBERED = 100_000
 
-
-class _Entry(NamedTuple):
-    finding: Finding
-    value: float | None
-    """If it leaves one number or one state."""
+_Entry = tuple[Finding, float | None]
+"""With its value, if it leaves one number or one state."""
 
 
 class RepeatedQuery:
@@ -34,13 +33,14 @@ class RepeatedQuery:
         self._model, self._query, self._method, self._settings = model, query, method, settings
         self._seen, problem = seen, pose(model, None, query, **settings)
         discrete = [variable for variable in seen if model.sizes[variable]]
-        self._plans = BatchQueries(problem, discrete, method, width=1)
-        self._asked, self._entries = problem.query, dict[tuple[str, str], _Entry]()
+        self._plan = planner(problem, discrete, method, width=1)
+        self._asked = problem.query
+        self._known = lru_cache(_MAX_REMEMBERED)(lambda name, own: _entries(model, {name: own}))
         self._numeric = {v for v in self._asked.needed if not problem.network.sizes[v]}
         listed = [variable for variable in self._asked.variables if model.sizes[variable]]
         self._states = [(v, model.names[v], model.variables[v].states) for v in listed]
         if not self._numeric:
-            self._plans.get(())
+            self._plan(())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process plans it again."""
@@ -51,22 +51,15 @@ class RepeatedQuery:
         with suppress(LimitError):
             if (result := self._planned(entries)) is not None:
                 return result
-        found = [entry.finding for entry in entries]
+        found = [each for each, _ in entries]
         return infer(self._model, found, self._query, method=self._method, **self._settings)
 
     def _read(self, evidence: Evidence) -> list[_Entry]:
         if not isinstance(evidence, Mapping):
-            return list(map(_entry, findings(self._model, evidence)))
-        entries, known = [], self._entries
-        for item in evidence.items():
-            is_text = type(item[1]) is str
-            if is_text and (entry := known.get(item)):
-                entries.append(entry)
-            elif found := finding(self._model, *item):
-                entries.append(entry := _entry(found))
-                if is_text and len(known) < _MAX_REMEMBERED:
-                    known[item] = entry
-        return entries
+            return _entries(self._model, evidence)
+        known, read = self._known, self._known.__wrapped__  # only text is sure to be hashable
+        parts = ((known if type(own) is str else read)(key, own) for key, own in evidence.items())
+        return list(chain.from_iterable(parts))
 
     def _planned(self, entries: list[_Entry]) -> Result | None:
         """None for a case that the plan does not cover, or in which something is wrong."""
@@ -77,7 +70,7 @@ class RepeatedQuery:
         is_open = self._numeric and (self._query or not self._numeric <= values.keys())
         if len(seen) < len(entries) or is_open or not all(v in values for v in numeric):
             return None
-        if not (plan := self._plans.get(tuple(numeric))):
+        if not (plan := self._plan(tuple(numeric))):
             return None
         block = plan.batch.block(1)
         column, inputs = block.values[:, 0], plan.inputs
@@ -105,8 +98,8 @@ class RepeatedQuery:
         return Result(plan.method, 0.0, log, posteriors, events, errors=dict.fromkeys(events, 0.0))
 
 
-def _entry(found: Finding) -> _Entry:
-    return _Entry(found, settled([found]).get(found.variable))
+def _entries(model: Network, evidence: Evidence) -> list[_Entry]:
+    return [(each, settled([each]).get(each.variable)) for each in findings(model, evidence)]
 
 
 def compile(

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -95,43 +96,24 @@ def encoder(form: str, kept: Sequence[str]) -> Encoder:
     return _objects if form == "jsonl" else Flat(form, kept)
 
 
-class _Sink(io.BytesIO):
-    """Hands over what was written, while Parquet's offsets go on counting."""
-
-    _handed = 0
-
-    def tell(self) -> int:
-        return self._handed + super().tell()
-
-    def take(self) -> bytes:
-        data = self.getvalue()
-        self._handed += len(data)
-        self.seek(0)
-        self.truncate()
-        return data
-
-
 def parquet(batches: Iterable[Any], names: Sequence[str], memory: float) -> Iterator[bytes]:
     """Record batches as one file. `names` serve if there is none."""
     import pyarrow
     import pyarrow.parquet
 
-    sink, writer, waiting = _Sink(), None, []
-    for batch in batches:
-        writer = writer or pyarrow.parquet.ParquetWriter(sink, batch.schema, use_dictionary=False)
-        waiting.append(batch)
-        # A row group's metadata stays in memory to the end, so groups must not be small.
-        if sum(each.nbytes for each in waiting) > min(1 << 26, memory / 4):
-            writer.write_table(pyarrow.Table.from_batches(waiting))
-            waiting.clear()
-            yield sink.take()
-    writer = writer or pyarrow.parquet.ParquetWriter(
-        sink, pyarrow.schema((n, pyarrow.null()) for n in names)
-    )
-    if waiting:
+    batches, sink, waiting = iter(batches), io.BytesIO(), list[Any]()
+    first = next(batches, pyarrow.record_batch([pyarrow.nulls(0)] * len(names), list(names)))
+    with pyarrow.parquet.ParquetWriter(sink, first.schema, use_dictionary=False) as writer:
+        for batch in itertools.chain([first], batches):
+            # A row group's metadata stays in memory to the end, so groups must not be small.
+            if sum(each.nbytes for each in waiting) > min(1 << 26, memory / 4):
+                writer.write_table(pyarrow.Table.from_batches(waiting))
+                yield sink.getvalue()
+                waiting.clear()
+                sink.truncate(sink.seek(0))  # pyarrow counts the offsets itself
+            waiting.append(batch)
         writer.write_table(pyarrow.Table.from_batches(waiting))
-    writer.close()
-    yield sink.take()
+    yield sink.getvalue()
 
 
 def samples(

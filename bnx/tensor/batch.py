@@ -10,22 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnx.tensor.chain import arrange
-from bnx.tensor.factor import (
-    LEAST_PLAIN,
-    Array,
-    Axes,
-    Factor,
-    FactorGraph,
-    Scaled,
-    lowest_order,
-    ones,
-)
+from bnx.tensor.factor import Array, Axes, Factor, FactorGraph, Scaled, ones, scaled
 from bnx.tensor.instructions import LANES, Indices
 from bnx.tensor.interpreter import Interpreter
 from bnx.tensor.plan import STEP_COST, Budget, Program, over_cases, plan
 from bnx.tensor.runner import Inputs, Runner, Wanted
 from bnx.tensor.tape import make_tape
-from bnx.tensor.tree import entries, polish, rooted_at
+from bnx.tensor.tree import entries, polish
 from bnx.tensor.underflow import SAFE_TOTAL, UnderflowWatch, never_zero
 
 _CACHE_ENTRIES = 1 << 20  # in all the tensors of a block
@@ -49,18 +40,12 @@ class Block:
 
     def set_logs(self, factor: int, logs: Array, orders: Any = 0) -> None:
         """A factor `exp(logs) * ε**orders`, with the cases last. A NaN makes the total NaN."""
-        states, present = tuple(range(logs.ndim - 1)), logs != -np.inf
-        if np.ndim(orders):
-            orders = np.where(present, orders - lowest_order(orders, present, states), 0)
-        is_leading = orders == 0 if np.ndim(orders) else True
-        units = np.maximum(np.where(is_leading, logs, -np.inf).max(states), -1e300)
-        logs = np.nan_to_num(logs - units, nan=-np.inf, neginf=-np.inf)
-        kept = (logs >= LEAST_PLAIN) & is_leading
-        plain = np.exp(logs, where=kept, out=np.zeros(logs.shape))
+        states = tuple(range(logs.ndim - 1))
+        _, plain, units, whole, orders = scaled(states, 1, logs, orders, over=states)
         self.values[self.rows[factor]] = plain.reshape(-1, logs.shape[-1])
         self.log_scale = self.log_scale + units
-        if (present & ~kept).any():
-            self.lossy[factor] = logs, np.broadcast_to(orders * ~np.asarray(is_leading), logs.shape)
+        if whole:
+            self.lossy[factor] = whole[1], np.zeros(logs.shape, int) if orders is None else orders
 
 
 class CaseSums(NamedTuple):
@@ -206,7 +191,6 @@ class _OnTape:
         values += [each.values for each in fixed[len(self._live) :]]
         values += [ones(axes, sizes).values for axes in scopes[len(values) :]]
         tree = polish(program.tree, sizes, 0)
-        tree = rooted_at(tree, 0, sizes) if len(joints) == 1 else tree
         tape, self._log_unit = make_tape(tree, scopes, sizes, values, joints, self._live)
         self._interpreter, self.work = Interpreter(tape), tape.terms / _TERMS_AN_ENTRY
         self._joints = sum(entries(scopes[node], sizes) for node in joints)

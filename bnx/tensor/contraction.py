@@ -50,12 +50,11 @@ class Contraction:
         self._possible = self._log_scale > -math.inf
         self._factors: list[Factor | Scaled] = [factor for factor in factors if factor.axes]
         self._factors += map(self._cut, graph.scaled if self._possible else ())
-        self._probes = {axes: self._free(axes) for axes in joints} if self._possible else {}
+        probes = dict.fromkeys(map(self._free, joints) if self._possible else ())
         self._probe_nodes: dict[Axes, int] = {}
-        for axes in self._probes.values():
-            if len(axes) > 1 and axes not in self._probe_nodes:
-                self._probe_nodes[axes] = len(self._factors)
-                self._factors.append(ones(axes, sizes))
+        for axes in (own for own in probes if len(own) > 1):
+            self._probe_nodes[axes] = len(self._factors)
+            self._factors.append(ones(axes, sizes))
         scopes = [factor.axes for factor in self._factors]
         if self._left:
             kept = follow(interaction_graph(scopes), order.axes, sizes)

@@ -36,7 +36,7 @@ class Scaled(NamedTuple):
     axes: Axes
     values: Array
     """In units of `exp(log_unit)`, with 0 for what is too small."""
-    log_unit: float = 0.0
+    log_unit: Any = 0.0
     whole: tuple[Array, Array] | None = None
     """If anything was too small, v and l such that `v * exp(l)` is every entry in those units."""
     orders: Any = None
@@ -48,34 +48,32 @@ def lowest_order(orders: Any, present: Any, axis: int | tuple[int, ...] | None =
     return np.where(present, orders, np.max(orders)).min(axis, keepdims=True)
 
 
-def scaled(axes: Axes, values: Array | float, logs: Array, orders: Any = 0) -> Scaled:
+def scaled(
+    axes: Axes, values: Array | float, logs: Array, orders: Any = 0, *, over: Axes | None = None
+) -> Scaled:
     """The factor `values * exp(logs) * ε**orders`, where `values` is of size 1 or so.
 
     As ε vanishes, only the terms of a sum with the lowest total order count, however small they
     are. The total comes back without its power of ε. Nothing is larger in shape than `logs`.
+    If `over` lists all dimensions but the last, that one is of cases, each with its own unit.
     """
+    top, leading = np.max(logs, over), logs
     if np.ndim(orders):
         present = (logs > -np.inf) & (values != 0)
-        orders = np.where(present, orders - lowest_order(orders, present), 0)
-        if orders.any():
-            return _with_orders(axes, np.broadcast_to(values, logs.shape), logs, orders)
-    top = float(np.max(logs))
-    logs = np.asarray(logs - top if top > -np.inf else logs)
-    kept = logs >= LEAST_PLAIN
-    plain = np.exp(logs, where=kept, out=np.zeros(logs.shape))
+        orders = np.where(present, orders - lowest_order(orders, present, over), 0)
+    if has_orders := np.ndim(orders) and orders.any():
+        # Plain doubles hold the lowest order, which settles the total unless that comes out small.
+        leading = np.where((orders == 0) & (values != 0), logs, -np.inf)
+        # A unit far below the other entries would cost them digits, so take it only if it must be.
+        top = np.where(top < leading.max(over) + MAX_LOG / 2, top, leading.max(over))
+    shift, unit = np.where(top > -np.inf, top, 0), np.maximum(top, -1e300)
+    kept = (leading := np.asarray(leading - shift)) >= LEAST_PLAIN
+    plain = np.exp(leading, where=kept, out=np.zeros(leading.shape))
     plain *= values
-    if kept.all() or not (logs > -np.inf).any(where=~kept):
-        return Scaled(axes, plain, max(top, -1e300))
-    return Scaled(axes, plain, top, (np.broadcast_to(values, plain.shape), logs))
-
-
-def _with_orders(axes: Axes, values: Array, logs: Array, orders: Any) -> Scaled:
-    """Plain doubles hold the lowest order, which settles the total unless that comes out small."""
-    leading = np.where((orders == 0) & (values != 0), logs, -np.inf)
-    # A unit far below the other entries would cost them digits, so take it only if it must be.
-    top = float(logs.max() if logs.max() - leading.max() < MAX_LOG / 2 else leading.max())
-    plain = values * np.exp(np.where(leading - top >= LEAST_PLAIN, leading - top, -np.inf))
-    return Scaled(axes, plain, top, (values, logs - top), orders)
+    if kept.all() or not (has_orders or np.any(logs > -np.inf, where=~kept)):
+        return Scaled(axes, plain, unit)
+    whole = np.broadcast_to(values, plain.shape), np.asarray(logs - shift)
+    return Scaled(axes, plain, unit, whole, orders if has_orders else None)
 
 
 class Chain(NamedTuple):
@@ -138,7 +136,7 @@ class FactorGraph:
         self.factors.append(factor)
 
     def add_scaled(self, factor: Scaled) -> None:
-        self.log_scale += factor.log_unit
+        self.log_scale += float(factor.log_unit)
         if factor.whole is None:
             self.add(factor.axes, factor.values)
             return

@@ -100,11 +100,9 @@ def strip_simplicial(graph: Graph, sizes: Sequence[int]) -> Order:
         else:
             del graph[axis]
             order.append(axis)
-            entries = sizes[axis]
             for other in neighbours:
-                entries *= sizes[other]
                 graph[other].remove(axis)
-            work += entries
+            work += sizes[axis] * math.prod(map(sizes.__getitem__, neighbours))
             pending.extend(neighbours)
     return Order(order, work)
 

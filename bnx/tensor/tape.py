@@ -8,13 +8,14 @@ over earlier rows. The backward pass is more such rows (Darwiche 2003).
 import math
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from itertools import pairwise, permutations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnx.tensor.factor import Array, Axes
 from bnx.tensor.instructions import Indices, Instruction, Operation, Tape
-from bnx.tensor.tree import Tree, entries
+from bnx.tensor.tree import Scope, Tree, entries
 
 _SMALL = 256  # entries
 _RESCALE_AFTER = 120.0  # nats of evidence, at the most that a typical case holds
@@ -82,12 +83,36 @@ def make_tape(
         patterns[node] = _Pattern(axes, np.ones(count), np.arange(count), blocks[node])
     weights = builder.new(1).start
     with np.errstate(under="raise"):
-        for node, (left, right) in enumerate(tree.pairs, tree.inputs):
-            out = tuple(tree.scopes[node])
-            patterns[node] = builder.step(patterns.pop(left), patterns.pop(right), out)
+        for node, left, right, out in _steps(tree, joints):
+            patterns[node] = builder.step(patterns.pop(left), patterns.pop(right), tuple(out))
     [root] = patterns.values()
     tape = builder.finish(root, weights, [blocks[node] for node in joints])
     return tape, math.log(root.scale[0] or 1)
+
+
+def _steps(tree: Tree, joints: Collection[int]) -> list[tuple[int, int, int, Scope]]:
+    """Each step's node, its operands, and the axes of its result.
+
+    For one joint, the path from it to the root is turned round. The cliques stay the same, and with
+    that input taken last the backward pass is one step.
+    """
+    steps = {n: (n, *pair, tree.scopes[n]) for n, pair in enumerate(tree.pairs, tree.inputs)}
+    if len(joints) != 1:
+        return list(steps.values())
+    above = {
+        a: (n, b) for n, left, right, _ in steps.values() for a, b in permutations((left, right))
+    }
+    path = list(joints)
+    while path[-1] in above:
+        path.append(above[path[-1]][0])
+    root = path.pop()
+    outside = above[path[-1]][1]
+    turned = []
+    for node, below in pairwise(reversed(path)):
+        turned.append((node, outside, above[below][1], tree.scopes[below]))
+        outside = steps.pop(node)[0]
+    last = root, outside, path[0], steps.pop(root)[-1]
+    return [*steps.values(), *turned, last]
 
 
 class _Builder:

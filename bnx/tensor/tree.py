@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 Scope = frozenset[int]
@@ -123,21 +122,6 @@ def polish(tree: Tree, sizes: Sequence[int], floor: float) -> Tree:
             parent[a], parent[c] = node, inner
             pending += [parent.get(node, node), node, inner]
     return _renumber(scopes, children, volume)
-
-
-def rooted_at(tree: Tree, leaf: int, sizes: Sequence[int]) -> Tree:
-    """The same cliques with `leaf` taken last, so that its gradient needs no backward pass."""
-    scopes, children = list(tree.scopes), dict(enumerate(tree.pairs, tree.inputs))
-    above = {a: (node, b) for node, pair in children.items() for a, b in (pair, pair[::-1])}
-    path = [leaf]
-    while path[-1] in above:
-        path.append(above[path[-1]][0])
-    root = path.pop()
-    outside = above[path[-1]][1]
-    for node, below in pairwise(reversed(path)):
-        children[node], scopes[node], outside = (outside, above[below][1]), scopes[below], node
-    children[root] = outside, leaf
-    return _renumber(scopes, children, [entries(scope, sizes) for scope in scopes])
 
 
 def _renumber(scopes: list[Scope], children: dict[int, tuple[int, int]], volume: list[int]) -> Tree:

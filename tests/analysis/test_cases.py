@@ -289,3 +289,14 @@ def test_kept_json_values_lose_nothing(run):
     arguments = "--keep", "id", "--keep", "tags", "--format", "csv"
     done = run("infer", "crop.yaml", "--cases", "-", *arguments, stdin=case)
     assert '\n12345678901234567890123,"{""a"":1}",' in done.stdout
+
+
+@pytest.mark.parametrize("count", [0, 5000])
+def test_parquet_is_sound_with_no_row_and_with_many_groups(run, count):
+    Path("cases.csv").write_text("id,Rain\n" + "".join(f"{n},yes\n" for n in range(count)))
+    options = "--keep", "id", "-q", "Rain=yes", "--max-memory", "200kB", "-o", "out.parquet"
+    run("infer", "sprinkler.yaml", "--cases", "cases.csv", *options)
+    file = pyarrow.parquet.ParquetFile("out.parquet")
+    found = file.read().to_pydict()
+    assert (found["id"], found["Rain=yes"]) == (list(map(str, range(count))), [1] * count)
+    assert (file.num_row_groups > 2) == bool(count)

@@ -356,3 +356,12 @@ def test_a_large_chunk_has_the_cells_that_were_written(quoting, distinct):
     columns = delimited._regular(text.getvalue()[:-1].splitlines(True), 4, ",")
     assert [own.tolist() for own in columns] == list(map(list, zip(*rows)))
     assert [sorted(own.values) for own in columns] == [sorted(set(own)) for own in zip(*rows)]
+
+
+def test_a_chunk_may_hold_no_row(monkeypatch):
+    monkeypatch.setattr(
+        "bnx.formats.table.TableFile._due", lambda _, count, __: count
+    )  # as a pause
+    monkeypatch.setattr("bnx.analysis.cases.scoring.Scorer.chunk_size", lambda _: 1)
+    found = answers("Level,Hit\n1,yes\n\n1,no\n", "Hit=yes")
+    assert [each["events"]["Hit=yes"] for each in found] == [1, 0]

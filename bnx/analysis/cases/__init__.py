@@ -1,5 +1,6 @@
 """Answering a file of cases, in order and in constant memory."""
 
+import copy
 import itertools
 import os
 import pickle
@@ -96,7 +97,9 @@ def as_objects(scorer: Scorer, scores: Scores) -> list[dict[str, Any]]:
     objects = []
     for at, (row, method, skipped) in enumerate(zip(rows, scores.methods, scores.skipped.tolist())):
         if at in scores.alone:
-            own = scorer.outputs.without_skipped(scores.alone[at].json, skipped)
+            own = copy.deepcopy(scores.alone[at].json)  # several cases may share it
+            for group in itertools.compress(scorer.outputs.groups, skipped):
+                del own["posteriors"][group.name]
         elif method:
             own = scorer.outputs.as_object(row, method, skipped)
         else:

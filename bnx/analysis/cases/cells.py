@@ -5,6 +5,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from bnx.model.statement import Finding, NumericStatement, Statement
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-_MAX_REMEMBERED = 200  # distinct cells of a column
+_MAX_REMEMBERED = 5000  # cells, besides those that the states account for
 _CHUNK_NUMBERS = 1 << 20
 _CHUNK_ROWS = 256, 8192  # the fewest hide Python's cost for each column, however many there are
 _NUMBER_BYTES = 150  # at the most, as a cell is parsed or an answer is written
@@ -129,14 +130,16 @@ class Cells:
 
     def __init__(self, network: Network, keep: Sequence[str]) -> None:
         self._network, self.headings = network, Headings(network, keep)
-        self._meanings: dict[tuple[int, Spelling], dict[Any, Finding | str | None]] = {}
+        room = _MAX_REMEMBERED + 3 * sum(network.sizes)
+        self._known = lru_cache(room)(partial(_meaning, network))
+        self._variable = lru_cache(room)(self.headings.variable)
 
     def columns(self, rows: Rows, faults: dict[int, str]) -> list[Column]:
         """Adds to `faults` the first thing wrong with each row."""
         columns: dict[int, Column] = {}
         for heading, cells in rows.columns.items():
             try:
-                variable = self.headings.variable(str(heading))
+                variable = self._variable(str(heading))
             except BnxError as error:
                 for row in (row for row, cell in enumerate(cells.tolist()) if cell is not None):
                     faults.setdefault(row, str(error))
@@ -165,11 +168,7 @@ class Cells:
             places[unread] = 1 + np.arange(len(unread))
             numbers, values = numbers[codes], ["", *(values[place] for place in unread.tolist())]
             codes = places[codes]
-        known = self._meanings.pop((variable, spelling), {})
-        known |= {c: self._meaning(variable, c, spelling) for c in values if c not in known}
-        if len(known) <= _MAX_REMEMBERED:
-            self._meanings[variable, spelling] = known
-        findings: list[Any] = [known[cell] for cell in values]
+        findings: list[Any] = [self._known(variable, cell, spelling) for cell in values]
         for place, meaning in enumerate(findings):
             if isinstance(meaning, str):
                 findings[place] = None
@@ -177,19 +176,22 @@ class Cells:
                     faults.setdefault(row, meaning)
         return Column(variable, codes, findings, numbers)
 
-    def _meaning(self, variable: int, cell: Any, spelling: Spelling) -> Finding | str | None:
-        """A finding, nothing, or what is wrong."""
-        domain = self._network.variables[variable].domain
-        value = orjson.loads(cell) if isinstance(cell, bytes) else cell
-        try:
-            if isinstance(value, str) and (value := unmarked(value)) not in domain.states:
-                if is_missing(value) and domain.find(value) is None:
-                    return None
-                is_word = to_number(value) is None and domain.find(value) is not None
-                if not is_word and (domain.has_numbers or value in ("0,0", "1,0")):
-                    value = spelling.plain(value)
-            return finding(self._network, domain.name, value)
-        except DoubtError as error:
-            return f"{domain.name}: {error}"
-        except BnxError as error:
-            return str(error)
+
+def _meaning(
+    network: Network, variable: int, cell: Any, spelling: Spelling
+) -> Finding | str | None:
+    """A finding, nothing, or what is wrong."""
+    domain = network.variables[variable].domain
+    value = orjson.loads(cell) if isinstance(cell, bytes) else cell
+    try:
+        if isinstance(value, str) and (value := unmarked(value)) not in domain.states:
+            if is_missing(value) and domain.find(value) is None:
+                return None
+            is_word = to_number(value) is None and domain.find(value) is not None
+            if not is_word and (domain.has_numbers or value in ("0,0", "1,0")):
+                value = spelling.plain(value)
+        return finding(network, domain.name, value)
+    except DoubtError as error:
+        return f"{domain.name}: {error}"
+    except BnxError as error:
+        return str(error)

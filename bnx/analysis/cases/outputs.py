@@ -1,7 +1,5 @@
 """The numbers that a query reports, as a flat list of columns."""
 
-import copy
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -105,13 +103,6 @@ class Outputs:
             "statistics": dict(zip(self._statistic_keys, asked)),
             "errors": dict.fromkeys(self._event_keys + self._statistic_keys, 0.0),
         }
-
-    def without_skipped(self, answer: dict[str, Any], skipped: Sequence[bool]) -> dict[str, Any]:
-        """A copy of a single query's JSON, which several cases may share."""
-        own = copy.deepcopy(answer)
-        for group in itertools.compress(self.groups, skipped):
-            del own["posteriors"][group.name]
-        return own
 
 
 def _probability(mixtures: Mixtures, region: Region) -> Array:

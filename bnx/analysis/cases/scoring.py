@@ -16,7 +16,7 @@ from bnx.errors import BnxError, ImpossibleEvidenceError, LimitError
 from bnx.formats.table import Chunk
 from bnx.formats.table.rows import Rows
 from bnx.inference import Settings, methods, pose
-from bnx.inference.batch_query import BatchQueries, BatchQuery
+from bnx.inference.batch_query import BatchQuery, planner
 from bnx.inference.statistics import left_out
 from bnx.model.evidence import settled
 from bnx.model.layout import Mask
@@ -72,7 +72,7 @@ class Scorer:
         columns = range(len(task.model.sizes)) if task.columns is None else task.columns
         self._discrete = [variable for variable in columns if task.model.sizes[variable]]
         self._numeric = tuple(sorted(v for v in task.columns or () if not task.model.sizes[v]))
-        self._plans = BatchQueries(self._problem, self._discrete, task.method)
+        self._plan = planner(self._problem, self._discrete, task.method)
         self._answered: dict[tuple[str, ...], Alone | BnxError] = {}
         self.outputs = Outputs(self._problem, task.as_objects, self._is_sampled())
 
@@ -80,13 +80,13 @@ class Scorer:
         """As far as can be told before any case is read, since the header comes first."""
         task, query = self.task, self._problem.query
         has_errors = not task.as_objects and (query.events or query.statistics)
-        if task.method == "auto" and has_errors and not self._plans.get(self._numeric):
+        if task.method == "auto" and has_errors and not self._plan(self._numeric):
             with suppress(BnxError):
                 return methods.estimate(self._problem, "auto").method == "sample"
         return task.method == "sample"
 
     def chunk_size(self) -> int:
-        plan = self._plans.get(self._numeric)
+        plan = self._plan(self._numeric)
         if plan is None:
             return 256 if self.task.columns is None else 32
         numbers = len(self.outputs.headings) + len(self._discrete) + len(self._numeric)
@@ -105,7 +105,7 @@ class Scorer:
         sound[list(faults)] = False
         with np.errstate(all="ignore"):
             for numeric, members in _patterns(columns, sound):
-                if plan := self._plans.get(numeric):
+                if plan := self._plan(numeric):
                     with suppress(LimitError):  # those without numbers are answered alone
                         self._score_batch(plan, columns, members, scores)
         log_evidence = numbers[:, self.outputs.log_evidence]
@@ -169,7 +169,7 @@ def _patterns(columns: Sequence[Column], sound: Mask) -> list[tuple[tuple[int, .
         plain &= np.array([found is None for found in column.findings], bool)[column.codes]
     members = np.flatnonzero(plain)
     if not numeric or not len(members):
-        return [((), members)]
+        return [((), members)] if len(members) else []
     given = ~np.isnan(np.array([column.numbers for column in numeric], float)[:, members].T)
     patterns, which = np.unique(given, axis=0, return_inverse=True)
     seen = (tuple(c.variable for c, has in zip(numeric, pattern) if has) for pattern in patterns)

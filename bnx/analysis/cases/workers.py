@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, TypeVar
 
 from bnx.errors import BnxError, LimitError
@@ -88,24 +87,23 @@ def _cluster(address: str, worker_timeout: float) -> Iterator[_Pool]:
         client = distributed.Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise BnxError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+
+    def result(future: Future[Output]) -> Output:
+        # Dask keeps a task waiting for ever if no worker is left.
+        while not wait([future], _POLL_SECONDS).done:
+            _require_worker(client, worker_timeout)
+        return future.result()
+
     with client:
         try:
             _require_worker(client, worker_timeout)
             if set(client.run(_version).values()) != {__version__}:
-                raise BnxError(f"every Dask worker needs bnx {__version__}")
-            result = partial(_cluster_result, client, worker_timeout)
+                raise ImportError
             yield client.get_executor(pure=False), sum(client.nthreads().values()), result
         except ImportError:
             raise BnxError(f"every Dask worker needs bnx {__version__}") from None
         except (distributed.KilledWorker, distributed.CancelledError, OSError) as error:
             raise LimitError(f"the Dask cluster could not finish: {error}") from None
-
-
-def _cluster_result(client: Any, worker_timeout: float, future: Future[Output]) -> Output:
-    # Dask keeps a task waiting for ever if no worker is left.
-    while not wait([future], _POLL_SECONDS).done:
-        _require_worker(client, worker_timeout)
-    return future.result()
 
 
 def _require_worker(client: Any, timeout: float) -> None:

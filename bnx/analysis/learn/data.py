@@ -85,7 +85,10 @@ def read_data(
         raise BnxError(f"{file.name}: there are no cases")
     whole = np.hstack(codes)
     states = {v: States(whole[v], np.array(list(known[v])).T) for v, n in enumerate(sizes) if n}
-    numbers = {variable: _numbers(ends.pop(variable)) for variable in network.numeric}
+    numbers = {}
+    for variable in network.numeric:
+        low, high, *is_open = np.vstack(ends.pop(variable)).T
+        numbers[variable] = Numbers(low, high, *((low < high) & (end == 1) for end in is_open))
     return _usable(network, Data(file.name, np.array(lines), states, numbers, {}))
 
 
@@ -122,11 +125,6 @@ def _ends(column: Column | None, count: int) -> Array:
             [bounds[place]] = found.region.intervals
     points = column.numbers[:, None]
     return np.where(np.isnan(points), bounds[column.codes], points)
-
-
-def _numbers(ends: list[Array]) -> Numbers:
-    low, high, low_open, high_open = np.vstack(ends).T
-    return Numbers(low, high, (low < high) & (low_open == 1), (low < high) & (high_open == 1))
 
 
 def _check_equation(name: str, computed: Array, written: Array, data: Data) -> None:
