@@ -55,8 +55,12 @@ def learn(model: str, data: str, output: str | None, **values: Any) -> None:
     folders = options.allowed_folders()
     learned = bnx.learn(model, data, report=report, allow_files=folders, **options.given(values))
     text = learned.text.lstrip("\ufeff").replace("\r", "")
-    if as_json and not _is_json(text):
-        raise BnxError(f"the extension of {output} says json, but the fitted model is yaml")
+    if as_json:
+        try:
+            json.loads(text)
+        except ValueError:
+            problem = f"the extension of {output} says json, but the fitted model is yaml"
+            raise BnxError(problem) from None
     # Learning has already read the result from the model's own folder.
     if output and not is_stream(output) and Path(output).parent != Path(model).parent:
         try:
@@ -66,11 +70,3 @@ def learn(model: str, data: str, output: str | None, **values: Any) -> None:
             raise
     write([learned.text.encode(errors="replace")], output)
     say(*"".join(summary(learned)).splitlines())
-
-
-def _is_json(text: str) -> bool:
-    try:
-        json.loads(text)
-    except ValueError:
-        return False
-    return True

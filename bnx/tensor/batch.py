@@ -23,7 +23,7 @@ _CACHE_ENTRIES = 1 << 20  # in all the tensors of a block
 _WIDEST = 1008  # not a power of two, whose rows would share cache lines
 _SEARCH_AS_IF = 200  # cases, in choosing how hard to search for an order
 _TAPE_WORK = 1.5e6, 300  # the most that is worth flattening: in all, and more for each factor
-_TAPE_BYTES = 400, 3000  # for each entry of a clique and for each factor, while a tape is made
+_TAPE_BYTES = 400  # for each entry of a clique, while a tape is made
 _TERMS_AN_ENTRY = 4  # on a tape, that take the time of one entry moved by a dense step
 
 
@@ -103,8 +103,7 @@ class Batch:
         """Of each varying factor, in a block."""
         self._dense = _Dense(program, budget, wanted, first, width)
         self._engine: _Dense | _OnTape = self._dense
-        room = (budget.memory - _TAPE_BYTES[1] * len(scopes)) / _TAPE_BYTES[0]
-        most = min(_TAPE_WORK[0] + _TAPE_WORK[1] * len(scopes), room)
+        most = min(_TAPE_WORK[0] + _TAPE_WORK[1] * len(scopes), budget.memory / _TAPE_BYTES)
         if cases > 1 and program.order.work < most and not graph.scaled:
             with suppress(FloatingPointError):
                 tape = _OnTape(program, budget, wanted, first, self._fixed, width)
