@@ -193,7 +193,9 @@ class _OnTape:
         tape, self._log_unit = make_tape(tree, scopes, sizes, values, joints, self._live)
         self._interpreter, self.work = Interpreter(tape), tape.terms / _TERMS_AN_ENTRY
         self._joints = sum(entries(scopes[node], sizes) for node in joints)
-        self.width = _width(min(budget.memory / 150, _CACHE_ENTRIES) / tape.inputs, width)
+        # Each run faults in the rows of a long tape anew, so its blocks must not be narrow.
+        room = min(budget.memory / 150, max(_CACHE_ENTRIES, 4 * tape.rows))
+        self.width = _width(room / tape.inputs, width)
         self.bind(fixed)
 
     def bind(self, fixed: Inputs) -> None:
