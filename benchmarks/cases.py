@@ -82,19 +82,14 @@ def write_cases(path, model, cases, repeats=1, columns=slice(None)):
 def engine_rate(model, cases):
     query = BatchQuery(pose(model), range(len(model.sizes)), ())
     tables = [np.c_[np.eye(size), np.ones(size)] for size in model.sizes]
+    columns = list(zip(range(len(tables)), tables, (cases % (np.array(model.sizes) + 1)).T.copy()))
 
-    def answer(codes):
-        block = query.block(codes.shape[1])
-        for variable, table in enumerate(tables):
-            query.observe(block, variable, table, codes[variable])
-        return query.answer(block, {}).states
+    def answers(count):
+        for _, block in query.blocks(columns, np.arange(count)):
+            yield query.answer(block, {}).states
 
-    columns = np.ascontiguousarray(cases.T)
-    blocks = [columns[:, at : at + query.width] for at in range(0, len(cases), query.width)]
-    first = np.hstack([answer(block) for block in blocks[:3]])[
-        :, 0
-    ]  # which also loads the native code
-    return len(cases) / seconds(lambda: [answer(block).size for block in blocks]), first
+    first = np.hstack(list(answers(3 * query.batch.width)))[:, 0]  # which loads the native code
+    return len(cases) / seconds(lambda: [each.size for each in answers(len(cases))]), first
 
 
 def compiled_rates(model, cases, expected, with_llvm):
@@ -190,14 +185,19 @@ def file_table(paths, models, cases, file):
         "pyAgrum",
         "ratio",
     )
-    ratios = []
+    ratios = {}
     for name, model in models.items():
         queries = (), [model.names[len(model.names) // 2]]
         both = [file_rates(paths[name], model, cases[name], file, query) for query in queries]
-        ratios.append([ours / theirs for ours, theirs in both])
+        ratios[name] = [ours / theirs for ours, theirs in both]
         row(name, *(x for a, b in both for x in (f"{a:,.0f}", f"{b:,.0f}", f"{a / b:.0f}x")))
-    every, one = map(statistics.geometric_mean, zip(*ratios))
+    every, one = map(statistics.geometric_mean, zip(*ratios.values()))
     row("geometric mean", "", "", f"{every:.0f}x", "", "", f"{one:.0f}x")
+    mixed = [own[0] for own in ratios.values()] + [
+        ratios[n][1] for n in ("insurance", "hailfinder")
+    ]
+    label = "the same, with one marginal of insurance and of hailfinder"
+    row(label, "", "", f"{statistics.geometric_mean(mixed):.0f}x", "", "", "")
     own = (each["insurance"] for each in (paths, models, cases))
     a, b = file_rates(*own, file, ["PropCost"], slice(None, None, 2))
     row("insurance, half its columns", "", "", "", f"{a:,.0f}", f"{b:,.0f}", f"{a / b:.0f}x")

@@ -1,9 +1,10 @@
 """Exact answers for many cases from one program."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -79,8 +80,8 @@ class BatchQuery:
         self._wanted, joints = len(wanted), len(scopes)
         others = sorted(set(discrete).difference(wanted))
         scopes += [layout.free([network.names[v]]) for v in others]
-        self._batch = Batch(layout.graph, scopes, problem.budget, joints, width=width)
-        rows = self._batch.rows[: len(wanted)] + self._batch.rows[joints:]
+        self.batch = Batch(layout.graph, scopes, problem.budget, joints, width=width)
+        rows = self.batch.rows[: len(wanted)] + self.batch.rows[joints:]
         self.inputs = dict(zip([*wanted, *others], rows))
         """By discrete variable, its rows in a block."""
         self.rows = dict(zip(wanted, consecutive(network.sizes[variable] for variable in wanted)))
@@ -89,9 +90,8 @@ class BatchQuery:
         if not self._fixed.keys().isdisjoint(wanted):
             states = ((v, state) for v in wanted for state in range(network.sizes[v]))
             self._is_free = np.array([self._fixed.get(v, state) == state for v, state in states])
-        if self._batch.work > _WORTH_IT * len(problem.relevant):
-            raise OverBudgetError(self._batch.work, 0, problem.budget)
-        self.width = self._batch.width
+        if self.batch.work > _WORTH_IT * len(problem.relevant):
+            raise OverBudgetError(self.batch.work, 0, problem.budget)
         self.method = "exact" if problem.is_discrete else "gaussian"
 
     def _numeric_factors(
@@ -146,19 +146,22 @@ class BatchQuery:
             values[network.names[variable]] = np.broadcast_to(own, count)
         return values
 
-    def block(self, cases: int) -> Block:
-        """With nothing observed yet; at most `width` cases."""
-        return self._batch.block(cases)
-
-    def observe(self, block: Block, variable: int, table: Array, codes: Indices) -> None:
-        """`table` has a column of weights for each distinct finding, and `codes` picks a case's."""
-        if (top := table.max(0)).max() > 1:
-            top = np.maximum(top, 1)
-            is_lost = ((table / top < 1e-300) & (table > 0)).any(0)  # so it is answered alone
-            logs = np.where(is_lost, np.nan, np.log(top))
-            table, block.log_scale = table / top, block.log_scale + logs[codes]
-        own = table[[self._fixed[variable]]] if variable in self._fixed else table
-        block.values[self.inputs[variable]] *= own.take(codes, 1)
+    def blocks(
+        self, columns: Iterable[tuple[int, Array, Indices]], cases: Indices
+    ) -> Iterator[tuple[Indices, Block]]:
+        """A column is a variable, the weights of each distinct finding, and each case's finding."""
+        factors, log_scales = [], np.zeros(len(cases))
+        for variable, table, codes in columns:
+            if table.max() > 1:
+                top = np.maximum(table.max(0), 1)
+                is_lost = ((table / top < 1e-300) & (table > 0)).any(0)  # so it is answered alone
+                log_scales += np.where(is_lost, np.nan, np.log(top))[codes[cases]]
+                table = table / top
+            table = table[[self._fixed[variable]]] if variable in self._fixed else table
+            factors.append((self.inputs[variable], table, codes))
+        for some, block in self.batch.blocks(factors, cases):
+            block.log_scale = log_scales[some]
+            yield cases[some], block
 
     @np.errstate(all="ignore")
     def answer(self, block: Block, numbers: Mapping[int, Array]) -> Answers:
@@ -166,9 +169,9 @@ class BatchQuery:
         numeric = list(enumerate(self._numeric_factors(numbers, count), self._wanted))
         for factor, (_, found, _) in numeric:
             block.set_logs(factor, *found)
-        log_evidence, joints, _ = self._batch.run(block)
+        log_evidence, joints, *_ = self.batch.run(block)
         log_evidence[abs(log_evidence) < 1e-14] = 0  # the rounding of a case with nothing observed
-        states, mixtures, rows = joints, {}, self._batch.rows
+        states, mixtures, rows = joints, {}, self.batch.rows
         if self._is_free is not None:
             states = np.zeros((len(self._is_free), count))
             states[self._is_free] = joints[: self._is_free.sum()]
@@ -183,24 +186,17 @@ class BatchQuery:
         return Answers(log_evidence, states, mixtures)
 
 
-class BatchQueries:
-    """A query for each set of observed numbers, planned when it is first needed."""
+def planner(
+    problem: Problem, discrete: Collection[int], method: str, width: float = math.inf
+) -> Callable[[tuple[int, ...]], BatchQuery | None]:
+    """The query for a set of observed numbers; None if such cases are answered one by one."""
 
-    def __init__(
-        self, problem: Problem, discrete: Collection[int], method: str, width: float = math.inf
-    ) -> None:
-        self._problem, self._discrete, self._method, self._width = problem, discrete, method, width
-        self._planned: dict[tuple[int, ...], BatchQuery | None] = {}
-
-    def get(self, numeric: tuple[int, ...]) -> BatchQuery | None:
-        """None if such cases are to be answered one by one."""
-        if numeric in (planned := self._planned):
-            return planned[numeric]
-        found = None
-        if self._method in ("auto", "exact", "gaussian"):
+    @lru_cache(_MAX_PLANS)
+    def planned(numeric: tuple[int, ...]) -> BatchQuery | None:
+        if method in ("auto", "exact", "gaussian"):
             with suppress(UnsuitedError, LimitError, UndefinedError), np.errstate(all="ignore"):
-                query = BatchQuery(self._problem, self._discrete, numeric, self._width)
-                found = query if self._method in ("auto", query.method) else None
-        # A new mapping, as another thread may be reading the old one.
-        self._planned = (planned if len(planned) < _MAX_PLANS else {}) | {numeric: found}
-        return found
+                query = BatchQuery(problem, discrete, numeric, width)
+                return query if method in ("auto", query.method) else None
+        return None
+
+    return planned

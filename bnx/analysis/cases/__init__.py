@@ -1,5 +1,6 @@
 """Answering a file of cases, in order and in constant memory."""
 
+import copy
 import itertools
 import os
 import pickle
@@ -33,6 +34,7 @@ class Done(NamedTuple):
     """For each case without an answer: its line, why, and the exit status for that."""
     notes: list[str]
     headings: list[str]
+    empty_lines: list[int]
 
 
 def answer_chunks(
@@ -78,8 +80,11 @@ def _answer(scorer: Scorer, encode: Encoder, chunk: Chunk) -> Done:
     lines = scores.rows.lines
     failures = [(lines[row], str(e), e.exit_status) for row, e in sorted(scores.failures.items())]
     notes = sorted({answer.left_out for answer in scores.alone.values() if answer.left_out})
-    headings = list(map(str, scores.rows.columns))
-    return Done(encode(scorer, scores), len(scores.methods), failures, notes, headings)
+    headings, empty = (
+        list(map(str, scores.rows.columns)),
+        [lines[row] for row in scores.rows.empty()],
+    )
+    return Done(encode(scorer, scores), len(lines), failures, notes, headings, empty)
 
 
 def as_objects(scorer: Scorer, scores: Scores) -> list[dict[str, Any]]:
@@ -92,7 +97,9 @@ def as_objects(scorer: Scorer, scores: Scores) -> list[dict[str, Any]]:
     objects = []
     for at, (row, method, skipped) in enumerate(zip(rows, scores.methods, scores.skipped.tolist())):
         if at in scores.alone:
-            own = scorer.outputs.without_skipped(scores.alone[at].json, skipped)
+            own = copy.deepcopy(scores.alone[at].json)  # several cases may share it
+            for group in itertools.compress(scorer.outputs.groups, skipped):
+                del own["posteriors"][group.name]
         elif method:
             own = scorer.outputs.as_object(row, method, skipped)
         else:

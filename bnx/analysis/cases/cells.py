@@ -5,6 +5,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from bnx.formats.table.rows import Encoded, Rows, as_cell
 from bnx.formats.table.spelling import DoubtError, Spelling
 from bnx.formats.table.totals import labelled
 from bnx.model.evidence import finding
+from bnx.model.layout import Mask
 from bnx.model.names import fold, listing
 from bnx.model.network import Network
 from bnx.model.numbers import is_missing, to_number
@@ -25,7 +27,16 @@ from bnx.model.statement import Finding, NumericStatement, Statement
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-_MAX_REMEMBERED = 5000
+_MAX_REMEMBERED = 5000  # cells, besides those that the states account for
+_CHUNK_NUMBERS = 1 << 20
+_CHUNK_ROWS = 256, 8192  # the fewest hide Python's cost for each column, however many there are
+_NUMBER_BYTES = 150  # at the most, as a cell is parsed or an answer is written
+
+
+def chunk_rows(numbers: int, memory: float) -> int:
+    """How many rows to take at once, if each has so many cells and answers."""
+    best = np.clip(_CHUNK_NUMBERS // numbers, *_CHUNK_ROWS)
+    return int(np.clip(memory / _NUMBER_BYTES / numbers, 1, best))
 
 
 class Column(NamedTuple):
@@ -36,6 +47,16 @@ class Column(NamedTuple):
     numbers: Array | None = None
     """For a numeric variable, each row's value if it is one number; else NaN, and see `codes`."""
 
+    @property
+    def is_given(self) -> Mask:
+        is_found = np.array([found is not None for found in self.findings])[self.codes]
+        return is_found if self.numbers is None else is_found | ~np.isnan(self.numbers)
+
+    def filled_from(self, other: "Column") -> "Column":
+        codes = np.where(self.is_given, self.codes, len(self.findings) + other.codes)
+        numbers = None if self.numbers is None else np.fmax(self.numbers, np.array(other.numbers))
+        return Column(self.variable, codes, self.findings + other.findings, numbers)
+
     def finding(self, row: int, name: str) -> Finding | None:
         if self.numbers is not None and not math.isnan(value := float(self.numbers[row])):
             return NumericStatement(self.variable, Region.at(value), f"{name}={value!r}")
@@ -43,7 +64,7 @@ class Column(NamedTuple):
 
     def weights(self, states: int) -> Array:
         """For a discrete variable, a column of weights for each distinct cell."""
-        ones = np.ones(states)
+        ones = [1.0] * states
         return np.array([f.weights if isinstance(f, Statement) else ones for f in self.findings]).T
 
 
@@ -109,16 +130,16 @@ class Cells:
 
     def __init__(self, network: Network, keep: Sequence[str]) -> None:
         self._network, self.headings = network, Headings(network, keep)
-        self._meanings: dict[tuple[int, Any, Spelling], Finding | str | None] = {}
+        room = _MAX_REMEMBERED + 3 * sum(network.sizes)
+        self._known = lru_cache(room)(partial(_meaning, network))
+        self._variable = lru_cache(room)(self.headings.variable)
 
     def columns(self, rows: Rows, faults: dict[int, str]) -> list[Column]:
         """Adds to `faults` the first thing wrong with each row."""
-        if len(self._meanings) > _MAX_REMEMBERED + 8 * len(rows.columns):
-            self._meanings.clear()
-        columns = []
+        columns: dict[int, Column] = {}
         for heading, cells in rows.columns.items():
             try:
-                variable = self.headings.variable(str(heading))
+                variable = self._variable(str(heading))
             except BnxError as error:
                 for row in (row for row, cell in enumerate(cells.tolist()) if cell is not None):
                     faults.setdefault(row, str(error))
@@ -128,8 +149,13 @@ class Cells:
                 continue
             if not rows.is_text:
                 cells = Encoded.of_text(list(map(as_cell, cells.values)))
-            columns.append(self._column(variable, cells, rows.spelling(heading), faults))
-        return columns
+            column = self._column(variable, cells, rows.spelling(heading), faults)
+            if other := columns.get(variable):  # JSON Lines may spell a name in several ways
+                for row in np.flatnonzero(column.is_given & other.is_given).tolist():
+                    faults.setdefault(row, f"the key {heading!r} is repeated")
+                column = column.filled_from(other)
+            columns[variable] = column
+        return list(columns.values())
 
     def _column(
         self, variable: int, cells: Encoded, spelling: Spelling, faults: dict[int, str]
@@ -142,29 +168,30 @@ class Cells:
             places[unread] = 1 + np.arange(len(unread))
             numbers, values = numbers[codes], ["", *(values[place] for place in unread.tolist())]
             codes = places[codes]
-        findings: list[Finding | None] = []
-        for place, cell in enumerate(values):
-            if (key := (variable, cell, spelling)) not in self._meanings:
-                self._meanings[key] = self._meaning(*key)
-            meaning = self._meanings[key]
-            findings.append(None if isinstance(meaning, str) else meaning)
-            for row in np.flatnonzero(codes == place).tolist() if isinstance(meaning, str) else ():
-                faults.setdefault(row, str(meaning))
+        findings: list[Any] = [self._known(variable, cell, spelling) for cell in values]
+        for place, meaning in enumerate(findings):
+            if isinstance(meaning, str):
+                findings[place] = None
+                for row in np.flatnonzero(codes == place).tolist():
+                    faults.setdefault(row, meaning)
         return Column(variable, codes, findings, numbers)
 
-    def _meaning(self, variable: int, cell: Any, spelling: Spelling) -> Finding | str | None:
-        """A finding, nothing, or what is wrong."""
-        domain = self._network.variables[variable].domain
-        value = orjson.loads(cell) if isinstance(cell, bytes) else cell
-        try:
-            if isinstance(value, str) and (value := unmarked(value)) not in domain.states:
-                if is_missing(value) and domain.find(value) is None:
-                    return None
-                is_word = to_number(value) is None and domain.find(value) is not None
-                if not is_word and (domain.has_numbers or value in ("0,0", "1,0")):
-                    value = spelling.plain(value)
-            return finding(self._network, domain.name, value)
-        except DoubtError as error:
-            return f"{domain.name}: {error}"
-        except BnxError as error:
-            return str(error)
+
+def _meaning(
+    network: Network, variable: int, cell: Any, spelling: Spelling
+) -> Finding | str | None:
+    """A finding, nothing, or what is wrong."""
+    domain = network.variables[variable].domain
+    value = orjson.loads(cell) if isinstance(cell, bytes) else cell
+    try:
+        if isinstance(value, str) and (value := unmarked(value)) not in domain.states:
+            if is_missing(value) and domain.find(value) is None:
+                return None
+            is_word = to_number(value) is None and domain.find(value) is not None
+            if not is_word and (domain.has_numbers or value in ("0,0", "1,0")):
+                value = spelling.plain(value)
+        return finding(network, domain.name, value)
+    except DoubtError as error:
+        return f"{domain.name}: {error}"
+    except BnxError as error:
+        return str(error)

@@ -8,14 +8,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bnx.analysis.cases.cells import Cells, Column
+from bnx.analysis.cases.cells import Cells, Column, chunk_rows
 from bnx.analysis.cases.outputs import Outputs
 from bnx.errors import BnxError, ImpossibleEvidenceError, LimitError
 from bnx.formats.table import Chunk
 from bnx.formats.table.rows import Rows
 from bnx.inference import Settings, methods, pose
-from bnx.inference.batch_query import BatchQueries, BatchQuery
+from bnx.inference.batch_query import BatchQuery, planner
 from bnx.inference.statistics import left_out
 from bnx.model.evidence import settled
 from bnx.model.layout import Mask
@@ -24,7 +25,6 @@ from bnx.model.statement import Finding
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-_CHUNK_NUMBERS = 1 << 19
 _MAX_REMEMBERED = 2000
 _CONFLICTS_NAMED = 20  # in a chunk; finding each takes many queries
 
@@ -56,7 +56,7 @@ class Scores(NamedTuple):
     rows: Rows
     numbers: Array
     """A row for each case, and NaN where there is no number."""
-    methods: list[str | None]
+    methods: NDArray[np.object_]
     """None for a case that was not answered."""
     skipped: Mask
     """For each case and queried variable: whether the default query would leave it out."""
@@ -72,7 +72,7 @@ class Scorer:
         columns = range(len(task.model.sizes)) if task.columns is None else task.columns
         self._discrete = [variable for variable in columns if task.model.sizes[variable]]
         self._numeric = tuple(sorted(v for v in task.columns or () if not task.model.sizes[v]))
-        self._plans = BatchQueries(self._problem, self._discrete, task.method)
+        self._plan = planner(self._problem, self._discrete, task.method)
         self._answered: dict[tuple[str, ...], Alone | BnxError] = {}
         self.outputs = Outputs(self._problem, task.as_objects, self._is_sampled())
 
@@ -80,17 +80,18 @@ class Scorer:
         """As far as can be told before any case is read, since the header comes first."""
         task, query = self.task, self._problem.query
         has_errors = not task.as_objects and (query.events or query.statistics)
-        if task.method == "auto" and has_errors and not self._plans.get(self._numeric):
+        if task.method == "auto" and has_errors and not self._plan(self._numeric):
             with suppress(BnxError):
                 return methods.estimate(self._problem, "auto").method == "sample"
         return task.method == "sample"
 
     def chunk_size(self) -> int:
-        plan = self._plans.get(self._numeric)
+        plan = self._plan(self._numeric)
         if plan is None:
             return 256 if self.task.columns is None else 32
-        blocks = _CHUNK_NUMBERS // (len(self.outputs.headings) + len(self._discrete)) // plan.width
-        return plan.width * int(np.clip(blocks, 1, 8192 // plan.width))
+        numbers = len(self.outputs.headings) + len(self._discrete) + len(self._numeric)
+        rows, width = chunk_rows(numbers, self._problem.budget.memory), plan.batch.width
+        return max(1, round(rows / width)) * width
 
     def score(self, chunk: Chunk) -> Scores:
         rows = chunk.rows()
@@ -98,12 +99,13 @@ class Scorer:
         columns = self.cells.columns(rows, faults)
         numbers = np.full((count, len(self.outputs.headings)), np.nan)
         failures: dict[int, BnxError] = {row: BnxError(fault) for row, fault in faults.items()}
-        scores = Scores(rows, numbers, [None] * count, self._skipped(columns, count), failures, {})
+        skipped = self._skipped(columns, count)
+        scores = Scores(rows, numbers, np.empty(count, object), skipped, failures, {})
         sound = np.ones(count, bool)
         sound[list(faults)] = False
         with np.errstate(all="ignore"):
             for numeric, members in _patterns(columns, sound):
-                if plan := self._plans.get(numeric):
+                if plan := self._plan(numeric):
                     with suppress(LimitError):  # those without numbers are answered alone
                         self._score_batch(plan, columns, members, scores)
         log_evidence = numbers[:, self.outputs.log_evidence]
@@ -137,16 +139,10 @@ class Scorer:
         sizes, discrete = self.task.model.sizes, [c for c in columns if c.numbers is None]
         tables = [(c.variable, c.weights(sizes[c.variable]), c.codes) for c in discrete]
         values = {c.variable: c.numbers for c in columns if c.numbers is not None}
-        for start in range(0, len(members), plan.width):
-            own = members[start : start + plan.width]
-            rows = slice(own[0], own[-1] + 1) if own[-1] - own[0] < len(own) else own
-            block = plan.block(len(own))
-            for variable, table, codes in tables:
-                plan.observe(block, variable, table, codes[rows])
+        for rows, block in plan.blocks(tables, members):
             answers = plan.answer(block, {v: values[v][rows] for v in plan.numeric})
             scores.numbers[rows] = self.outputs.of_answers(answers, plan.rows)
-            for row in own.tolist():
-                scores.methods[row] = plan.method
+            scores.methods[rows] = plan.method
 
     def _score_alone(self, columns: Sequence[Column], row: int) -> Alone | BnxError:
         names, problem = self.task.model.names, self._problem
@@ -173,9 +169,7 @@ def _patterns(columns: Sequence[Column], sound: Mask) -> list[tuple[tuple[int, .
         plain &= np.array([found is None for found in column.findings], bool)[column.codes]
     members = np.flatnonzero(plain)
     if not numeric or not len(members):
-        return [((), members)]
-    if len({column.variable for column in numeric}) < len(numeric):
-        return []
+        return [((), members)] if len(members) else []
     given = ~np.isnan(np.array([column.numbers for column in numeric], float)[:, members].T)
     patterns, which = np.unique(given, axis=0, return_inverse=True)
     seen = (tuple(c.variable for c, has in zip(numeric, pattern) if has) for pattern in patterns)

@@ -63,12 +63,14 @@ class Group:
             raise LimitError(f"{name} has too many parents with missing cells; raise --max-memory")
         seen = {v for member in self._plain for v in (*network.parents[member], member)}
         seen = seen.union(*(family.axes for family in self.families))
-        self._evidence = {v: data.states[v] for v in sorted(seen) if data.states[v].codes.any()}
+        evidence = {v: data.states[v] for v in sorted(seen) if data.states[v].codes.any()}
         query = self._query()
-        scopes = [*(family.axes for family in self.families), *zip(self._evidence)]
+        scopes = [*(family.axes for family in self.families), *zip(evidence)]
         varying = [query.layout.free(network.names[v] for v in own) for own in scopes]
         count = len(self._cases)
         self._batch = Batch(query.graph, varying, budget, len(self.families), True, count)
+        rows = self._batch.rows[len(self.families) :]
+        self._evidence = [(at, own.weights, own.codes) for at, own in zip(rows, evidence.values())]
 
     def _query(self, forms: Mapping[int, Form] | None = None) -> CompiledQuery:
         query = CompiledQuery(self._problem, has_gradients=True, among=self._around)
@@ -79,26 +81,23 @@ class Group:
         batch.bind(query.graph)
         found = [family.log_prob(forms[family.variable]) for family in self.families]
         weights = [np.empty(family.shape) for family in self.families]
-        totals, gradients = np.empty(len(self._cases)), list[Array]()
-        for start in range(0, len(totals), batch.width):
-            some = slice(start, start + batch.width)
-            block, repeats = batch.block(len(cases := self._cases[some])), self._repeats[some]
+        totals, gradient = np.empty(len(self._cases)), np.zeros(())
+        for some, block in batch.blocks(self._evidence, self._cases):
             for factor, (logs, densities) in enumerate(found):
                 if np.ndim(densities):
                     densities = np.broadcast_to(densities, logs.shape)[..., some]
                 block.set_logs(factor, logs[..., some], densities)
-            for rows, own in zip(batch.rows[len(found) :], self._evidence.values()):
-                block.values[rows] = own.weights.take(own.codes[cases], 1)
-            totals[some], joints, more = batch.run(block, repeats)
-            gradients = list(map(np.add, gradients, more)) if gradients else more
+            sums = batch.run(block, repeats := self._repeats[some])
+            totals[some], gradient = sums.log_totals, gradient + sums.gradient
             for rows, whole in zip(batch.rows, weights):
-                whole[..., some] = (joints[rows] * repeats).reshape(*whole.shape[:-1], -1)
+                whole[..., some] = (sums.joints[rows] * repeats).reshape(*whole.shape[:-1], -1)
+        gradients = sums._replace(gradient=gradient).gradients
         by_row = query.row_gradients(batch.arrangement.places, gradients)
         impossible = self._cases[totals == -np.inf]
         return Expected(
             float(totals @ self._repeats),
             int(impossible.min()) if len(impossible) else None,
-            {v: cast(RowsForm, forms[v]).rows * gradient for v, gradient in by_row.items()},
+            {v: cast(RowsForm, forms[v]).rows * own for v, own in by_row.items()},
             {family.variable: own * family.serves for family, own in zip(self.families, weights)},
         )
 
@@ -114,7 +113,8 @@ def _distinct(data: Data, variables: list[int], flags: list[Mask]) -> tuple[Indi
             keys = np.unique(keys, return_inverse=True)[1]
         keys = keys * (int(codes.max()) + 1) + codes
     _, first, repeats = np.unique(keys, return_index=True, return_counts=True)
-    return first, repeats.astype(float)
+    order = first.argsort()  # the codes, unlike the sum, may depend on where chunks ended
+    return first[order], repeats[order].astype(float)
 
 
 def make_groups(network: Network, data: Data, varied: set[int], budget: Budget) -> list[Group]:
