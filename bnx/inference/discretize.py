@@ -14,6 +14,7 @@ from bnx.inference.mte.axis import NumericAxes, make_grids
 from bnx.inference.mte.marginal import Piecewise
 from bnx.inference.mte.potentials import Potentials
 from bnx.inference.mte.settings import Tuning
+from bnx.inference.mte.work import Meter
 from bnx.inference.problem import Problem
 from bnx.inference.result import Estimate
 from bnx.inference.rewriting.centring import restored
@@ -24,7 +25,7 @@ _LEFT_OUT = 1e-5  # at each end of a range; the end bins take it, unless evidenc
 
 
 def solve(original: Problem) -> Answer:
-    located = Refinement(original, Tuning())
+    located = _locator(original)
     potentials, axes = _bins(located)
     grids = make_grids(located.problem, axes, 1)
     potentials.cost("discretize", grids)
@@ -37,8 +38,14 @@ def solve(original: Problem) -> Answer:
 
 
 def estimate(problem: Problem) -> Estimate:
-    potentials, axes = _bins(Refinement(problem, Tuning()))
+    potentials, axes = _bins(_locator(problem))
     return potentials.cost("discretize", make_grids(potentials.problem, axes, 1))
+
+
+def _locator(problem: Problem) -> Refinement:
+    """A count keeps a bin for every value."""
+    settings = Tuning(graded_span=math.inf, least_effort=problem.budget.work)
+    return Refinement(problem, settings, Meter(problem, settings))
 
 
 def _bins(located: Refinement) -> tuple[Potentials, NumericAxes]:
@@ -60,4 +67,4 @@ def _bins(located: Refinement) -> tuple[Potentials, NumericAxes]:
         axes[variable] = replace(axis, edges=low + (high - low) * steps, log_origins=())
         kept = Region([Interval(low, high), *(Interval(x, x) for x in grid.atoms.tolist())])
         evidence += [NumericStatement(variable, kept, "")] * guards
-    return Potentials(replace(problem, evidence=evidence), takes_peaks=False), axes
+    return Potentials(replace(problem, evidence=evidence), located.meter, takes_peaks=False), axes

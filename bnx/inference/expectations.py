@@ -5,7 +5,7 @@ far tail of the equation itself.
 """
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -45,12 +45,25 @@ class MomentPlan:
         """The largest error with which a grid's moments may be reported."""
         return min((own.loosest for own in self.on_grid.values() if own.known), default=WORST)
 
-    def set_aside_long_tails(self) -> None:
+    @property
+    def runs(self) -> int:
+        """About how many the answer will take."""
+        return 1 + sum(self.on_grid[v].known for v in self._long_tailed() if self._is_equation(v))
+
+    def _long_tailed(self) -> Iterator[int]:
         """With one parent the grid can hold a long tail; with two it would be too large."""
         for variable, own in self.on_grid.items():
             has_two_parents = len(self._problem.unknown_parents(variable)) > 1
             if own.may_diverge and (has_two_parents or not own.is_proved):
-                self._set_aside(variable)
+                yield variable
+
+    def _is_equation(self, variable: int) -> bool:
+        leaves = self._problem.network.numeric_form(variable).leaves
+        return all(isinstance(leaf, Equation) for leaf in leaves)
+
+    def set_aside_long_tails(self) -> None:
+        for variable in list(self._long_tailed()):
+            self._set_aside(variable)
 
     def give_up(self, unsettled: Collection[int]) -> bool:
         """Moves suspect moments off the grid, or drops their highest order. True if any changed."""
@@ -68,8 +81,7 @@ class MomentPlan:
         return sum(map(self._set_aside, variables)) > 0
 
     def _set_aside(self, variable: int) -> bool:
-        leaves = self._problem.network.numeric_form(variable).leaves
-        if is_equation := all(isinstance(leaf, Equation) for leaf in leaves):
+        if is_equation := self._is_equation(variable):
             self.as_ratios[variable] = own = self.on_grid[variable]
             self.on_grid[variable] = own._replace(known=0)
         return is_equation

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnx.mte.cuts import Boxes, Cut, Scanlines, Segments, active_cuts, find_crossings, subdivide
-from bnx.mte.gauss import rule
 from bnx.mte.grid import Grid
+from bnx.mte.lattice import Lattice
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 _BLOCK_ENTRIES = 1 << 21
-_THIN = 1e-6
 _SHORT_RUN = 40
 
 
@@ -103,19 +102,6 @@ def _store(found: KernelValues, values: Array, logs: Array) -> None:
         np.put_along_axis(values, at, own, -1)
 
 
-def _weighted_basis(grid: Grid, piece: Indices, segments: Segments) -> tuple[Array, Array]:
-    """Quadrature points on each segment, and the matrix from values there to the piece's nodes."""
-    own, piece = grid.rule, piece[segments.line]
-    ends = grid.local(piece, segments.low), grid.local(piece, segments.high)
-    gauss = rule(max(own.order, 3))
-    local, weights = gauss.on(*ends)
-    x = grid.place(piece[:, None], local)
-    if (thin := ends[1] - ends[0] < _THIN).any():  # too thin for local coordinates to measure
-        x[thin], widths = gauss.on(segments.low[thin], segments.high[thin])
-        weights[thin] = widths / grid.stretch(piece[thin, None], local[thin], x[thin])
-    return x, (own.basis(local) * weights[..., None] / own.weights).mT
-
-
 def _gather(
     group: Indices, matrices: Array, values: Array, logs: Array | None
 ) -> tuple[Array, Array | None]:
@@ -138,7 +124,8 @@ def _along(
     kernel: Kernel, grid: Grid, piece: Indices, lines: Scanlines, segments: Segments
 ) -> tuple[Array, Array | None]:
     """For each line, the kernel projected on its piece's nodes."""
-    line, (x, matrices) = segments.line, _weighted_basis(grid, piece, segments)
+    line = segments.line
+    x, matrices = grid.projection(piece[line], segments.low, segments.high)
     values, logs, start = kernel.function(*lines.arguments(line[:, None], x))
     if start is None:
         shape = (*x.shape, kernel.columns)
@@ -170,7 +157,10 @@ def _project_lines(kernel: Kernel, grids: Sequence[Grid], cells: Indices, out: P
 def _project_cells(kernel: Kernel, grids: Sequence[Grid], cells: Indices, out: Projection) -> None:
     """Each cell is halved into boxes that every line along one axis, the inner, crosses simply."""
     order, cuts = grids[0].order, kernel.cuts
-    parts = subdivide(cuts, _boxes(grids, cells[:, 0], list(cells.T[1:])), kernel.may_jump)
+    # A sum over whole numbers is a staircase along a continuous axis, so it must be the outer one.
+    is_count = np.array([isinstance(grid, Lattice) for grid in grids])
+    whole_cells = _boxes(grids, cells[:, 0], list(cells.T[1:]))
+    parts = subdivide(cuts, whole_cells, kernel.may_jump, ~is_count | is_count.all())
     unresolved, sums = parts.unresolved * parts.share, []
     for inner, outer in ((0, 1), (1, 0)):
         if not len(chosen := np.flatnonzero(parts.inner == inner)):
@@ -182,7 +172,7 @@ def _project_cells(kernel: Kernel, grids: Sequence[Grid], cells: Indices, out: P
         found = [find_crossings(cuts, active, face) for face in faces]
         unresolved[chosen] += parts.share[chosen] * sum(each.unresolved for each in found)
         across = faces[0].segments(*(np.concatenate(own) for own in zip(*(f[:2] for f in found))))
-        held, matrices = _weighted_basis(grids[outer], pieces[:, outer], across)
+        held, matrices = grids[outer].projection(pieces[across.line, outer], *across[1:])
         box = across.line.repeat(held.shape[1])
         lines = Scanlines(boxes.take(box).held(outer, held.ravel()), inner)
         points = find_crossings(cuts, active[box], lines, is_monotone=True)

@@ -33,6 +33,7 @@ _MAX_DEPTH = 70, 26  # halvings of a line, and of a box
 _NEARLY_LEVEL = 20.0  # the logarithm of the ratio of the slopes in a box
 _SPARE_BOXES = 3000
 _MAX_CROSSINGS = 3_000_000
+_EITHER = np.ones(2, bool)
 
 
 class Boxes(NamedTuple):
@@ -280,13 +281,16 @@ class Subdivision(NamedTuple):
     """Where there is no such axis."""
 
 
-def subdivide(cuts: Sequence[Cut], boxes: Boxes, isolate_corners: bool) -> Subdivision:
+def subdivide(
+    cuts: Sequence[Cut], boxes: Boxes, isolate_corners: bool, may_be_inner: Mask = _EITHER
+) -> Subdivision:
     """Of boxes in two dimensions. A corner is where two hard cuts meet."""
     cell = np.arange(len(boxes.context))
     done, most = [], 2 * len(cell) + _SPARE_BOXES
     for depth in itertools.count():
         active = active_cuts(cuts, boxes)
         monotone, steep, is_clear, has_corner = _directions(cuts, active, boxes)
+        monotone, steep = monotone & may_be_inner, steep & may_be_inner
         # Halving isolates a stationary point on a face, but would never end along a line of them.
         is_level = steep.any(1) & ~(steep & is_clear).any(1)
         is_level &= np.bincount(cell, is_level)[cell] == 1
@@ -296,7 +300,8 @@ def subdivide(cuts: Sequence[Cut], boxes: Boxes, isolate_corners: bool) -> Subdi
         most -= 4 * int(halved.sum())
         halved &= depth < _MAX_DEPTH[1] and most > 0
         changes_most = _changes_most(cuts, active, boxes.inset())
-        inner = (4 * steep * (1 + is_clear) + 2 * monotone + changes_most).argmax(1)
+        merits = 4 * steep * (1 + is_clear) + 2 * monotone + changes_most
+        inner = np.where(may_be_inner, merits, -1).argmax(1)
         share = np.full(len(cell), 0.25**depth)
         own: tuple[Any, ...] = cell, share, active, inner, ~monotone.any(1)
         done.append([each[~halved] for each in (boxes.context, *boxes.low, *boxes.high, *own)])

@@ -20,6 +20,7 @@ ROUNDING = 1e-13
 """Numbers whose ratio is this near 1 are one edge, or one point mass."""
 _RATE = 0.05
 _LOG_RATIO = 4.0
+_THIN = 1e-6
 _LEAST_FALL = 0.01  # over a piece, as a logarithm; a flatter tail is taken to fall this fast
 
 
@@ -47,7 +48,8 @@ class Grid:
 
     @cached_property
     def key(self) -> tuple[object, ...]:
-        return self.edges.tobytes(), self.atoms.tobytes(), tuple(self.log_origins), self.order
+        points = self.edges.tobytes(), self.atoms.tobytes()
+        return type(self), *points, tuple(self.log_origins), self.order
 
     def place(self, piece: Indices, local: Array) -> Array:
         """The number at a local coordinate."""
@@ -77,6 +79,21 @@ class Grid:
             log_ratio = self.log_ratio[piece]
             scale = np.where(log_ratio != 0, (x - self._origin[piece]) * log_ratio, scale)
         return np.asarray(scale / (2 * _RATE * (local + 1 + 2 / math.expm1(2 * _RATE))))
+
+    def basis(self, piece: Indices, x: Array) -> Array:
+        """Along a new last dimension, the Lagrange polynomial of each of the piece's nodes."""
+        return self.rule.basis(self.local(piece, x))
+
+    def projection(self, piece: Indices, low: Array, high: Array) -> tuple[Array, Array]:
+        """Quadrature points on segments of pieces, and matrices from values there to the nodes."""
+        own, gauss = self.rule, rule(max(self.order, 3))
+        ends = self.local(piece, low), self.local(piece, high)
+        local, weights = gauss.on(*ends)
+        x = self.place(piece[:, None], local)
+        if (thin := ends[1] - ends[0] < _THIN).any():  # too thin for local coordinates to measure
+            x[thin], widths = gauss.on(low[thin], high[thin])
+            weights[thin] = widths / self.stretch(piece[thin, None], local[thin], x[thin])
+        return x, (own.basis(local) * weights[..., None] / own.weights).mT
 
     def atom_at(self, x: Array) -> tuple[Indices, Mask]:
         """The nearest atom, and whether it is tied with x."""
@@ -141,7 +158,7 @@ class Grid:
         return beyond(0, least), beyond(self.order // 2, least / 2)  # so they differ if it is flat
 
     def by_piece(self, masses: Array) -> Array:
-        return masses[: self.spread].reshape(self.pieces, self.order)
+        return masses[..., : self.spread].reshape(*masses.shape[:-1], self.pieces, self.order)
 
 
 def distinct(values: Array, tie: float = ROUNDING) -> Array:

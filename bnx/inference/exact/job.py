@@ -36,6 +36,7 @@ class Posteriors(NamedTuple):
     marginals: dict[int, Array]
     joints: dict[Axes, Array]
     """For the extra targets."""
+    work: float = 0.0
 
 
 class Job:
@@ -130,7 +131,7 @@ class Job:
         extra = {t: self._whole(t, joints.get(own, 1)) for t, own in self._extra_targets.items()}
         for variable in self._combinations:
             marginals[variable] = extra[self._network.parents[variable]].ravel()
-        return Posteriors(log_total, marginals, extra)
+        return Posteriors(log_total, marginals, extra, self.work)
 
     def _whole(self, axes: Axes, joint: Array | float) -> Array:
         """The joint with a dimension for the fixed axes too."""

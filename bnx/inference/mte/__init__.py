@@ -7,6 +7,7 @@ ends when two orders of basis agree, and samples do not contradict them.
 
 import math
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,15 +18,19 @@ from bnx.inference.answer import Answer, distance
 from bnx.inference.expectations import MomentPlan
 from bnx.inference.mte.accuracy import Marginals, compared, marginals, moment_gap
 from bnx.inference.mte.audit import contradictions, far_misses
-from bnx.inference.mte.axis import NumericAxes, make_grids
+from bnx.inference.mte.axis import Axis, NumericAxes, TooManyValuesError, make_grids
 from bnx.inference.mte.cells import around, first_pieces, refined_cells, widened
+from bnx.inference.mte.forecast import first_answer, solution_work
 from bnx.inference.mte.importance import bulk, measures
 from bnx.inference.mte.outline import first_axes
-from bnx.inference.mte.pieces import Indicators, halved, indicators, refined_pieces
+from bnx.inference.mte.pieces import Indicators, halved, indicators, refined_pieces, worst_of
 from bnx.inference.mte.potentials import GridSolution, Potentials
 from bnx.inference.mte.settings import Tuning
-from bnx.inference.problem import AIM, WORST, Problem
-from bnx.inference.result import Estimate
+from bnx.inference.mte.sharing import Group, by_group, envelope, regrouped
+from bnx.inference.mte.work import Meter
+from bnx.inference.problem import AIM, SAMPLED_AIM, WORST, Problem
+from bnx.inference.progress import announce
+from bnx.inference.result import Estimate, Result
 from bnx.inference.rewriting import prepared
 from bnx.inference.rewriting.centring import Origins, centred, far_origins, prior_origins, restored
 from bnx.inference.rewriting.narrowing import narrowed
@@ -45,36 +50,60 @@ class _Candidate(NamedTuple):
     """The variables whose highest moment is far from converging."""
 
 
+_ESTIMATED: dict[Problem, "Refinement"] = {}
+"""The latest problem to be estimated, so that solving it need not outline it again."""
+
+
 def solve(problem: Problem, settings: Tuning = DEFAULTS) -> Answer:
-    refinement = Refinement(problem, settings)
+    outlined = _ESTIMATED.pop(problem, None) if settings is DEFAULTS else None
+    return _solved(outlined or Refinement(problem, settings, Meter(problem, settings)), settings)
+
+
+def _solved(refinement: "Refinement", settings: Tuning) -> Answer:
     refinement.cost()
-    refinement.moments.set_aside_long_tails()
-    answer, share = refinement.run(), settings.ratio_share
-    closer = settings._replace(aim_share=share, share_for_aim=share * settings.share_for_aim)
-    result = refinement.moments.completed(answer.result, lambda own: solve(own, closer).result)
-    return answer._replace(result=result)
+    answer, closer = refinement.run(), settings._replace(aim_share=settings.ratio_share)
+
+    def ratio(problem: Problem) -> Result:
+        return _solved(Refinement(problem, closer, refinement.meter), closer).result
+
+    return answer._replace(result=refinement.moments.completed(answer.result, ratio))
 
 
 def estimate(problem: Problem) -> Estimate:
-    return Refinement(problem, DEFAULTS).cost()
+    """Its work is that of a first good answer."""
+    _ESTIMATED.clear()
+    _ESTIMATED[problem] = Refinement(problem, DEFAULTS, Meter(problem, DEFAULTS))
+    return _ESTIMATED[problem].cost()
 
 
 class Refinement:
     """The state of the loop."""
 
-    def __init__(self, problem: Problem, settings: Tuning) -> None:
+    def __init__(self, problem: Problem, settings: Tuning, meter: Meter) -> None:
         self._original, self._prepared, self._settings = problem, prepared(problem), settings
         if self._prepared.is_plainly_impossible:
             raise ImpossibleEvidenceError
-        self._restarts = 0
+        self.meter, self._spent_before = meter, meter.spent
+        self._restarts, self._must_grade = 0, False
         self._start(prior_origins(self._prepared))
         self.moments = MomentPlan(self._prepared)
 
     def _start(self, origins: Origins) -> None:
         self.origins, self.problem = origins, narrowed(centred(self._prepared, origins))
-        self.potentials = Potentials(self.problem)
-        self._first_axes = first_axes(self.potentials)
-        self._on_cells(self._first_axes)
+        self.potentials = Potentials(self.problem, self.meter)
+        self.meter.add("outlined variable", len(self.problem.relevant))
+        try:
+            self._first_axes = first_axes(self.potentials, self._must_grade, self._settings)
+        except TooManyValuesError as error:
+            self._start_graded(error)
+        else:
+            self._on_cells(self._first_axes)
+
+    def _start_graded(self, error: TooManyValuesError) -> None:
+        if self._must_grade or self._settings.graded_span == math.inf:
+            raise error
+        self._must_grade = True
+        self._start(self.origins)
 
     def _on_cells(self, axes: NumericAxes) -> None:
         self.axes, self._cells, self.order = axes, axes, 1
@@ -82,40 +111,48 @@ class Refinement:
         self._best: _Candidate | None = None
 
     @property
+    def _is_one_of_several(self) -> bool:
+        return bool(self.moments.as_ratios) or self._settings.aim_share < 1
+
+    @property
     def _aim(self) -> float:
         settings, wanted = self._settings, min(self.problem.tolerance or AIM, self.moments.loosest)
         share = settings.ratio_share if self.moments.as_ratios else settings.aim_share
         return max(share * wanted, 1.5 * settings.rounding)
 
+    def _affords(self, work: float, multiple: float = 1.0) -> bool:
+        """Whether so much more would keep this run within a multiple of its effort."""
+        effort = self.meter.effort * (self._settings.ratio_effort if self._is_one_of_several else 1)
+        return work < min(
+            self.meter.work, multiple * effort - self.meter.spent + self._spent_before
+        )
+
     def cost(self) -> Estimate:
-        """From grids of a typical size. Raises if the method would not get far on the budget."""
-        settings, budget = self._settings, self.problem.budget
-        edges = np.arange(settings.typical_pieces + 1.0)
-        axes = {v: replace(axis, edges=edges[: len(axis.edges)]) for v, axis in self.axes.items()}
-        one = self.potentials.cost("mte", make_grids(self.problem, axes, settings.order + 2))
-        work = settings.typical_passes * one.work
-        if work > settings.share_for_tolerance * budget.work:
-            raise OverBudgetError(work / settings.share_for_tolerance, one.memory, budget)
-        return replace(one, work=work)
+        return first_answer(self.potentials, self.axes, self.moments.runs, self._settings)
 
     def run(self) -> Answer:
+        self.moments.set_aside_long_tails()
         while True:
+            announce("mte", self._best and self._best.answer.result.error)
             try:
                 is_done = not self.step()
-            except LimitError:
+            except LimitError as error:
                 if not (is_done := self._best is not None):
-                    raise
+                    if not isinstance(error, TooManyValuesError):
+                        raise
+                    self._start_graded(error)
             if is_done and (answer := self._audited()):
                 return answer
 
     def step(self) -> bool:
         """One round. False once the answer is good enough, or no better one is to be had."""
-        self._round, self._work = self._round + 1, self.potentials.work
+        self._round, self._work = self._round + 1, self.meter.spent
         self.solution = solution = self._solve(self.order)
         grids = {v: solution.grids[self.problem.network.names[v]] for v in self.axes}
         if solution.log_evidence == -math.inf:
             return self._retry(grids)
         weighted = measures(self.potentials, solution, self.moments.on_grid, self._settings)
+        self.meter.add("weighed axis", len(grids))
         return (self._refine_cells if self.order == 1 else self._refine_pieces)(grids, weighted)
 
     def _solve(self, order: int) -> GridSolution:
@@ -125,19 +162,19 @@ class Refinement:
         """After a solution that does not show where to refine."""
         self._retries += 1
         if self.order > 1:  # negative entries can cancel on too coarse a grid
-            self.axes = {v: halved(axis, grids[v]) for v, axis in self.axes.items()}
+            self.axes = by_group(self.axes, lambda g: halved(self.axes[g[0]], grids[g[0]]))
             return self._retries <= self._settings.most_retries
         marks = {v: (axis.breakpoints, axis.edges) for v, axis in self.axes.items()}
         if self._retries == 1 and is_impossible(self.problem, marks):
             raise ImpossibleEvidenceError
         if self._retries > self._settings.most_retries:
             raise LimitError("it finds no values that meet the evidence, but cannot rule them out")
-        self.axes = {variable: widened(axis) for variable, axis in self.axes.items()}
+        self.axes = by_group(self.axes, lambda group: widened(self.axes[group[0]]))
         return True
 
     def _refine_cells(self, grids: Mapping[int, Grid], weighted: Mapping[int, Array]) -> bool:
         settings, problem, aim = self._settings, self.problem, self._aim
-        bulks, cells = {}, {}
+        bulks = {}
         for v, grid in grids.items():
             rows = weighted[v]  # a moment needs its tail only as far as the aim
             rows[1:] *= np.fmin(
@@ -145,41 +182,68 @@ class Refinement:
             )
             if rows[0, : grid.spread].sum() > aim:
                 bulks[v] = bulk(grid, rows[0], with_atoms=False)
+        axes = regrouped(self.axes, bulks, settings)
+
+        def refined(group: Group) -> Axis:
             # A source must reach further than what it feeds, or its end would show in the tail.
-            reach = settings.farthest ** (0.7 if problem.unknown_parents(v) else 1)
-            cells[v] = refined_cells(self.axes[v], grid, rows, reach, settings)
-        origins, self._cells = far_origins(self._prepared, self.origins, bulks), cells
-        has_grown = any(cells[v].size > axis.size for v, axis in self.axes.items())
+            reach = settings.farthest ** (0.7 if problem.unknown_parents(v := group[0]) else 1)
+            self.meter.add("refined axis", 1)
+            return refined_cells(
+                axes[v], grids[v], envelope([weighted[m] for m in group]), reach, settings
+            )
+
+        def merged(group: Group) -> Axis:
+            solved = replace(cells[v := group[0]], counts=axes[v].counts)
+            return first_pieces(solved, grids[v], [weighted[m] for m in group], settings)
+
+        self._cells = cells = by_group(axes, refined)
+        origins = far_origins(self._prepared, self.origins, bulks)
+        has_grown = any(cells[v].size > axis.size for v, axis in axes.items())
         if origins != self.origins and self._restarts < settings.most_restarts / 2:
             self._start(origins)
         elif has_grown and self._round < settings.most_cell_rounds:
+            if not self._affords(0, settings.cell_effort):
+                raise LimitError(self.meter.refusal)
             self.axes = cells
         else:
-            solved = {v: replace(cells[v], counts=axis.counts) for v, axis in self.axes.items()}
-            self.axes = {v: first_pieces(solved[v], grids[v], weighted[v], settings) for v in grids}
+            self.axes = by_group(axes, merged)
             self.order = settings.order if aim > settings.fine_aim else settings.fine_order
-            share = settings.share_for_tolerance if problem.tolerance else settings.share_for_aim
-            self._allowance = share * problem.budget.work + 10 * self.potentials.work
             self._round, self._threshold = 0, settings.slack * aim
             self._stalls, self._least_error, self._least_roughness = 0.0, math.inf, math.inf
         return True
 
     def _refine_pieces(self, grids: Mapping[int, Grid], weighted: Mapping[int, Array]) -> bool:
-        settings, axes, found = self._settings, self.axes, {}
+        settings, axes, found, asked = self._settings, self.axes, {}, set(self.problem.query.needed)
         for v, axis in axes.items():
-            is_asked, name = v in self.problem.query.needed, self.problem.network.names[v]
-            found[v] = indicators(axis, self.solution, name, weighted[v], is_asked, settings)
+            name = self.problem.network.names[v]
+            found[v] = indicators(axis, self.solution, name, weighted[v], v in asked, settings)
+        self.meter.add("estimated axis", len(axes))
         worst = max((each.roughness.max(initial=0) for each in found.values()), default=0)
-        floor, work, limit = 0.0, self.potentials.work, self._threshold
-        is_costly = work - self._work > 3 * settings.costly_round
-        is_last = work > self._allowance or self._round >= settings.most_piece_rounds
-        if worst < settings.slack * limit or self._round > 3 or is_last or is_costly:
-            error = self._compare(self.solution, found)
+        # The forecasts are scaled by what this solution really took.
+        work, limit, floor, multiple = self.meter.spent - self._work, self._threshold, 0.0, math.inf
+        scale = work / (solution_work(self.potentials, self.solution.grids) or 1)
+
+        def forecast(axes: NumericAxes, *orders: int) -> float:
+            grids = (make_grids(self.problem, axes, order) for order in orders)
+            return scale * sum(solution_work(self.potentials, own) for own in grids)
+
+        def refined(threshold: float, to_all: bool) -> NumericAxes:
+            def own(group: Group) -> Axis:
+                marks = worst_of([found[member] for member in group])
+                return refined_pieces(axes[group[0]], grids[group[0]], marks, threshold, to_all)
+
+            return by_group(axes, own)
+
+        is_last, fine = self._round >= settings.most_piece_rounds, forecast(axes, self.order + 2)
+        may_be_last = not self._affords(settings.growth * (work + fine) + fine)
+        if worst < settings.slack * limit or self._round > 3 or is_last or may_be_last:
+            error = self._compare(self.solution, found, fine < self.meter.work)
             floor = settings.unseen_weight * sum(each.unseen for each in found.values())
             # A cheap round may fail many times, as it must while it closes in on a narrow peak.
-            stall = min(1, (self.potentials.work - self._work) / settings.costly_round + 0.1)
+            stall = min(1, (self.meter.spent - self._work) / settings.costly_round + 0.1)
             stall *= 1 if worst > self._least_roughness / 2 else 0.4
             self._stalls = 0 if error < self._least_error / 2 else self._stalls + stall
+            multiple = self._patience(error, worst)
             self._least_error = min(self._least_error, error)
             self._least_roughness = min(self._least_roughness, worst)
             if is_last or error <= self._aim or self._stalls >= settings.most_stalls:
@@ -187,16 +251,32 @@ class Refinement:
             limit = min(limit, max(worst * self._aim / error / 2, worst / 300, limit / 30))
         # An error that no piece accounts for is spread over all of them.
         self._threshold, may_improve = limit, self._least_error > 2 * floor
-        to_all = may_improve and self._stalls > settings.most_stalls / 2
-        self.axes = {v: refined_pieces(axes[v], grids[v], found[v], limit, to_all) for v in axes}
+        self.axes = refined(limit, may_improve and self._stalls > settings.most_stalls / 2)
+        if multiple < math.inf and not self._affords(
+            forecast(self.axes, self.order, self.order + 2), multiple
+        ):
+            return False
         return may_improve or any(self.axes[v].size > axis.size for v, axis in axes.items())
 
-    def _compare(self, coarse: GridSolution, estimates: Mapping[int, Indicators]) -> float:
-        """Solves at the higher order too, keeps the answer if it is best, and gives its error."""
-        try:
-            fine = self._solve(self.order + 2)
-        except OverBudgetError:
-            coarse, fine = self._solve(self.order - 2), coarse
+    def _patience(self, error: float, roughness: float) -> float:
+        """The multiple of the effort that one more round may take the run to."""
+        settings, best = self._settings, min(error, self._least_error)
+        gain = max(self._least_error / error, self._least_roughness / (roughness or math.inf))
+        if best <= min(settings.close, self.moments.loosest) or not gain > settings.convergence:
+            return 1.0
+        is_good = best <= min(SAMPLED_AIM, self.moments.loosest)
+        return settings.closing_effort if is_good else settings.most_effort
+
+    def _compare(
+        self, coarse: GridSolution, estimates: Mapping[int, Indicators], may_rise: bool
+    ) -> float:
+        """Solves at a second order too, keeps the answer if it is best, and gives its error."""
+        fine = coarse
+        with suppress(OverBudgetError):
+            fine = self._solve(self.order + 2) if may_rise else coarse
+        if fine is coarse:
+            coarse = self._solve(self.order - 2)
+        self.meter.add("reported variable", len(self.problem.query.variables))
         if -math.inf in (coarse.log_evidence, fine.log_evidence):
             return math.inf
         if fine.fault and math.isclose(coarse.illegal_mass, fine.illegal_mass, rel_tol=0.5):
@@ -225,7 +305,9 @@ class Refinement:
             if error > WORST:
                 return answer  # to be refused for its error
             raise LimitError("a moment does not converge")
-        cases = contradictions(self.problem, solution, error, self.potentials.work, self._settings)
+        work = self.meter.spent - self._spent_before
+        cases = contradictions(self.problem, solution, error, work, self._settings)
+        self.meter.add("audited variable", len(self.problem.relevant))
         if far := far_misses(self.problem, self.axes, solution, answer, self._settings):
             cases = far.cases
             if may_restart and self.moments.doubt_tails(far.moments):
@@ -235,6 +317,10 @@ class Refinement:
             return restored(self._original, self.origins, answer, found, self.problem)
         if not may_restart:
             raise LimitError("samples contradict its answer")
-        names = self.problem.network.names
-        self._on_cells({v: around(axis, cases[names[v]]) for v, axis in self._cells.items()})
+        names, cells = self.problem.network.names, self._cells
+        self._on_cells(
+            by_group(
+                cells, lambda g: around(cells[g[0]], np.concatenate([cases[names[v]] for v in g]))
+            )
+        )
         return None

@@ -11,12 +11,13 @@ from bnx.inference.marginal import Marginal, Point
 from bnx.inference.moments import Moments
 from bnx.inference.mte.axis import NumericAxes
 from bnx.inference.mte.importance import is_point
-from bnx.inference.mte.marginal import Piecewise
+from bnx.inference.mte.marginal import Counted, Piecewise
 from bnx.inference.mte.potentials import GridSolution
 from bnx.inference.mte.settings import Tuning
 from bnx.inference.problem import Problem
 from bnx.inference.result import Result
 from bnx.model.statement import NumericStatement
+from bnx.mte.lattice import Lattice
 from bnx.tensor.factor import Array
 
 _RARE, _SMALL = 1e-7, 1e-2  # a probability below the first is always found again
@@ -37,6 +38,8 @@ def marginals(
             masses = solution.masses[variable]
             if is_point(grid, masses):
                 found[variable] = Point(float(grid.points[masses.argmax()]))
+            elif isinstance(grid, Lattice):
+                found[variable] = Counted(grid, masses, axes[variable], own)
             else:
                 found[variable] = Piecewise(grid, masses, axes[variable], own)
         elif variable in solution.masses:
@@ -83,8 +86,9 @@ def _interpolation_errors(
             yield 0.0 if marginal.is_sound and old.is_sound else math.inf
             if marginal.grid.pieces:
                 posterior = result.posteriors[problem.network.names[variable]]
-                x = np.array(list(posterior["quantiles"].values()))
-                shifts = marginal.interpolation_error(x) / np.maximum(marginal.density(x), 1e-300)
+                shifts = marginal.quantile_errors(
+                    *np.array([*posterior["quantiles"].items()], float).T
+                )
                 yield float(shifts.max()) / unit(posterior)
                 yield 3 * marginal.distance(old) if problem.needs_density else 0.0
     for event in problem.query.events:

@@ -12,10 +12,17 @@ from bnx.model.expression.atoms import has_floor, images, is_spread
 from bnx.model.expression.enclosure import Bounds
 from bnx.mte.cuts import FAR
 from bnx.mte.grid import ROUNDING, Grid, distinct
+from bnx.mte.lattice import Lattice
 from bnx.tensor.factor import Array
 
 MAX_ATOMS = 5000
 NONE: Array = np.empty(0)
+_LARGEST_RATIO = 4.0
+_ABSORBING = np.array([0.0, 1.0])  # the counts that give a point mass to K * X or K ** X
+
+
+class TooManyValuesError(LimitError):
+    """A variable cannot have a node for each of its values."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +37,30 @@ class Axis:
     """The integers that it may take as a count. Among cells, each stands for those nearest it."""
     limits: tuple[float, float] = (-FAR, FAR)
     """Where it must end. A moment's share of what lies beyond is extrapolated."""
+    is_graded: bool = False
+    """Whether it is a count on pieces, whose edges lie halfway between whole numbers."""
+    is_rippled: bool = False
+    """Whether its distribution may show the steps of such a count, which no piece resolves."""
+
+    def with_breakpoints(self, points: Array) -> Self:
+        if self.is_graded:  # a whole number at a breakpoint is a piece of its own
+            points = np.unique(np.floor(points[:, None] + [-0.25, 0.25]) + 0.5)
+        return replace(self, breakpoints=points)
+
+    def with_ratios_bounded(self) -> Self:
+        """A count has no logarithmic pieces, so it needs more where it spans a large ratio."""
+        if not self.is_graded:
+            return self
+        sizes, more = np.maximum(np.abs(self.edges), _LARGEST_RATIO), [NONE]
+        for at in np.flatnonzero(np.abs(np.diff(np.log(sizes))) > np.log(_LARGEST_RATIO)):
+            ends, far = sizes[at : at + 2], max(self.edges[at : at + 2], key=abs)
+            parts = int(np.ptp(np.log(ends)) / np.log(_LARGEST_RATIO)) + 1
+            more.append(np.sign(far) * np.geomspace(ends[0], ends[1], parts + 1)[1:-1])
+        return self.with_edges(np.concatenate(more))
 
     def with_edges(self, more: Array) -> Self:
         """A breakpoint wins over another edge within rounding of it."""
+        more = np.floor(more) + 0.5 if self.is_graded else more
         edges = distinct(np.append(self.edges, np.clip(more, *self.limits)))
         slack = 2 * ROUNDING * np.abs(points := self.breakpoints)
         inside = points[(points + slack >= edges[0]) & (points - slack <= edges[-1])]
@@ -56,10 +84,18 @@ def make_grids(problem: Problem, axes: NumericAxes, order: int) -> dict[str, Gri
     """By name. The atoms of an equation follow from those of its parents."""
     network = problem.network
     atoms = problem.points_by_name()
-    grids = {}
+    grids: dict[str, Grid] = {}
+    by_axis: dict[int, Grid] = {}
     spans = {network.names[v]: Bounds(*a.edges[[0, -1]]) for v, a in axes.items() if len(a.edges)}
     for variable, axis in axes.items():
         form = network.numeric_form(variable)
+        if id(axis) in by_axis:  # only variables with no atoms share an axis
+            grids[form.name], atoms[form.name] = by_axis[id(axis)], NONE
+            continue
+        if axis.is_graded:
+            grids[form.name] = Lattice(axis.edges, axis.log_origins, order)
+            atoms[form.name] = _ABSORBING[axis.edges[0] < _ABSORBING]
+            continue
         equations = equations_in(form)
         if any(has_floor(each, spans) and is_spread(each, spans) for each in equations):
             # Jumps that are not among the breakpoints make the error look smaller than it is.
@@ -67,9 +103,13 @@ def make_grids(problem: Problem, axes: NumericAxes, order: int) -> dict[str, Gri
         found = (images(each, atoms, MAX_ATOMS, spans) for each in equations)
         own = [each for each in found if each is not None]
         if len(axis.counts) > MAX_ATOMS or len(own) < len(equations):
-            raise LimitError(f"{problem.name(variable)} takes over {MAX_ATOMS:,} separate values")
+            raise TooManyValuesError(
+                f"{problem.name(variable)} takes over {MAX_ATOMS:,} separate values"
+            )
         atoms[form.name] = distinct(np.concatenate([axis.counts, *own]))
         if not len(axis.edges) + len(atoms[form.name]):
             atoms[form.name] = np.zeros(1)  # it is nowhere defined, which its factor will show
         grids[form.name] = Grid(axis.edges, atoms[form.name], axis.log_origins, order)
+        if not len(atoms[form.name]):
+            by_axis[id(axis)] = grids[form.name]
     return grids

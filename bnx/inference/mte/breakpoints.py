@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from bnx.errors import LimitError
 from bnx.inference.leaves import equations_in
 from bnx.inference.mte.axis import NONE, NumericAxes, make_grids
 from bnx.inference.mte.potentials import Potentials
-from bnx.inference.supports import supports
 from bnx.model.expression.atoms import images
 from bnx.model.expression.enclosure import Bounds, Box
 from bnx.model.expression.switches import Arguments, Switch, crossings, levelling, select, turns
@@ -26,9 +24,9 @@ _MAX_CONTEXTS = 200
 _FEW_ATOMS = 8
 
 
-def with_breakpoints(potentials: Potentials, axes: NumericAxes) -> NumericAxes:
-    """Carry them down through the forms, up, and down again."""
-    axes, box = dict(axes), supports(potentials.problem)
+def with_breakpoints(potentials: Potentials, axes: NumericAxes, box: Box) -> NumericAxes:
+    """Carry them down through the forms, up, and down again. `box` has the supports."""
+    axes = dict(axes)
     atoms = {name: grid.atoms for name, grid in make_grids(potentials.problem, axes, 1).items()}
     _push(potentials, axes, atoms)
     for variable in filter(potentials.problem.unknown_parents, potentials.problem.relevant[::-1]):
@@ -38,13 +36,15 @@ def with_breakpoints(potentials: Potentials, axes: NumericAxes) -> NumericAxes:
 
 
 def _add(axes: NumericAxes, variable: int, found: Sequence[Array]) -> None:
+    if not any(map(len, found)):
+        return
     points = distinct(np.concatenate([axes[variable].breakpoints, *found]))
     points, axis = points[np.abs(points) < FAR / 10], axes[variable]
     if len(points) > _MAX_BREAKPOINTS and len(axis.edges):
         is_inside = (axis.edges[0] < points) & (points < axis.edges[-1])
         points = points[is_inside | np.isin(points, axis.breakpoints)]
     if len(points) <= _MAX_BREAKPOINTS:
-        axes[variable] = replace(axis, breakpoints=points)
+        axes[variable] = axis.with_breakpoints(points)
 
 
 def _push(potentials: Potentials, axes: NumericAxes, atoms: dict[str, Array]) -> None:

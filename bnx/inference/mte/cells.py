@@ -4,6 +4,7 @@ Such a discretisation has no negative entries, so it cannot be misled by a grid 
 coarse. Cells are only ever split or added, so it cannot oscillate.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import NormalDist
 
@@ -12,6 +13,7 @@ import numpy as np
 from bnx.inference.mte.axis import NONE, Axis
 from bnx.inference.mte.importance import Bulk, bulk
 from bnx.inference.mte.settings import Tuning
+from bnx.inference.mte.sharing import envelope
 from bnx.mte.grid import Grid
 from bnx.mte.roots import Mask
 from bnx.mte.univariate import tail_sums
@@ -143,8 +145,9 @@ def _log_weights(measures: Array, settings: Tuning) -> Array:
     return np.where(is_within & (logs < np.inf), logs, np.nan)
 
 
-def first_pieces(axis: Axis, cells: Grid, measures: Array, settings: Tuning) -> Axis:
-    """Merge cells into pieces that each span about `first_span` in normal scores."""
+def first_pieces(axis: Axis, cells: Grid, members: Sequence[Array], settings: Tuning) -> Axis:
+    """Merge cells into pieces that span about `first_span` in the scores of every measure."""
+    measures = envelope(members)
     importance = measures.max(0)
     if len(axis.counts):
         kept = cells.atoms[importance[cells.spread :] > settings.negligible / 100]
@@ -155,7 +158,9 @@ def first_pieces(axis: Axis, cells: Grid, measures: Array, settings: Tuning) -> 
         return replace(axis, edges=NONE if len(cells.atoms) else cells.edges[[0, -1]])
     first, last = np.flatnonzero(matters)[[0, -1]]
     is_break, rows = np.isin(cells.edges, axis.breakpoints), measures[:, : cells.spread]
-    scores = np.array([_scores(row) for row in rows if row.any()])
+    scores = np.array(
+        [_scores(row) for own in members for row in own[:, : cells.spread] if row.any()]
+    )
     least, most = (_SCORE_LIMITS[int(is_break[end])] for end in (first, last + 1))
     scores = scores.clip(-least, most)
     weights = _log_weights(rows, settings)
@@ -170,4 +175,4 @@ def first_pieces(axis: Axis, cells: Grid, measures: Array, settings: Tuning) -> 
         is_long |= (rises > settings.steepest_weight).any()
         if is_break[edge] or matters[edge] != matters[edge - 1] or is_long or dips:
             edges.append(edge)
-    return replace(axis, edges=cells.edges[[*edges, last + 1]])
+    return replace(axis, edges=cells.edges[[*edges, last + 1]]).with_ratios_bounded()

@@ -7,6 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from bnx.inference.mte.spreading import node_masses
+from bnx.inference.mte.work import charge, is_special, metered
 from bnx.model.expression.analysis import linear, uses
 from bnx.model.expression.enclosure import Bounds, bounds
 from bnx.model.expression.nodes import Number
@@ -19,6 +20,7 @@ from bnx.model.region import Region
 from bnx.mte.cubature import Kernel, KernelValues
 from bnx.mte.cuts import Cut
 from bnx.mte.grid import ROUNDING, Grid
+from bnx.mte.lattice import Lattice
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
@@ -55,11 +57,13 @@ def _quantile_cuts(leaf: Conditional, levels: Array, arguments: Arguments) -> It
     """Where a distribution that is narrow beside a parent's piece sweeps past the levels."""
 
     def quantile(z: float, own: Conditional, given: Given) -> Array:
-        return own.law(given).near_score(np.asarray(z))
+        found = own.law(given).near_score(np.asarray(z))
+        charge("special quantile", np.size(found) * (is_special(own) and not own.family.is_count))
+        return found
 
     def gentle(z: float, context: Indices, at: Sequence[Array]) -> Array:
-        law = leaf.law(arguments.given(context, at))
-        return (_GENTLE_SDS + abs(z)) * (law.near_score(_ONE) - law.near_score(-_ONE)) / 2
+        above, below = (quantile(own, leaf, arguments.given(context, at)) for own in (1, -1))
+        return (_GENTLE_SDS + abs(z)) * (above - below) / 2
 
     for z in _QUANTILE_SCORES:
         cut = _parameter_cut(leaf, partial(quantile, z), levels, arguments)
@@ -73,7 +77,9 @@ def discrete_kernel(
         return KernelValues(_ONE, form.log_probabilities(arguments.given(context, at)))
 
     cuts = arguments.cuts(form.switches(arguments.varying))
-    return Kernel(function, states, cuts, takes_peak=takes_peak)
+    return metered(
+        Kernel(function, states, cuts, takes_peak=takes_peak), "chance", form.expressions
+    )
 
 
 def evidence_kernel(leaf: Leaf, region: Region, takes_peak: bool, arguments: Arguments) -> Kernel:
@@ -84,7 +90,9 @@ def evidence_kernel(leaf: Leaf, region: Region, takes_peak: bool, arguments: Arg
         return KernelValues(_ONE, np.where(logs < np.inf, logs, -np.inf)[..., None])
 
     def score(x: float, own: Conditional, given: Given) -> Array:
-        return np.clip(own.score(np.asarray(x), given), -_FAR_SCORE, _FAR_SCORE)
+        found = own.score(np.asarray(x), given)
+        charge("special score", np.size(found) * is_special(own))
+        return np.clip(found, -_FAR_SCORE, _FAR_SCORE)
 
     cuts = arguments.cuts(leaf.switches(region.ends, arguments.varying))
     if isinstance(leaf, Conditional) and _may_be_narrow(leaf, arguments.varying):
@@ -92,13 +100,20 @@ def evidence_kernel(leaf: Leaf, region: Region, takes_peak: bool, arguments: Arg
             cuts.append(_parameter_cut(leaf, partial(score, x), _OBSERVED_SCORES, arguments))
     # The peak of a singular Jacobian says nothing of its mass.
     is_bounded = not (isinstance(leaf, Transformed) and uses(leaf.jacobian, arguments.varying))
-    return Kernel(function, 1, cuts, takes_peak=takes_peak and is_bounded)
+    kernel = Kernel(function, 1, cuts, takes_peak=takes_peak and is_bounded)
+    return metered(kernel, _entry_kind(leaf, region.point is None), leaf.expressions)
+
+
+def _entry_kind(leaf: Leaf, is_mass: bool) -> str:
+    return ("special " if is_special(leaf) else "") + ("mass" if is_mass else "density")
 
 
 def _may_be_narrow(leaf: Conditional, varying: Collection[str]) -> bool:
     """If both shape and scale vary, the likelihood is broad and needs no cuts."""
     moving = sum(uses(each, varying) for each in leaf.expressions)
-    has_shape = isinstance(leaf, Parametric) and not leaf.family.location
+    is_reading = isinstance(leaf, Transformed) and not uses(leaf.at, varying)
+    base = leaf.base if isinstance(leaf, Transformed) and is_reading else leaf
+    has_shape = isinstance(base, Parametric) and not leaf.family.location
     return len(varying) == 1 or moving == 1 or not has_shape
 
 
@@ -119,12 +134,15 @@ def value_kernel(leaf: Leaf, grid: Grid, arguments: Arguments) -> Kernel:
         return node_masses(leaf, arguments.given(context, at), grid)
 
     levels, ends = grid.edges, grid.edges.tolist()
-    if leaf.family.is_count:  # about three sd apart
+    if isinstance(grid, Lattice):
+        ends = []
+    elif leaf.family.is_count:  # about three sd apart
         levels, ends = np.unique(np.floor(np.sqrt(np.maximum(grid.atoms, 0)) / 1.5) * 1.5) ** 2, []
     cuts = arguments.cuts(leaf.switches(ends, arguments.varying))
     if len(arguments.varying) == 1:
         cuts += _quantile_cuts(leaf, levels, arguments)
-    return Kernel(function, len(grid), cuts, may_jump=False)
+    kernel = Kernel(function, len(grid), cuts, may_jump=False)
+    return metered(kernel, _entry_kind(leaf, grid.order == 1), leaf.expressions)
 
 
 def _equation_kernel(leaf: Equation, grid: Grid, arguments: Arguments) -> Kernel:
@@ -135,7 +153,7 @@ def _equation_kernel(leaf: Equation, grid: Grid, arguments: Arguments) -> Kernel
         values, start = np.zeros((*np.shape(x), grid.order)), np.zeros(np.shape(x), np.intp)
         if grid.pieces:
             piece = grid.piece_at(x)
-            values, start = grid.rule.basis(grid.local(piece, x)), piece * grid.order
+            values, start = grid.basis(piece, x), piece * grid.order
             if grid.order > 1:  # the end cells take all that lies beyond
                 slack = 2 * ROUNDING * np.abs(x)  # tanh, for one, piles up on an end
                 values *= ((x + slack >= grid.edges[0]) & (x - slack <= grid.edges[-1]))[..., None]
@@ -147,4 +165,5 @@ def _equation_kernel(leaf: Equation, grid: Grid, arguments: Arguments) -> Kernel
         return KernelValues(np.where(np.isnan(x)[..., None], undefined, values), None, start)
 
     cuts = arguments.cuts(leaf.switches(grid.edges.tolist(), arguments.varying))
-    return Kernel(function, len(grid), cuts, may_jump=False, has_logs=False)
+    kernel = Kernel(function, len(grid), cuts, may_jump=False, has_logs=False)
+    return metered(kernel, "basis value", leaf.expressions)

@@ -7,13 +7,22 @@ import numpy as np
 from bnx.inference.marginal import Marginal
 from bnx.inference.moments import Moments
 from bnx.inference.mte.axis import Axis
+from bnx.model.region import Interval
 from bnx.mte.grid import Grid
+from bnx.mte.lattice import Lattice, sum_rule, whole_numbers
+from bnx.mte.roots import Indices
 from bnx.mte.univariate import tail_sums
 from bnx.tensor.factor import Array
+
+_RIPPLE = 2.0
+_TIE = 1e-10  # of a tail's mass: a count can reach a level exactly
+_SECTIONS = np.linspace(0, 1, 33)
+_MAX_LISTED, _UNLISTED = 50_000, 1e-9
 
 
 class Piecewise(Marginal):
     def __init__(self, grid: Grid, masses: Array, axis: Axis, moments: Moments) -> None:
+        self._is_rippled = axis.is_rippled
         self.kinks = np.intersect1d(axis.breakpoints, grid.edges)
         masses = masses / masses.sum()
         self.grid, self._heights = grid, grid.by_piece(masses) / grid.rule.weights
@@ -64,8 +73,20 @@ class Piecewise(Marginal):
         if not grid.pieces:
             return np.zeros(len(x))
         is_inside = (x > grid.edges[0]) & (x < grid.edges[-1])
-        roughness = grid.rule.roughness(self._heights[grid.piece_at(x)]) / grid.order
+        by_piece = grid.rule.roughness(self._heights) / grid.order
+        roughness = by_piece[grid.piece_at(x)]
+        if self._is_rippled:  # steps show only at a piece's ends, and some ends miss them by chance
+            roughest = by_piece.argmax()
+            density = (
+                2 * self._heights[roughest] @ grid.rule.weights / np.diff(grid.edges)[roughest]
+            )
+            share = np.fmin(1, 2 * np.abs(self.density(x) / density))
+            roughness = np.maximum(roughness, _RIPPLE * by_piece[roughest] * share)
         return np.where(is_inside & ~np.isin(x, (*grid.edges, *self.atoms)), roughness, 0)
+
+    def quantile_errors(self, levels: Array, x: Array) -> Array:
+        """How far interpolation may move the quantiles x."""
+        return self.interpolation_error(x) / np.maximum(self.density(x), 1e-300)
 
     def distance(self, other: Marginal) -> float:
         """The total variation between the densities."""
@@ -77,3 +98,76 @@ class Piecewise(Marginal):
         reached = np.maximum.accumulate(self.tail(marks, False))
         above = np.searchsorted(reached, levels).clip(0, len(marks) - 1)
         return marks[np.maximum(above - 1, 0)], marks[above]
+
+
+class Counted(Piecewise):
+    """Of a count on a lattice."""
+
+    def __init__(self, grid: Lattice, masses: Array, axis: Axis, moments: Moments) -> None:
+        super().__init__(grid, masses, axis, moments)
+        masses, self._lattice, self.kinks = masses / masses.sum(), grid, np.empty(0)
+        self._chances = grid.per_count(masses)
+        self._heights = grid.by_piece(grid.smoothed(masses)) / grid.rule.weights
+        [held] = np.nonzero(np.abs(grid.by_piece(masses)).sum(1) > _UNLISTED)
+        first, last = grid.first[held[0]], grid.high[held[-1]]
+        is_few = last - first < _MAX_LISTED
+        self.atoms = np.arange(first, last) if is_few else np.unique(grid.nodes[held])
+
+    def tail(self, x: Array, upper: bool) -> Array:
+        grid = self._lattice
+        x = np.clip(np.floor(x) + 0.5, grid.edges[0], grid.edges[-1])
+        piece = grid.piece_at(x)
+        run = whole_numbers(*((x, grid.high[piece]) if upper else (grid.low[piece], x)))
+        nodes, weights = sum_rule(*run, grid.order)
+        return np.asarray(
+            self._sums[0][upper][piece + upper] + (self._at(piece, nodes) * weights).sum(1)
+        )
+
+    def _at(self, piece: Indices, x: Array) -> Array:
+        """The probabilities of a row of counts in each piece."""
+        return np.asarray(
+            (self._lattice.basis(piece[:, None], x) @ self._chances[piece, :, None])[..., 0]
+        )
+
+    def density(self, x: Array) -> Array:
+        return np.zeros(x.shape)
+
+    def _bounds(self, interval: Interval) -> tuple[float, float]:
+        low, high = map(float, interval.counts())
+        return low, max(low, high)
+
+    def _invert(self, shares: Array, upper: bool, low: Array, high: Array) -> Array:
+        sign, rows = -1 if upper else 1, np.arange(len(shares))
+        low, high = np.floor(low), np.floor(high)
+        while (high - low > np.maximum(1, np.spacing(np.abs(high)))).any():
+            x = np.floor(low[:, None] + (high - low)[:, None] * _SECTIONS)
+            tails = sign * self.tail(x.ravel(), upper).reshape(x.shape)
+            is_reached = (tails >= (sign - _TIE) * shares[:, None]) & (x > low[:, None])
+            is_reached[:, -1] = True
+            first = is_reached.argmax(1)
+            low, high = x[rows, first - 1], x[rows, first]
+        return high
+
+    def brackets(self, levels: Array) -> tuple[Array, Array]:
+        """With a piece to spare on each side, for a level that is reached at an edge."""
+        edges, reached = self.grid.edges, np.maximum.accumulate(self._sums[0][0])
+        around = np.searchsorted(reached, levels) + np.array([[-2], [1]])
+        low, high = edges[around.clip(0, len(edges) - 1)]
+        return low, high
+
+    def interpolation_error(self, x: Array) -> Array:
+        grid = self._lattice
+        piece = grid.piece_at(x)
+        roughness = grid.rule.roughness(self._heights[piece]) / grid.order
+        return np.where((x > grid.edges[0]) & (x < grid.edges[-1]), roughness, 0)
+
+    def quantile_errors(self, levels: Array, x: Array) -> Array:
+        """None, unless the level is so near a step that the error could pass it."""
+        before, at, error = (
+            self.tail(x - 1, False),
+            self.tail(x, False),
+            self.interpolation_error(x),
+        )
+        margin = np.minimum(levels - before, at - levels) + _TIE * np.minimum(levels, 1 - levels)
+        chances = np.abs(self._at(self.grid.piece_at(x), x[:, None])[:, 0])
+        return np.where(error > np.abs(margin), np.ceil(error / np.maximum(chances, 1e-300)), 0)

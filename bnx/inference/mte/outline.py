@@ -1,14 +1,21 @@
 """First axes, with cells that cover all that the prior allows and every breakpoint."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from bnx.inference.leaves import is_count, spreads
 from bnx.inference.mte.axis import Axis, NumericAxes
 from bnx.inference.mte.breakpoints import with_breakpoints
+from bnx.inference.mte.counts import grading
+from bnx.inference.mte.importance import Bulk
 from bnx.inference.mte.potentials import Potentials
+from bnx.inference.mte.settings import Tuning
+from bnx.inference.mte.sharing import shared
 from bnx.inference.simulation.survey import survey
+from bnx.inference.supports import supports
+from bnx.model.expression.enclosure import Bounds
 from bnx.model.expression.switches import Arguments
 from bnx.model.forms.numeric import Equation
 from bnx.mte.cuts import FAR
@@ -19,29 +26,47 @@ _LEVELS = np.array([0.004, 0.03, 0.1, 0.17, 0.25, 0.33, 0.41, 0.5])
 _LEVELS = np.append(_LEVELS, 1 - _LEVELS[-2::-1])
 _FAR_SCORES = np.array([-8.0, 8.0])
 _FIRST_COUNTS = 300
+_GUARD = 0.01  # of the width of the last cell in the support
 _OUTER_CELLS = 8  # at most, on each side
 
 
-def first_axes(potentials: Potentials) -> NumericAxes:
+def first_axes(potentials: Potentials, must_grade: bool, settings: Tuning) -> NumericAxes:
     problem, cases = potentials.problem, survey(potentials.problem)
+    forms = {variable: problem.network.numeric_form(variable) for variable in potentials.gridded}
     marks: dict[str, Array] = {}  # each number's least value, median and greatest value
+    typical: dict[int, Array] = {}
+    for variable, form in forms.items():
+        seen = np.ravel(cases[form.name])
+        seen = np.sort(seen[np.abs(seen) < FAR])
+        own = seen[np.around(_LEVELS * (len(seen) - 1)).astype(int)] if len(seen) else np.zeros(1)
+        extremes = np.concatenate([own, *_reach(potentials, variable, marks)]).clip(-FAR, FAR)
+        marks[form.name] = np.array([extremes.min(), own[len(own) // 2], extremes.max()])
+        typical[variable] = own
+    spans = {name: own[2] - own[0] for name, own in marks.items()}
+    graded, rippled = grading(problem, spans, must_grade, settings)
     axes: NumericAxes = {}
     spread: set[str] = set()
-    for variable in potentials.gridded:
-        form, region = problem.network.numeric_form(variable), problem.regions.get(variable)
-        seen = np.ravel(cases[form.name])
-        seen = seen[np.abs(seen) < FAR]
-        typical = np.quantile(seen, _LEVELS, method="nearest") if len(seen) else np.zeros(1)
-        axis = Axis(breakpoints=np.array(region.ends if region else []))
-        extremes = np.concatenate([typical, *_reach(potentials, variable, marks)]).clip(-FAR, FAR)
-        marks[form.name] = np.array([extremes.min(), np.median(typical), extremes.max()])
-        if any(map(is_count, form.leaves)):
-            axis = axis.with_counts(np.append(typical, _counts(typical, extremes.max())))
-        if any(spreads(leaf, spread) for leaf in form.leaves):
+    for variable, form in forms.items():
+        own, extremes, region = typical[variable], marks[form.name], problem.regions.get(variable)
+        axis = Axis(is_graded=form.name in graded, is_rippled=form.name in rippled)
+        axis = axis.with_breakpoints(np.array(region.ends if region else []))
+        if not axis.is_graded and any(map(is_count, form.leaves)):
+            axis = axis.with_counts(np.append(own, _counts(own, extremes[2])))
+        if axis.is_graded or any(spreads(leaf, spread) for leaf in form.leaves):
             spread.add(form.name)
-            axis = axis.with_edges(_graded(distinct(typical), extremes))
+            own = np.append(own - 1, own) if axis.is_graded else own
+            axis = axis.with_edges(_graded(distinct(own), extremes))
         axes[variable] = axis
-    return {v: _covering(axis) for v, axis in with_breakpoints(potentials, axes).items()}
+    box = supports(problem)
+    for variable, axis in with_breakpoints(potentials, axes, box).items():
+        axes[variable] = axis = _covering(axis)
+        if forms[variable].has_density:
+            axes[variable] = _within(axis, box[forms[variable].name])
+    bulks = {
+        v: Bulk(own[len(own) // 2], np.ptp(own[2:-2] if own[4:].size else own))
+        for v, own in typical.items()
+    }
+    return shared(potentials, axes, bulks, settings)
 
 
 def _reach(potentials: Potentials, variable: int, marks: dict[str, Array]) -> Iterator[Array]:
@@ -81,6 +106,19 @@ def _graded(inner: Array, extremes: Array) -> Array:
         steps = int(min(np.log(distance / scale) + 2, _OUTER_CELLS))
         edges.append(end + sign * np.geomspace(scale / 2, 1.5 * distance, steps))
     return np.concatenate(edges)
+
+
+def _within(axis: Axis, support: Bounds) -> Axis:
+    """With one thin cell past each end of the support, since a child may be wild out there."""
+    edges = axis.edges
+    for sign, end in zip((1, -1), support):
+        edges = edges[::sign]
+        if end in edges[1:-1]:
+            inside = edges[sign * (edges - end) >= 0]
+            width = max(_GUARD * abs(inside[1] - end), 100 * ROUNDING * abs(end), 1e-289)
+            edges = np.append(end - sign * width, inside)
+        edges = edges[::sign]
+    return replace(axis, edges=edges)
 
 
 def _covering(axis: Axis) -> Axis:

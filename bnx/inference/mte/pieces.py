@@ -1,6 +1,7 @@
 """Estimating the error on each piece, and splitting the pieces where it is too large."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from bnx.inference.mte.importance import bulk
 from bnx.inference.mte.potentials import GridSolution
 from bnx.inference.mte.settings import Tuning
 from bnx.mte.grid import ROUNDING, Grid
+from bnx.mte.lattice import Lattice
 from bnx.mte.roots import Mask
 from bnx.tensor.factor import Array
 
@@ -47,11 +49,15 @@ def indicators(
     axis: Axis, solution: GridSolution, name: str, measures: Array, is_asked: bool, settings: Tuning
 ) -> Indicators:
     grid, unresolved = solution.grids[name], solution.unresolved[name]
-    before, is_count, after = (np.isin(abs(grid.points + n), axis.counts) for n in (-1, 0, 1))
-    gaps = _COUNTS_BEYOND * np.abs(measures).max(0) * (is_count & ~(before & after))
+    gaps, is_exact = np.zeros(len(grid)), np.zeros(grid.pieces, bool)
+    if len(axis.counts):
+        before, is_count, after = (np.isin(abs(grid.points + n), axis.counts) for n in (-1, 0, 1))
+        gaps = _COUNTS_BEYOND * np.abs(measures).max(0) * (is_count & ~(before & after))
+    if isinstance(grid, Lattice):
+        grid, measures, is_exact = grid.continuous, grid.smoothed(measures), grid.is_exact
     if not grid.pieces:
         return Indicators(NONE, NONE, NONE, np.zeros(2), gaps, float(gaps.sum()))
-    by_piece = np.array([grid.by_piece(measure) for measure in measures])
+    by_piece = grid.by_piece(measures)
     heights, masses = by_piece / grid.rule.weights, np.abs(by_piece).sum(2).max(0)
     own = np.maximum(grid.rule.roughness(heights), -by_piece.sum(2))  # no mass is truly negative
     roughness = own.max(0)
@@ -63,7 +69,7 @@ def indicators(
     at_ends /= grid.stretch(piece[:, None], ends, grid.place(piece[:, None], ends))
     widths, is_break = np.diff(grid.edges), np.isin(grid.edges, axis.breakpoints)
     layers = np.abs(at_ends[:, 1:, 0] - at_ends[:, :-1, 1]).max(0) * ~is_break[1:-1]
-    layers *= np.minimum(widths[1:], widths[:-1]) / settings.slack
+    layers *= np.minimum(widths[1:], widths[:-1]) / settings.slack * ~(is_exact[1:] | is_exact[:-1])
     layers *= is_asked or np.abs(np.log(widths[1:] / widths[:-1])) > math.log(settings.grading)
     np.maximum.at(roughness, piece[:-1] + (widths[1:] > widths[:-1]), layers)
     beyond = np.zeros(2)
@@ -114,7 +120,18 @@ def refined_pieces(
             ahead = sign * (axis.breakpoints - end)
             room = ahead[ahead > 0].min(initial=np.inf)
             more.append(end + sign * np.minimum(width * steps, room))
-    return axis.with_edges(np.concatenate(more))
+    return axis.with_edges(np.concatenate(more)).with_ratios_bounded()
+
+
+def worst_of(found: Sequence[Indicators]) -> Indicators:
+    """For the variables that share an axis."""
+    if len(found) == 1:
+        return found[0]
+    roughness, masses, sides, beyond, gaps, unseen = map(np.array, zip(*found))
+    sides = np.take_along_axis(sides, roughness.argmax(0)[None], 0)[0] if sides.size else NONE
+    return Indicators(
+        roughness.max(0), masses.max(0), sides, beyond.max(0), gaps.max(0), unseen.sum()
+    )
 
 
 def halved(axis: Axis, grid: Grid) -> Axis:

@@ -47,9 +47,37 @@ class Tuning(NamedTuple):
     aim_share: float = 1.0
     """Of the tolerance, or of the default aim."""
     ratio_share: float = 0.2
-    """The same for the runs whose ratio is a moment, and their share of the default effort."""
+    """The same for the runs whose ratio is a moment."""
 
-    # Effort.
+    # Counts on pieces.
+    graded_span: float = 300
+    """How many values a count's prior must span."""
+    rippling_span: float = 2000
+    """The same if a density depends on it, which its steps may ripple."""
+
+    # One axis for many variables.
+    fewest_shared: int = 16
+    shared_scales: float = 4.0
+    """The largest ratio of their bulks."""
+    shared_reach: float = 5.0
+    """How far apart their centres may be, in units of the bulk."""
+
+    # Effort. Multiples are of `Problem.effort`.
+    least_effort: float = 1.5e8
+    """What a query gets however small its share of the budget."""
+    most_effort: float = 3.0
+    """The multiple that it may reach on the way to a first good answer."""
+    closing_effort: float = 2.0
+    """The same, from a good answer to a `close` one."""
+    close: float = 1e-5
+    convergence: float = 4.0
+    """The factor by which a round must cut the error to earn more than the plain effort."""
+    growth: float = 1.5
+    """Of the work, from one round to the next."""
+    cell_effort: float = 1.5
+    """The multiple by which the cells must have found the mass."""
+    ratio_effort: float = 0.4
+    """The multiple for each run, when some moments are ratios."""
     most_cell_rounds: int = 40
     most_piece_rounds: int = 24
     most_stalls: float = 3.0
@@ -61,9 +89,6 @@ class Tuning(NamedTuple):
     most_restarts: int = 6
     most_tilts: int = 4
     """Long-tailed variables whose moments are traced back to their sources."""
-    share_for_tolerance: float = 0.2
-    """Of the work budget, when a tolerance was given."""
-    share_for_aim: float = 0.02
     typical_pieces: int = 10
     typical_passes: int = 5
 
@@ -78,3 +103,52 @@ class Tuning(NamedTuple):
     far_cases: int = 1500
     far_ratio: float = 100.0
     """The same for what lies off the grid, of which the answer claims none."""
+
+
+COSTS = {
+    "factor": 1e4,
+    "solved factor": 2e4,
+    "projection": 5e4,
+    "entry": 10.0,
+    "equation's entry": 3.0,
+    "cut entry": 1.0,
+    "contracted entry": 1.0,
+    "kernel call": 3e4,
+    "operation": 1.0,
+    "chance": 10.0,
+    "basis value": 10.0,
+    "density": 5.0,
+    "mass": 20.0,
+    "special density": 10.0,
+    "special mass": 100.0,
+    "special quantile": 300.0,
+    "special score": 100.0,
+    "spread point": 20.0,
+    "special spread point": 40.0,
+    "cut call": 1e4,
+    "cut point": 5.0,
+    "bounds call": 2e4,
+    "bounds point": 5.0,
+    "outlined variable": 2e5,
+    "refined axis": 1e5,
+    "weighed axis": 1e4,
+    "estimated axis": 6e4,
+    "reported variable": 5e5,
+    "audited variable": 2e5,
+}
+"""The work of each thing that the method does, fitted to CPU time at 1.5e8 units a second."""
+
+FORECAST = {
+    "projection": 1e5,
+    "cuts": 5.0,
+    "entry": 25.0,
+    "equation's entry": 4.0,
+    "special": 2.0,
+    "cut node": 100.0,
+    "axis": 6e5,
+    "swing": 100.0,
+    "crossing": 10.0,
+    "uncut jumps": 100.0,
+    "counts a piece": 100.0,
+}
+"""The same for what can be told from sizes alone."""

@@ -4,6 +4,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from bnx.inference.overflow import overflowing_cases
 from bnx.inference.problem import Problem
 from bnx.inference.simulation.proposal import draw, prior, without_illegal
 from bnx.inference.simulation.sampler import Sampler
@@ -23,7 +24,8 @@ def survey(problem: Problem) -> Given:
     count = int(np.clip(sampler.most_cases, 100, _CASES))
     with np.errstate(all="ignore"):
         batch = draw(sampler, proposal, np.random.default_rng(0), count)
-        likelihood = batch.cases.log_likelihood
+        is_lost = overflowing_cases(problem, batch.cases.values, batch.cases.illegal)
+        likelihood = np.where(is_lost, -np.inf, batch.cases.log_likelihood)
         # Of the evidence, only what it rules out counts here.
         without_illegal(problem, batch, np.where(likelihood > -np.inf, batch.log_ratios, -np.inf))
     return _SURVEYS.setdefault(problem, batch.cases.values)

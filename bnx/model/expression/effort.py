@@ -28,7 +28,11 @@ _current: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
 
 
 def spend(operations: int, points: int) -> None:
+    draw(operations * (_CALL_COST + points / 2))
+
+
+def draw(work: float) -> None:
     if allowance := _current.get():
-        allowance.work -= operations * (_CALL_COST + points / 2)
+        allowance.work -= work
         if allowance.work < 0:
             raise LimitError(allowance.refusal)

@@ -1,0 +1,87 @@
+"""Counting work, so that effort is limited and output still repeats."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bnx.inference.mte.settings import COSTS, Tuning
+from bnx.inference.problem import Problem
+from bnx.model.expression import Expression
+from bnx.model.expression.effort import Allowance, draw
+from bnx.model.forms.numeric import EVERYWHERE, Equation, Leaf, Parametric
+from bnx.model.forms.transformed import Transformed
+from bnx.mte.cubature import Kernel, KernelValues
+from bnx.mte.cuts import Cut
+from bnx.mte.roots import Indices
+from bnx.tensor.factor import Array
+
+_SPECIAL = "Gamma", "Beta", "pert", "StudentT", "Poisson", "Binomial"
+
+
+class Meter(Allowance):
+    """For one query, with all its runs. While it is in force, passing the ceiling raises."""
+
+    def __init__(self, problem: Problem, settings: Tuning) -> None:
+        self.effort = max(problem.effort, min(settings.least_effort, problem.budget.work))
+        self.ceiling = min(settings.most_effort * self.effort, problem.budget.work)
+        self.effort = min(self.effort, self.ceiling / 2)
+        more = "raise --max-work" if problem.tolerance else "--tolerance buys more"
+        super().__init__(self.ceiling, f"it would take more than its effort allows; {more}")
+
+    @property
+    def spent(self) -> float:
+        return self.ceiling - self.work
+
+    def add(self, kind: str, count: float) -> None:
+        """For work that is done already, or must be whatever it costs."""
+        self.work -= COSTS[kind] * count
+
+
+def charge(kind: str, count: float = 1) -> None:
+    draw(COSTS[kind] * count)
+
+
+def is_special(leaf: Leaf) -> bool:
+    """Whether its tails and quantiles take iterations, as the incomplete gamma function does."""
+    if isinstance(leaf, Transformed):
+        return bool(leaf.base and is_special(leaf.base))
+    if isinstance(leaf, Parametric):
+        return leaf.range != EVERYWHERE or _law_name(leaf) in _SPECIAL
+    return not isinstance(leaf, Equation)
+
+
+def _law_name(leaf: Parametric) -> str:
+    return str(getattr(leaf.kind.law, "__name__", ""))
+
+
+def metered(kernel: Kernel, kind: str, expressions: Sequence[Expression]) -> Kernel:
+    """The kernel, charging for each entry as this kind, and for each call of it and its cuts."""
+    operations = sum(each.operations for each in expressions)
+
+    def function(context: Indices, at: Sequence[Array]) -> KernelValues:
+        charge("kernel call")
+        charge("operation", operations * np.broadcast(context, *at).size)
+        found = kernel.function(context, at)
+        charge(kind, max(np.size(found.values), 0 if found.logs is None else found.logs.size))
+        return found
+
+    return kernel._replace(
+        function=function, cuts=[_metered_cut(c, operations) for c in kernel.cuts]
+    )
+
+
+def _metered_cut(cut: Cut, operations: int) -> Cut:
+    def counted(field: Callable[..., Any], call: str, point: str) -> Callable[..., Any]:
+        def own(context: Indices, at: Sequence[Array], *more: Sequence[Array]) -> Any:
+            charge(call)
+            charge(point, (1 + operations) * np.broadcast(context, *at).size)
+            return field(context, at, *more)
+
+        return own
+
+    return cut._replace(
+        function=counted(cut.function, "cut call", "cut point"),
+        enclosure=counted(cut.enclosure, "bounds call", "bounds point"),
+        gradients=[[counted(e, "bounds call", "bounds point") for e in g] for g in cut.gradients],
+    )

@@ -1,0 +1,130 @@
+"""An axis for a count of any size: pieces whose nodes are whole numbers, and sums for integrals.
+
+Edges lie halfway between whole numbers. A piece that holds no more of them than it has nodes is
+exact; its spare nodes repeat the last, and have no weight.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from bnx.errors import LimitError
+from bnx.mte.grid import Grid
+from bnx.mte.roots import Indices, Mask
+from bnx.tensor.factor import Array
+
+_MAX_SEGMENTS = 200_000
+
+
+def sum_rule(first: Array, count: Array, order: int) -> tuple[Array, Array]:
+    """Whole nodes and weights, (runs, order), that sum a polynomial over each run of whole numbers.
+
+    The nodes are the zeros of the discrete Chebyshev polynomial, rounded. Those are over 1 apart.
+    """
+    sizes, back = np.unique(count, return_inverse=True)
+    n, degree = sizes[:, None], np.arange(order)
+    offsets, weights = np.minimum(degree, np.maximum(n - 1, 0)), (degree < n).astype(float)
+    if len(n := n[is_long := sizes > order]):
+        k = degree[1:]
+        links = k * np.sqrt((1 - (k / n) ** 2) / (4 * k * k - 1))  # of the recurrence, on [-1, 1]
+        jacobi = np.zeros((len(n), order, order))
+        jacobi[:, k, k - 1] = links
+        offsets[is_long] = own = np.round((np.linalg.eigvalsh(jacobi) * n + n - 1) / 2)
+        t, rows = (2 * own + 1 - n) / n, [np.ones(own.shape)]
+        for at in range(order - 1):
+            before = links[:, [at - 1]] * rows[-2] if at else 0
+            rows.append((t * rows[-1] - before) / links[:, [at]])
+        weights[is_long] = n * np.linalg.inv(np.stack(rows, 1))[..., 0]
+    return first[:, None] + offsets[back], weights[back]
+
+
+def whole_numbers(low: Array, high: Array) -> tuple[Array, Array]:
+    """The first in each interval (low, high], and how many there are."""
+    return np.floor(low) + 1, np.floor(high) - np.floor(low)
+
+
+class Lattice(Grid):
+    def __init__(self, edges: Array, log_origins: Sequence[float], order: int) -> None:
+        """Only cells are logarithmic, since a piece's basis must be a polynomial in the count."""
+        super().__init__(edges, np.empty(0), log_origins if order == 1 else (), order)
+        self.first, self.sizes = whole_numbers(self.low, self.high)
+        self.is_exact: Mask = self.sizes <= order
+
+    @cached_property
+    def _sum_rule(self) -> tuple[Array, Array]:
+        return sum_rule(self.first, self.sizes, self.order)
+
+    @cached_property
+    def nodes(self) -> Array:
+        if self.order == 1:
+            return np.round(self.place(np.arange(self.pieces)[:, None], self.rule.nodes))
+        return self._sum_rule[0]
+
+    @cached_property
+    def weights(self) -> Array:
+        return self._sum_rule[1]
+
+    def _polynomials(self, piece: Indices, x: Array) -> Array:
+        return self.rule.basis(np.clip(2 * (x - self.low[piece]) / self.sizes[piece] - 1, -1, 1))
+
+    @cached_property
+    def _change_of_basis(self) -> Array:
+        at_nodes = self._polynomials(np.arange(self.pieces)[:, None], self.nodes)
+        return np.linalg.inv(np.where(self.is_exact[:, None, None], np.eye(self.order), at_nodes))
+
+    def basis(self, piece: Indices, x: Array) -> Array:
+        if self.order == 1:
+            return np.ones((*np.shape(x), 1))
+        piece, x = np.broadcast_arrays(piece, x)
+        values = self._polynomials(piece, x)
+        for own in np.unique(piece):
+            here = piece == own
+            if self.is_exact[own]:
+                values[here] = x[here][:, None] == self.first[own] + np.arange(self.order)
+            else:
+                values[here] = values[here] @ self._change_of_basis[own]
+        return values
+
+    def quadrature(self, piece: Indices, low: Array, high: Array) -> tuple[Array, Array]:
+        """Over the whole numbers of each segment (low, high] of a piece.
+
+        The first and the last are taken alone, since one may lie on the jump that ends the segment.
+        """
+        if len(piece) > _MAX_SEGMENTS:
+            raise LimitError("an expression of a large count jumps too often to follow")
+        first, count = whole_numbers(low, high)
+        x, weights = sum_rule(first + 1, np.maximum(count - 2, 0), max(2 * self.order - 2, 3))
+        last = first + np.maximum(count - 1, 0)
+        x = np.column_stack([first, np.minimum(x, last[:, None]), last])
+        ends = self.first[piece] + self.sizes[piece] - 1
+        return np.minimum(x, ends[:, None]), np.column_stack([count > 0, weights, count > 1])
+
+    def projection(self, piece: Indices, low: Array, high: Array) -> tuple[Array, Array]:
+        x, weights = self.quadrature(piece, low, high)
+        shares = self.per_count(np.ones(self.spread))[piece, None]
+        return x, (self.basis(piece[:, None], x) * weights[..., None] * shares).mT
+
+    def per_count(self, masses: Array) -> Array:
+        """The probability of the count at each node, by piece."""
+        is_spare = self.weights == 0
+        return np.where(is_spare, 0, self.by_piece(masses) / (self.weights + is_spare))
+
+    @cached_property
+    def continuous(self) -> Grid:
+        """The same pieces, for a density."""
+        return Grid(self.edges, self.atoms, (), self.order)
+
+    @cached_property
+    def _interpolation(self) -> Array:
+        return self.basis(np.arange(self.pieces)[:, None], self.continuous.nodes).mT
+
+    def interpolated(self, values: Array) -> Array:
+        """From the nodes to those of `continuous`, by piece; and 0 on an exact piece."""
+        return np.asarray((values[..., None, :] @ self._interpolation)[..., 0, :])
+
+    def smoothed(self, masses: Array) -> Array:
+        """As masses on `continuous`, of a density that is flat on an exact piece."""
+        flat = self.by_piece(masses).sum(-1, keepdims=True) * self.rule.weights / 2
+        smooth = self.interpolated(self.per_count(masses)) * self.continuous.weights
+        return np.where(self.is_exact[:, None], flat, smooth).reshape(masses.shape)
