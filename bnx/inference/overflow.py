@@ -4,7 +4,7 @@ Half of `gamma(0.001, 0.001)` lies below 1e-300, where `1 / sqrt(Tau)` is infini
 of the model unless the posterior has mass there too.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -44,12 +44,17 @@ def overflows(form: Numeric, given: Given, atomless: Collection[str]) -> Mask:
     return found
 
 
-def overflowing_cases(problem: Problem, cases: Given, illegal: Collection[int]) -> Mask:
-    """Those in which one of the variables that are ever illegal is so by overflow."""
+def overflowing_cases(problem: Problem, cases: Given, illegal: Mapping[int, Mask]) -> Mask:
+    """Those in which a variable is illegal by overflow, or legal but too extreme to draw."""
     network, found = problem.network, np.zeros((), bool)
-    continuous = atomless(problem) if illegal else set()
+    if not illegal:
+        return found
+    continuous = atomless(problem)
     for variable in (v for v in illegal if not network.sizes[v]):
         found = found | overflows(network.numeric_form(variable), cases, continuous)
+    for name in continuous:
+        if network.numeric_form(variable := problem.unknown[name]).has_density:
+            found = found | (np.isnan(cases[name]) & ~illegal.get(variable, np.False_))
     return found
 
 

@@ -57,7 +57,7 @@ def project(kernel: Kernel, contexts: int, grids: Sequence[Grid]) -> Projection:
     logs = np.zeros((*shape, kernel.columns if kernel.has_logs else 1))
     out = Projection(values, logs, np.zeros(cells), [])
     context, *places = np.indices(shape, sparse=True)
-    at = [grid.nodes.ravel()[place] for grid, place in zip(grids, places)]
+    at = [grid.samples.ravel()[place] for grid, place in zip(grids, places)]
     lead = int(np.argmax(shape))
     step = max(1, shape[lead] * _BLOCK_ENTRIES // 4 // values.size)
     for first in range(0, shape[lead], step):
@@ -65,6 +65,8 @@ def project(kernel: Kernel, contexts: int, grids: Sequence[Grid]) -> Projection:
         own: list[Any] = [context, *at]
         own[lead] = own[lead][part]
         _store(kernel.function(own[0], own[1:]), values[part], logs[part])
+    for axis, grid in enumerate(grids, 1):
+        grid.to_nodes(values, logs if kernel.has_logs else None, axis)
     if not kernel.cuts or not grids:
         return out
     context, *places = np.indices(cells, sparse=True)

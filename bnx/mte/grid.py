@@ -110,6 +110,14 @@ class Grid:
         return self.place(np.arange(self.pieces)[:, None], self.rule.nodes)
 
     @cached_property
+    def samples(self) -> Array:
+        """Where to take a function, for `to_nodes`."""
+        return self.nodes
+
+    def to_nodes(self, values: Array, logs: Array | None, axis: int) -> None:
+        """Turns `values * exp(logs)` at the samples, along this axis, into that at the nodes."""
+
+    @cached_property
     def weights(self) -> Array:
         piece = np.arange(self.pieces)[:, None]
         return self.stretch(piece, self.rule.nodes, self.nodes) * self.rule.weights

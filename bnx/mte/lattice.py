@@ -1,7 +1,8 @@
-"""An axis for a count of any size: pieces whose nodes are whole numbers, and sums for integrals.
+"""An axis for a count of any size: pieces with Gauss's rule for a sum in place of an integral.
 
-Edges lie halfway between whole numbers. A piece that holds no more of them than it has nodes is
-exact; its spare nodes repeat the last, and have no weight.
+Edges lie halfway between whole numbers. A function of the count is only ever taken at whole
+numbers, and is interpolated from the nearest ones to the nodes. A piece that holds no more of them
+than it has nodes is exact; its spare nodes repeat the last, and have no weight.
 """
 
 from collections.abc import Sequence
@@ -15,12 +16,15 @@ from bnx.mte.roots import Indices, Mask
 from bnx.tensor.factor import Array
 
 _MAX_SEGMENTS = 200_000
+_HUGE = 1e300
+_MOST_RISE = 10.0  # of a logarithm, from the largest sample to a node
 
 
-def sum_rule(first: Array, count: Array, order: int) -> tuple[Array, Array]:
-    """Whole nodes and weights, (runs, order), that sum a polynomial over each run of whole numbers.
+def sum_rule(first: Array, count: Array, order: int, is_whole: bool = True) -> tuple[Array, Array]:
+    """Nodes and weights, (runs, order), that sum a polynomial over each run of whole numbers.
 
-    The nodes are the zeros of the discrete Chebyshev polynomial, rounded. Those are over 1 apart.
+    The nodes are the zeros of the discrete Chebyshev polynomial, which are over 1 apart. Rounding
+    them to whole numbers halves the degree that is summed exactly.
     """
     sizes, back = np.unique(count, return_inverse=True)
     n, degree = sizes[:, None], np.arange(order)
@@ -30,7 +34,8 @@ def sum_rule(first: Array, count: Array, order: int) -> tuple[Array, Array]:
         links = k * np.sqrt((1 - (k / n) ** 2) / (4 * k * k - 1))  # of the recurrence, on [-1, 1]
         jacobi = np.zeros((len(n), order, order))
         jacobi[:, k, k - 1] = links
-        offsets[is_long] = own = np.round((np.linalg.eigvalsh(jacobi) * n + n - 1) / 2)
+        own = (np.linalg.eigvalsh(jacobi) * n + n - 1) / 2
+        offsets[is_long] = own = np.round(own) if is_whole else own
         t, rows = (2 * own + 1 - n) / n, [np.ones(own.shape)]
         for at in range(order - 1):
             before = links[:, [at - 1]] * rows[-2] if at else 0
@@ -53,7 +58,7 @@ class Lattice(Grid):
 
     @cached_property
     def _sum_rule(self) -> tuple[Array, Array]:
-        return sum_rule(self.first, self.sizes, self.order)
+        return sum_rule(self.first, self.sizes, self.order, is_whole=False)
 
     @cached_property
     def nodes(self) -> Array:
@@ -85,6 +90,36 @@ class Lattice(Grid):
             else:
                 values[here] = values[here] @ self._change_of_basis[own]
         return values
+
+    @cached_property
+    def samples(self) -> Array:
+        return np.round(self.nodes)
+
+    @cached_property
+    def _shifts(self) -> Array:
+        """By piece, `values at the samples @ this` are those at the nodes."""
+        pieces = np.flatnonzero(~self.is_exact)
+        return np.linalg.inv(self.basis(pieces[:, None], self.samples[pieces])).mT
+
+    def to_nodes(self, values: Array, logs: Array | None, axis: int) -> None:
+        """In place, by the logarithms where a function is positive, so a tail keeps its digits."""
+        if self.order == 1 or self.is_exact.all():
+            return
+        own = np.moveaxis(values, axis, -1)
+        own_logs = None if logs is None else np.moveaxis(logs, axis, -1)
+        for piece, shift in zip(np.flatnonzero(~self.is_exact), self._shifts):
+            at = ..., slice(piece * self.order, (piece + 1) * self.order)
+            if own_logs is None:
+                own[at] = own[at] @ shift
+                continue
+            top = np.fmax(own_logs[at].max(-1, keepdims=True), -_HUGE)
+            below = own_logs[at] - top
+            by_logs = np.minimum(below @ shift, _MOST_RISE)
+            is_plain = ((own[at] == 1) & (below > -_HUGE)).all(-1, keepdims=True)
+            if not is_plain.all():
+                own[at] = np.where(is_plain, 1, (own[at] * np.exp(below)) @ shift)
+            is_zero = (below == -np.inf).all(-1, keepdims=True)
+            own_logs[at] = np.where(is_zero, -np.inf, top + np.where(is_plain, by_logs, 0))
 
     def quadrature(self, piece: Indices, low: Array, high: Array) -> tuple[Array, Array]:
         """Over the whole numbers of each segment (low, high] of a piece.

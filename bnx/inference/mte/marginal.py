@@ -111,7 +111,7 @@ class Counted(Piecewise):
         [held] = np.nonzero(np.abs(grid.by_piece(masses)).sum(1) > _UNLISTED)
         first, last = grid.first[held[0]], grid.high[held[-1]]
         is_few = last - first < _MAX_LISTED
-        self.atoms = np.arange(first, last) if is_few else np.unique(grid.nodes[held])
+        self.atoms = np.arange(first, last) if is_few else np.unique(grid.samples[held])
 
     def tail(self, x: Array, upper: bool) -> Array:
         grid = self._lattice

@@ -34,8 +34,9 @@ def node_masses(leaf: Conditional, given: Given, grid: Grid) -> KernelValues:
         logs[..., : grid.spread] = law.log_masses(np.array([-np.inf, *grid.edges[1:-1], np.inf]))
     else:
         # At the nodes, a far tail keeps its relative precision, which evidence there needs.
-        at_nodes = law.log_density(grid.nodes.ravel()) + np.log(grid.weights).ravel()
-        logs[..., : grid.spread] = at_nodes
+        logs[..., : grid.spread] = law.log_density(grid.samples.ravel())
+        grid.to_nodes(values, logs, -1)
+        logs[..., : grid.spread] += np.log(grid.weights).ravel()
         points = map(np.atleast_1d, (law.low, law.high, *law.kinks, *law.marks))
         marks = [law.near_score(_SCORES) + law.is_count * _SKEW, *points]
         charge("special quantile", marks[0].size * (is_special(leaf) and not law.is_count))
