@@ -17,6 +17,7 @@ from bnx.model.expression.nodes import ARGUMENT
 from bnx.model.expression.precise import signed_log
 from bnx.model.expression.tails import SOME_POWER, Decay, Tails, either, power_law, tails
 from bnx.model.forms.density import Density
+from bnx.model.forms.derived import Extremum
 from bnx.model.forms.numeric import EVERYWHERE, Equation, Leaf, Parametric
 
 _FAR = np.array([1e60, 1e120])
@@ -76,6 +77,13 @@ def existing_moments(problem: Problem) -> dict[int, Moments]:
     return found
 
 
+def has_long_tail(problem: Problem) -> bool:
+    """Whether the prior leaves a doubt about the moments of any queried number."""
+    names = problem.unknown.keys() & {problem.network.names[v] for v in problem.query.variables}
+    known = prior_tails(problem) if names else {}
+    return not all(known[name].size.has_moment(_LIGHT) for name in names)
+
+
 def prior_tails(problem: Problem) -> dict[str, Tails]:
     """Within any evidence on the variable itself. Other evidence only reweights them."""
     network, known, definitions = problem.network, dict[str, Tails](), Definitions(problem)
@@ -90,7 +98,7 @@ def prior_tails(problem: Problem) -> dict[str, Tails]:
             known[name] = Tails(-math.inf, math.inf, sources=sources)
         else:
             form = network.numeric_form(variable)
-            own = either([_leaf_tails(leaf, known) for leaf in form.leaves])
+            own = either([leaf_tails(leaf, known) for leaf in form.leaves])
             if form.equation and not own.size.has_moment(_LIGHT):
                 with suppress(UnsuitedError):  # A / T is bounded only once T = A + B is expanded
                     whole = tails(definitions.expanded(form.equation, definitions.of), known)
@@ -101,9 +109,13 @@ def prior_tails(problem: Problem) -> dict[str, Tails]:
     return known
 
 
-def _leaf_tails(leaf: Leaf, known: dict[str, Tails]) -> Tails:
+def leaf_tails(leaf: Leaf, known: dict[str, Tails]) -> Tails:
     if isinstance(leaf, Equation):
         return tails(leaf.expression, known)
+    if isinstance(leaf, Extremum):
+        terms = [leaf_tails(term, known) for term in leaf.terms]
+        first, *others = (own for own, count in zip(terms, leaf.counts) for _ in range(count))
+        return first.of(leaf.symbol, *others)
     if isinstance(leaf, Parametric) and leaf.family.tails:
         parameters = {key: tails(each, known) for key, each in leaf.parameters.items()}
         own = leaf.family.tails(**parameters)

@@ -22,7 +22,7 @@ from bnx.tensor.factor import Array
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
-def _positive(*values: Array) -> Any:
+def positive(*values: Array) -> Any:
     return np.logical_and.reduce(np.broadcast_arrays(*((v > 0) & (v < np.inf) for v in values)))
 
 
@@ -57,7 +57,7 @@ class LogNormal(Distribution):
 
     def __init__(self, mu: Array, sigma: Array) -> None:
         self._log = Normal(mu, sigma)
-        self.legal = np.isfinite(mu) & _positive(sigma)
+        self.legal = np.isfinite(mu) & positive(sigma)
 
     def _log_density(self, x: Array) -> Array:
         return np.where(x > 0, self._log.log_density(np.log(x)) - np.log(x), -np.inf)
@@ -76,7 +76,7 @@ class Gamma(Distribution):
     low = 0.0
 
     def __init__(self, shape: Array, scale: Array) -> None:
-        self.shape, self.scale, self.legal = shape, scale, _positive(shape, scale)
+        self.shape, self.scale, self.legal = shape, scale, positive(shape, scale)
 
     def _log_density(self, x: Array) -> Array:
         power = np.where(self.shape == 1, 0, (self.shape - 1) * np.log(x))
@@ -99,7 +99,7 @@ class Weibull(Distribution):
     low = 0.0
 
     def __init__(self, shape: Array, scale: Array) -> None:
-        self.shape, self.scale, self.legal = shape, scale, _positive(shape, scale)
+        self.shape, self.scale, self.legal = shape, scale, positive(shape, scale)
 
     def _log_density(self, x: Array) -> Array:
         log = np.log(x) - np.log(self.scale)
@@ -121,7 +121,7 @@ def _log_failed(log_hazard: Array) -> Array:
 
 class Gumbel(Distribution):
     def __init__(self, loc: Array, scale: Array) -> None:
-        self.loc, self.scale, self.legal = loc, scale, np.isfinite(loc) & _positive(scale)
+        self.loc, self.scale, self.legal = loc, scale, np.isfinite(loc) & positive(scale)
 
     def _log_density(self, x: Array) -> Array:
         z = (x - self.loc) / self.scale
@@ -140,7 +140,7 @@ class Beta(Distribution):
     def __init__(self, a: Array, b: Array, low: Any = 0.0, high: Any = 1.0) -> None:
         self.a, self.b, self.low, self.high = a, b, low, high
         self.width = high - low
-        self.legal = _positive(a, b, self.width)
+        self.legal = positive(a, b, self.width)
 
     def _log_density(self, x: Array) -> Array:
         powers = scipy.xlogy(self.a - 1, (x - self.low) / self.width)
@@ -176,7 +176,7 @@ def pert(low: Array, mode: Array, high: Array) -> Beta:
 class Uniform(Distribution):
     def __init__(self, low: Array, high: Array) -> None:
         self.low, self.high, self.width = low, high, high - low
-        self.legal = _positive(self.width)
+        self.legal = positive(self.width)
 
     def _log_density(self, x: Array) -> Array:
         return -np.log(self.width)
@@ -193,7 +193,7 @@ class Triangular(Distribution):
     def __init__(self, low: Array, mode: Array, high: Array) -> None:
         self.low, self.mode, self.high, self.kinks = low, mode, high, (mode,)
         self.width, self.rise, self.fall = high - low, mode - low, high - mode
-        self.legal = _positive(self.width) & (self.rise >= 0) & (self.fall >= 0)
+        self.legal = positive(self.width) & (self.rise >= 0) & (self.fall >= 0)
 
     def _log_density(self, x: Array) -> Array:
         height = np.fmin((x - self.low) / self.rise, (self.high - x) / self.fall)
@@ -214,7 +214,7 @@ class Triangular(Distribution):
 class StudentT(Distribution):
     def __init__(self, df: Array, loc: Array, scale: Array) -> None:
         self.df, self.loc, self.scale = df, loc, scale
-        self.legal = np.isfinite(loc) & _positive(df, scale)
+        self.legal = np.isfinite(loc) & positive(df, scale)
 
     def _log_ratio(self, x: Array) -> Array:
         """log(1 + t² / df), even where t² overflows."""

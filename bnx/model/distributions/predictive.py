@@ -1,0 +1,138 @@
+"""The distributions of a child whose conjugate parent is integrated out."""
+
+import numpy as np
+
+from bnx.model.distributions.base import Distribution, by_nearer_tail
+from bnx.model.distributions.derived import Listed, first_reaching
+from bnx.model.distributions.families import Gamma, positive
+from bnx.model.distributions.special import (
+    log_beta_kernel,
+    log_beta_tail,
+    log_binomial,
+    scipy,
+)
+from bnx.model.expression.chance import Chance
+from bnx.tensor.factor import Array
+
+_CANCELS = 1e4  # a sum of parameters above which a difference of log gammas loses digits
+MAX_LISTED = 100_000
+
+
+def _chance(odds: Array) -> Chance:
+    log_q = -np.log1p(odds)
+    return Chance(odds / (1 + odds), 1 / (1 + odds), -np.log1p(1 / odds), log_q)
+
+
+class _Overdispersed(Distribution):
+    is_count = True
+    low = 0.0
+    mean: Array
+    variance: Array
+
+    def _similar(self) -> Gamma:
+        return Gamma(self.mean**2 / self.variance, self.variance / self.mean)
+
+    def near_score(self, z: Array) -> Array:
+        return np.where(self.variance > 0, self._similar().at_score(z), self.mean)
+
+    def at_score(self, z: Array) -> Array:
+        if self.variance.size == 1 and z.size > 100:
+            low, high = self._searched(np.array([z.min(), z.max()])).ravel()
+            if high - low < MAX_LISTED:
+                tails = (
+                    self.log_tail(np.arange(low, high + 1), up).ravel() for up in (False, True)
+                )
+                found = np.minimum(low + first_reaching(*tails, z), high)  # type: ignore[call-arg]
+                return np.asarray(found + 0 * self.variance)
+        return self._searched(z)
+
+    def _searched(self, z: Array) -> Array:
+        """Steps that double from a guess until they pass the quantile, and then halve."""
+        x, target = np.floor(np.fmin(self.near_score(z), 1e300)), scipy.log_ndtr(-np.abs(z))
+        below, above, step = np.full(x.shape, -1.0), np.full(x.shape, np.inf), 1 + x / 1e12
+        for _ in range(200):
+            lower, upper = self.log_tail(x, False), self.log_tail(x, True)
+            enough = ~np.where(z > 0, upper > target, lower < target)
+            below, above = np.where(enough, below, x), np.where(enough, x, above)
+            middle = np.floor((below + above) / 2)
+            if not (is_open := (middle > below) & ((middle < above) | (above == np.inf))).any():
+                break
+            x = np.where(enough, np.maximum(x - step, middle), np.minimum(x + step, middle))
+            x, step = np.floor(np.where(is_open, x, above)), step * 3
+        return above
+
+
+class NegativeBinomial(_Overdispersed):
+    """A Poisson count whose mean is gamma(shape, scale)."""
+
+    def __init__(self, shape: Array, scale: Array) -> None:
+        self.shape, self._chance = shape, _chance(scale)
+        self.mean, self.variance = shape * scale, np.asarray(shape * scale * (1 + scale))
+        self.legal = positive(shape) & (scale >= 0) & (scale < np.inf)
+
+    def _log_density(self, x: Array) -> Array:
+        shape, chance = self.shape, self._chance
+        logs = log_binomial(x, shape, chance) + np.log(shape) - np.log(shape + x)
+        return np.where(x == 0, shape * chance.log_q, logs)
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        if upper:
+            return log_beta_tail(x + 1, self.shape, self._chance)
+        return log_beta_tail(self.shape, x + 1, self._chance.complement)
+
+
+class BetaBinomial(_Overdispersed):
+    """A binomial count whose chance is beta(a, b). Its tails take time in proportion to n."""
+
+    def __init__(self, n: Array, a: Array, b: Array) -> None:
+        self.high, self.n, self.a, self.b, self.legal = n, n, a, b, positive(a, b)
+        self.mean = n * a / (a + b)
+        self.variance = np.asarray(self.mean * b / (a + b) * (a + b + n) / (a + b + 1))
+
+    def _log_density(self, x: Array) -> Array:
+        n, a, b, rest = self.n, self.a, self.b, np.maximum(self.n - x, 0)
+        choices = -scipy.betaln(x + 1, rest + 1) - np.log(n + 1)
+        logs = choices + scipy.betaln(a + x, b + rest) - scipy.betaln(a, b)
+        if not np.any(is_large := a + b + n > _CANCELS):
+            return np.asarray(logs)
+        # Prior times likelihood over posterior, at the posterior mean, where none is extreme.
+        mean = _chance((a + x) / (b + rest))
+        ratio = log_beta_kernel(a, b, mean) - log_beta_kernel(a + x, b + rest, mean)
+        return np.where(is_large, ratio + log_binomial(x, rest, mean), logs)
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        if not self.variance.ndim:
+            return Listed(self.log_density(np.arange(self.n + 1.0))).log_tail(x, upper)
+        dimensions = max(np.ndim(x), self.variance.ndim)
+        counts = np.arange(np.max(self.n) + 1.0).reshape(-1, *[1] * dimensions)
+        logs = np.where((counts > x) == upper, self.log_density(counts), -np.inf)
+        return np.asarray(np.logaddexp.reduce(logs))
+
+    def score(self, x: Array) -> Array:
+        """Only roughly, to spare the tails."""
+        return np.asarray((x - self.mean) / np.sqrt(self.variance))
+
+
+class BetaPrime(Distribution):
+    """scale * gamma(a) / gamma(b): a waiting time whose rate is a gamma."""
+
+    low = 0.0
+
+    def __init__(self, a: Array, b: Array, scale: Array) -> None:
+        self.a, self.b, self.scale, self.legal = a, b, scale, positive(a, b, scale)
+
+    def _log_density(self, x: Array) -> Array:
+        at_zero = np.where(self.a == 1, np.log(self.b / self.scale), (1 - self.a) * np.inf)
+        logs = log_beta_kernel(self.a, self.b, _chance(x / self.scale)) - np.log(x)
+        return np.where(x > 0, logs, at_zero)
+
+    def _log_tail(self, x: Array, upper: bool) -> Array:
+        share = _chance(x / self.scale)
+        if upper:
+            return log_beta_tail(self.b, self.a, share.complement)
+        return log_beta_tail(self.a, self.b, share)
+
+    def at_score(self, z: Array) -> Array:
+        share = by_nearer_tail(z, scipy.betaincinv, scipy.betainccinv, self.a, self.b)
+        rest = by_nearer_tail(-z, scipy.betaincinv, scipy.betainccinv, self.b, self.a)
+        return self._corrected(self.scale * share / rest, z, np.abs(z) > 10)
