@@ -82,4 +82,5 @@ def saturated(form: Numeric) -> Numeric:
 
 
 def _saturating(leaf: Parametric) -> Parametric:
-    return _Saturating(leaf.kind, leaf.parameters, range=leaf.range)
+    is_plain = type(leaf) is Parametric
+    return _Saturating(leaf.kind, leaf.parameters, range=leaf.range) if is_plain else leaf

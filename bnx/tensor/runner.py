@@ -11,6 +11,7 @@ import numpy as np
 
 from bnx.tensor.factor import Array, Axes, Factor, Scaled, ones
 from bnx.tensor.plan import Budget, Program, Window, fit
+from bnx.tensor.rescaling import LONG, SAFE_SHARE, RescaledStep
 from bnx.tensor.step import Step, Tensor, make_steps
 from bnx.tensor.underflow import EXTENDED_BYTES, SAFE_TOTAL, UnderflowWatch, extended, never_zero
 
@@ -61,7 +62,21 @@ class Runner:
         is_safe = sums.total.min() >= SAFE_TOTAL
         if is_safe and sums.has_underflowed and self._wanted.proves_zeros:
             is_safe = all(each.all() for each in (*sums.marginals.values(), *sums.joints.values()))
-        return sums if is_safe else self.run(inputs, is_extended=True)
+        return sums if is_safe else self._rescaled(inputs) or self.run(inputs, is_extended=True)
+
+    def _rescaled(self, inputs: Inputs) -> Sums | None:
+        """None unless the program is a long one for marginals, and rescaling is shown to serve."""
+        program, wanted = self._program, self._wanted
+        is_plain = not (program.widths or program.tree.scopes[-1] or wanted.gradients)
+        if len(program.tree.pairs) < LONG or wanted.proves_zeros or not is_plain or not any(wanted):
+            return None
+        steps = [RescaledStep(step, len(program.scopes)) for step in self._prepare(False)[1]]
+        sums = self.run(inputs, is_extended=False, steps=steps)
+        if not (sums.total > 0 and (share := sum(s.floor_share for s in steps)) < SAFE_SHARE):
+            return None
+        for each in (*sums.marginals.values(), *sums.joints.values()):
+            each[np.abs(each) <= 2 * share] = 0
+        return sums._replace(exponent=sum(step.exponent for step in steps))
 
     def _prepare(self, is_extended: bool) -> tuple[Program, list[Step]]:
         if is_extended not in self._prepared:
@@ -73,8 +88,14 @@ class Runner:
             self._prepared[is_extended] = program, steps
         return self._prepared[is_extended]
 
-    def run(self, inputs: Inputs, is_extended: bool, weights: Array | float = 1.0) -> Sums:
-        (program, steps), wanted = self._prepare(is_extended), self._wanted
+    def run(
+        self,
+        inputs: Inputs,
+        is_extended: bool,
+        weights: Array | float = 1.0,
+        steps: Sequence[Step] = (),
+    ) -> Sums:
+        (program, planned), wanted = self._prepare(is_extended), self._wanted
         is_lossy = any(isinstance(each, Scaled) for each in inputs)
         inputs = [*inputs, *(ones(axes, program.sizes) for axes in program.scopes[len(inputs) :])]
         tensors: list[Tensor] = [extended(f) if is_extended else f.values for f in inputs]
@@ -82,7 +103,7 @@ class Runner:
         found: tuple[_Found, _Found, _Found] = {}, {}, {}
 
         def start(window: Window) -> Passes:
-            return Passes(steps, program.breaks, sliced(tensors, program.scopes, window))
+            return Passes(steps or planned, program.breaks, sliced(tensors, program.scopes, window))
 
         with (watch := UnderflowWatch()).watching():
             if program.widths:

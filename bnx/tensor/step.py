@@ -28,6 +28,8 @@ class Step(Protocol):
     node: int
     left: int
     right: int
+    wants_left: bool
+    wants_right: bool
 
     def forward(self, tensors: Tensors) -> None: ...
     def backward(self, tensors: Tensors, gradients: Tensors, marginals: Marginals) -> None: ...

@@ -127,10 +127,20 @@ def potentials(factors: Factors, members: int, contexts: Given) -> list[Potentia
         factor = Scaled((), values[member])
         if logs.shape == values.shape:
             factor = scaled((), values[member], logs[member], orders)
+            factor = _as_conditional(factor) if isinstance(factors.own, Grid) else factor
         mask = np.asarray(illegal[member]) if illegal[member].any() else None
         given_up = {place: each[member] for place, each in shares_by_place.items()}
         found.append(Potential(factor, mask, own, given_up, poles))
     return found
+
+
+def _as_conditional(factor: Scaled) -> Scaled:
+    """In units in which no row sums to over 1, or the total of a long chain would overflow."""
+    if not (most := float((factor.values @ np.ones(factor.values.shape[-1])).max())) > 1:
+        return factor
+    factor.values[...] *= 1 / most
+    whole = factor.whole and (factor.whole[0], factor.whole[1] - math.log(most))
+    return factor._replace(log_unit=factor.log_unit + math.log(most), whole=whole)
 
 
 def without_underflow(x: Array) -> Array:
@@ -139,7 +149,10 @@ def without_underflow(x: Array) -> Array:
 
 def _overflowing(factors: Factors, count: int, contexts: Given) -> Mask:
     """By context and node of each parent, whether a parameter is beyond the range of doubles."""
-    form, points = factors.form, {n: np.append(g.samples, g.atoms) for n, g in factors.parents.items()}
+    form, points = (
+        factors.form,
+        {n: np.append(g.samples, g.atoms) for n, g in factors.parents.items()},
+    )
     has_tiny = any((own != without_underflow(own)).any() for own in points.values())
     if not isinstance(form, Numeric) or not (
         has_tiny or any(each.may_overflow and each.names for each in form.expressions)

@@ -10,13 +10,17 @@ from bnx.inference.problem import Problem
 from bnx.model.expression import Expression
 from bnx.model.expression.effort import Allowance, draw
 from bnx.model.forms.numeric import EVERYWHERE, Equation, Leaf, Parametric
+from bnx.model.forms.parametric import FAMILIES
 from bnx.model.forms.transformed import Transformed
 from bnx.mte.cubature import Kernel, KernelValues
 from bnx.mte.cuts import Cut
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-_SPECIAL = "Gamma", "Beta", "pert", "StudentT", "Poisson", "Binomial"
+_ELEMENTARY = [
+    FAMILIES[name]
+    for name in ("normal", "lognormal", "exponential", "weibull", "gumbel", "uniform", "triangular")
+]
 
 
 class Meter(Allowance):
@@ -47,12 +51,8 @@ def is_special(leaf: Leaf) -> bool:
     if isinstance(leaf, Transformed):
         return bool(leaf.base and is_special(leaf.base))
     if isinstance(leaf, Parametric):
-        return leaf.range != EVERYWHERE or _law_name(leaf) in _SPECIAL
+        return leaf.range != EVERYWHERE or leaf.kind not in _ELEMENTARY
     return not isinstance(leaf, Equation)
-
-
-def _law_name(leaf: Parametric) -> str:
-    return str(getattr(leaf.kind.law, "__name__", ""))
 
 
 def metered(kernel: Kernel, kind: str, expressions: Sequence[Expression]) -> Kernel:

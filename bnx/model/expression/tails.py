@@ -6,7 +6,7 @@ The bounds hold whatever the dependence, and are tighter for operands that are i
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -125,13 +125,19 @@ class Tails(NamedTuple):
         operands = (self, *others)
         decays = _decays(symbol, *operands)
         sources = reduce(int.__or__, (each.sources for each in operands))
-        ends = apply(symbol, [Bounds(*map(np.float64, each[:2])) for each in operands])
+        ends = _ends(symbol, *(each[:2] for each in operands))
         inner = heaviest(*(each.near for each in operands))
         if symbol == "tanh":  # it nears 1 as exp(-2x) nears 0
             inner = heaviest(inner, self.size.exp())
         if symbol == "erf":  # and this as exp(-x²) does
             inner = heaviest(inner, self.size.raised(2).exp())
         return Tails(-math.inf, math.inf, *decays, sources, inner).within(*ends)
+
+
+@lru_cache(maxsize=4096)
+def _ends(symbol: str, *operands: tuple[float, float]) -> Bounds:
+    """Cached, since every step of a chain asks the same."""
+    return apply(symbol, [Bounds(*map(np.float64, each)) for each in operands])
 
 
 def either(options: Sequence[Tails]) -> Tails:
@@ -241,7 +247,7 @@ def _both(a: Decay, b: Decay, independent: bool) -> Decay:
 
 
 def _inverse(a: Tails) -> Tails:
-    ends = apply("/", [Bounds(1.0, 1.0), Bounds(a.low, a.high)])
+    ends = _ends("/", (1.0, 1.0), a[:2])
     return Tails(-math.inf, math.inf, a.small, a.small, a.size, a.sources, a.near).within(*ends)
 
 
