@@ -66,6 +66,7 @@ def kin(factor: float, leaf: Parametric, symbol: str) -> Hashable:
     own, kind = leaf.parameters, leaf.kind
     if leaf.range != EVERYWHERE or (kind is LOGNORMAL) != (symbol == "*") or not factor:
         return None
+    shared: tuple[Hashable, ...]
     if kind in (NORMAL, LOGNORMAL):
         additive, shared = leaf.parameters["sd" if kind is NORMAL else "sigma"], ()
     elif kind is GAMMA:

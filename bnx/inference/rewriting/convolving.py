@@ -146,8 +146,8 @@ class Convolver:
             except TooRoughError:
                 left += own
         for partial in _sums(found) if symbol == "+" else _extremes(symbol, found):
-            if len(partial.terms) > 1 and (term := self._variable(symbol, partial, owner)):
-                left.append(term)
+            if len(partial.terms) > 1 and (one := self._variable(symbol, partial, owner)):
+                left.append(one)
             else:
                 left += partial.terms
         return left

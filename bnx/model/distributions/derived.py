@@ -129,7 +129,7 @@ class Listed(Distribution):
         return np.asarray(self._tails[upper][self._place(x)])
 
     def at_score(self, z: Array) -> Array:
-        return np.minimum(first_reaching(*self._tails, z), self.high)
+        return np.asarray(np.minimum(first_reaching(*self._tails, z), self.high))
 
 
 def first_reaching(below: Array, above: Array, z: Array) -> Array:

@@ -39,10 +39,9 @@ class _Overdispersed(Distribution):
         if self.variance.size == 1 and z.size > 100:
             low, high = self._searched(np.array([z.min(), z.max()])).ravel()
             if high - low < MAX_LISTED:
-                tails = (
-                    self.log_tail(np.arange(low, high + 1), up).ravel() for up in (False, True)
-                )
-                found = np.minimum(low + first_reaching(*tails, z), high)  # type: ignore[call-arg]
+                counts = np.arange(low, high + 1)
+                below, above = (self.log_tail(counts, upper).ravel() for upper in (False, True))
+                found = np.minimum(low + first_reaching(below, above, z), high)
                 return np.asarray(found + 0 * self.variance)
         return self._searched(z)
 
@@ -102,7 +101,7 @@ class BetaBinomial(_Overdispersed):
 
     def _log_tail(self, x: Array, upper: bool) -> Array:
         if not self.variance.ndim:
-            return Listed(self.log_density(np.arange(self.n + 1.0))).log_tail(x, upper)
+            return Listed(self.log_density(np.arange(float(self.n) + 1))).log_tail(x, upper)
         dimensions = max(np.ndim(x), self.variance.ndim)
         counts = np.arange(np.max(self.n) + 1.0).reshape(-1, *[1] * dimensions)
         logs = np.where((counts > x) == upper, self.log_density(counts), -np.inf)

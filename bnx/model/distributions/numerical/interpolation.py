@@ -68,8 +68,8 @@ class Interpolant(NamedTuple):
 
     def mirrored(self) -> "Interpolant":
         """f(-t)."""
-        flipped = (-each[::-1] for each in self[:3])
-        return Interpolant(*flipped, self.powers[:, ::-1].copy(), self.error)  # type: ignore[call-arg]
+        edges, centres, scales = (-each[::-1] for each in self[:3])
+        return Interpolant(edges, centres, scales, self.powers[:, ::-1].copy(), self.error)
 
     def plus(self, constant: float) -> "Interpolant":
         return self._replace(powers=np.vstack([self.powers[0] + constant, self.powers[1:]]))

@@ -14,6 +14,7 @@ from bnx.model.distributions.numerical.table import Kinks, LogTable, tabulate
 from bnx.model.distributions.numerical.warp import Warp
 from bnx.model.distributions.special import log1mexp
 from bnx.model.expression.nodes import TIE
+from bnx.model.layout import Mask
 from bnx.tensor.factor import Array
 
 MAX_ATOMS = 16
@@ -193,14 +194,14 @@ def greatest(terms: Sequence[tuple[Measure, int]]) -> Measure:
             if term.table:
                 rate = term.log_weight + term.table.log_density_at(own) - below
                 rates = np.logaddexp(rates, math.log(count) + rate)
-        return product + rates
+        return np.asarray(product + rates)
 
     tables.sort(key=lambda own: -own.warp.origin - own.bulk[0])
     table, log_weight = _combined(log_density, tables, atoms, floor)
     return _checked(Measure(table, log_weight, *masses), error + table.logs.error)
 
 
-def _log_below(term: Measure, t: Array, is_past: Array) -> Array:
+def _log_below(term: Measure, t: Array, is_past: Mask) -> Array:
     """log P(X ≤ x), from x's coordinate in the table and whether it has passed each atom."""
     logs = np.logaddexp.reduce(np.where(is_past, term.logs, -np.inf), 1)
     if term.table:

@@ -46,7 +46,8 @@ def log_integrals(function: Callable[[Indices, Array], Array], cuts: Array) -> A
         is_rough = (doubt > totals[row] + np.log(allowed)) & (hidden > allowed * (allowed > 1))
         is_rough &= width > 1e-14 * np.abs(high)
         np.logaddexp.at(done, row[~is_rough], masses[~is_rough])
-        row, low, width, logs, top = (a[..., is_rough] for a in (row, low, width, logs, top))
+        row, logs = row[is_rough], logs[:, is_rough]
+        low, width, top = low[is_rough], width[is_rough], top[is_rough]
         matters = logs >= np.minimum(top, totals[row] + _NEGLIGIBLE)
         first = low + width * shares[matters.argmax(0)]
         last = low + width * shares[_ORDER + 1 - matters[::-1].argmax(0)]

@@ -193,7 +193,7 @@ def _extent(log_density: Callable[[Array], Array], points: Array) -> tuple[float
     [inside] = np.nonzero(log_density(points) > -_DEPTH)
     if not len(inside):
         raise TooRoughError
-    inner, outer = inside[[0, -1]], np.clip(inside[[0, -1]] + [-1, 1], 0, len(points) - 1)
+    inner, outer = inside[[0, -1]], [max(inside[0] - 1, 0), min(inside[-1] + 1, len(points) - 1)]
     finer = np.linspace(points[inner], points[outer], 7)[1:]
     is_past = ~(log_density(finer.ravel()).reshape(finer.shape) > -_DEPTH)
     is_past[-1] = True
