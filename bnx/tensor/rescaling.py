@@ -1,7 +1,7 @@
 """Steps in doubles that rescale their results, for a long program whose total is tiny.
 
-Each adds to its result a floor that is more than underflow can have taken from it. The total is then
-an upper bound, and the backward pass tells what share of it is due to the floors.
+Each adds to its result a floor that is more than underflow can have taken from it. The total is
+then an upper bound, and the backward pass tells what share of it is due to the floors.
 """
 
 import math

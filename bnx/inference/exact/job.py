@@ -1,7 +1,7 @@
 """One query as one tensor contraction, with the variables that need no place in it left out."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -28,6 +28,8 @@ class Extras(NamedTuple):
     targets: Sequence[Axes] = ()
     proves_zeros: bool = False
     """Whether a probability may be 0 only if it is impossible."""
+    charge: Callable[[float], None] | None = None
+    """Is told the work of each job before it runs."""
 
 
 class Posteriors(NamedTuple):
@@ -36,7 +38,6 @@ class Posteriors(NamedTuple):
     marginals: dict[int, Array]
     joints: dict[Axes, Array]
     """For the extra targets."""
-    work: float = 0.0
 
 
 class Job:
@@ -131,7 +132,7 @@ class Job:
         extra = {t: self._whole(t, joints.get(own, 1)) for t, own in self._extra_targets.items()}
         for variable in self._combinations:
             marginals[variable] = extra[self._network.parents[variable]].ravel()
-        return Posteriors(log_total, marginals, extra, self.work)
+        return Posteriors(log_total, marginals, extra)
 
     def _whole(self, axes: Axes, joint: Array | float) -> Array:
         """The joint with a dimension for the fixed axes too."""

@@ -18,6 +18,8 @@ def posteriors(problem: Problem, wanted: Sequence[int], extras: Extras) -> Poste
     marginals: dict[int, Array] = {}
     for gates_outside in (True, False):
         for job in _jobs(problem, wanted, gates_outside, extras):
+            if extras.charge:
+                extras.charge(job.work)
             found = job.run()
             if found.log_evidence == -math.inf:
                 return found

@@ -116,9 +116,9 @@ class Potentials:
         targets = [*zip(self.gridded), *suspects.values(), *mixed.values()]
         factors += [tilt] if tilt else []
         extras = Extras(self._points(grids), set(self._children), factors, targets)
+        extras = extras._replace(charge=partial(self.meter.require, "contracted entry"))
         found = posteriors(self.problem, self._queried, extras)
         self.meter.add("solved factor", len(factors))
-        self.meter.add("contracted entry", found.work)
         if found.log_evidence == -math.inf:
             return GridSolution(-math.inf, {}, grids)
         illegal_mass, fault = 0.0, None

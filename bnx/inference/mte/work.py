@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bnx.errors import LimitError
 from bnx.inference.mte.settings import COSTS, Tuning
 from bnx.inference.problem import Problem
 from bnx.model.expression import Expression
@@ -40,6 +41,12 @@ class Meter(Allowance):
     def add(self, kind: str, count: float) -> None:
         """For work that is done already, or must be whatever it costs."""
         self.work -= COSTS[kind] * count
+
+    def require(self, kind: str, count: float) -> None:
+        """For work that is about to be done, unless it would pass the ceiling."""
+        if COSTS[kind] * count > self.work:
+            raise LimitError(self.refusal)
+        self.add(kind, count)
 
 
 def charge(kind: str, count: float = 1) -> None:
