@@ -80,13 +80,15 @@ class Refinement:
     """The state of the loop."""
 
     def __init__(self, problem: Problem, settings: Tuning, meter: Meter) -> None:
-        self._original, self._prepared, self._settings = problem, prepared(problem), settings
-        if self._prepared.is_plainly_impossible:
-            raise ImpossibleEvidenceError
+        self._original, self._settings = problem, settings
         self.meter, self._spent_before = meter, meter.spent
         self._restarts, self._must_grade = 0, False
-        self._start(prior_origins(self._prepared))
-        self.moments = MomentPlan(self._prepared)
+        with meter.counting():
+            self._prepared = prepared(problem)
+            if self._prepared.is_plainly_impossible:
+                raise ImpossibleEvidenceError
+            self._start(prior_origins(self._prepared))
+            self.moments = MomentPlan(self._prepared)
 
     def _start(self, origins: Origins) -> None:
         self.origins, self.problem = origins, narrowed(centred(self._prepared, origins))

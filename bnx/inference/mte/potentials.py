@@ -14,7 +14,7 @@ from bnx.errors import BnxError
 from bnx.inference.exact.job import Extras
 from bnx.inference.exact.jobs import cost, posteriors
 from bnx.inference.mte.batches import Batch, batches
-from bnx.inference.mte.settings import COSTS
+from bnx.inference.mte.settings import FORECAST
 from bnx.inference.mte.tensors import Factors, Potential, potentials, without_underflow
 from bnx.inference.mte.work import Meter
 from bnx.inference.overflow import atomless
@@ -97,7 +97,7 @@ class Potentials:
         """From the sizes alone. Raises if one solution on these grids is over the budget."""
         budget, points = self.problem.budget, self._points(grids)
         entries = sum(len(each.rows) * each.factors.entries for each in self.builds(grids))
-        work, memory = (float(min(entries, 10**100)) * n for n in (COSTS["entry"], _ENTRY_BYTES))
+        work, memory = (float(min(entries, 10**100)) * n for n in (FORECAST["entry"], _ENTRY_BYTES))
         if memory > budget.memory or work > budget.work:
             raise OverBudgetError(work, memory, budget)
         sizes = self.problem.layout(points).graph.sizes
@@ -156,7 +156,7 @@ class Potentials:
         shape = [network.sizes[parent] for parent in discrete]
         if math.prod(shape) * _ENTRY_BYTES > self.problem.budget.memory / 100:
             size = float(min(math.prod(shape), 10**100)) * 100
-            raise OverBudgetError(COSTS["entry"] * size, _ENTRY_BYTES * size, self.problem.budget)
+            raise OverBudgetError(FORECAST["entry"] * size, _ENTRY_BYTES * size, self.problem.budget)
         given = {network.names[p]: each.ravel() for p, each in zip(discrete, np.indices(shape))}
         for p in self._fixed.keys() & network.parents[variable]:
             given[network.names[p]] = np.asarray(self.problem.values.get(p, self._fixed[p]))
@@ -209,7 +209,7 @@ class Potentials:
         (batch, _, factors), rows, budget = build, build.rows, self.problem.budget
         entries = float(len(rows) * factors.entries)
         if (memory := _ENTRY_BYTES * entries / (2 - factors.has_logs)) > budget.memory:
-            raise OverBudgetError(COSTS["entry"] * entries, memory, budget)
+            raise OverBudgetError(FORECAST["entry"] * entries, memory, budget)
         count, contexts = self.contexts(batch.members[0])
         step = max(1, _BATCH_ENTRIES // factors.entries)
         for some in (rows[start : start + step] for start in range(0, len(rows), step)):

@@ -1,6 +1,7 @@
 """Counting work, so that effort is limited and output still repeats."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from bnx.mte.cuts import Cut
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
+_AMPLE = 1e15
 _ELEMENTARY = [
     FAMILIES[name]
     for name in ("normal", "lognormal", "exponential", "weibull", "gumbel", "uniform", "triangular")
@@ -41,6 +43,13 @@ class Meter(Allowance):
     def add(self, kind: str, count: float) -> None:
         """For work that is done already, or must be whatever it costs."""
         self.work -= COSTS[kind] * count
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        """Adds the work on expressions that is done meanwhile, and never raises."""
+        with (own := Allowance(_AMPLE, self.refusal)).in_force():
+            yield
+        self.work -= _AMPLE - own.work
 
     def require(self, kind: str, count: float) -> None:
         """For work that is about to be done, unless it would pass the ceiling."""
