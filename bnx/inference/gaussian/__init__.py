@@ -1,5 +1,8 @@
 """`gaussian`: conditional linear Gaussian networks, with their other factors integrated."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from bnx.inference.answer import Answer, chances
 from bnx.inference.gaussian.mixture import GaussianMixture
 from bnx.inference.gaussian.quadrature import Quadrature
@@ -9,7 +12,13 @@ from bnx.inference.result import Estimate
 
 
 def solve(problem: Problem) -> Answer:
-    result = solve_with(problem, "gaussian", Quadrature)
+    try:
+        result = solve_with(problem, "gaussian", Quadrature)
+    except UnsuitedError as error:
+        with _as_hierarchy(problem, error):
+            from bnx.inference.gaussian import hierarchical
+
+            result = hierarchical.solve(problem)
     if not result.error:
         return Answer(result)
     mixtures = (own for own in result.marginals.values() if isinstance(own, GaussianMixture))
@@ -22,4 +31,21 @@ def solve(problem: Problem) -> Answer:
 
 
 def estimate(problem: Problem) -> Estimate:
-    return estimate_with(problem, "gaussian", Quadrature)
+    try:
+        return estimate_with(problem, "gaussian", Quadrature)
+    except UnsuitedError as error:
+        with _as_hierarchy(problem, error):
+            from bnx.inference.gaussian import hierarchical
+
+            return hierarchical.estimate(problem)
+
+
+@contextmanager
+def _as_hierarchy(problem: Problem, reason: UnsuitedError) -> Iterator[None]:
+    """If that does not apply either, the first reason stands, as it names a variable."""
+    if problem.needs_density or not problem.values or len(problem.unknown) < 2:
+        raise reason
+    try:
+        yield
+    except UnsuitedError:
+        raise reason from None

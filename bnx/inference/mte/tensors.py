@@ -139,7 +139,10 @@ def without_underflow(x: Array) -> Array:
 
 def _overflowing(factors: Factors, count: int, contexts: Given) -> Mask:
     """By context and node of each parent, whether a parameter is beyond the range of doubles."""
-    form, points = factors.form, {n: np.append(g.samples, g.atoms) for n, g in factors.parents.items()}
+    form, points = (
+        factors.form,
+        {n: np.append(g.samples, g.atoms) for n, g in factors.parents.items()},
+    )
     has_tiny = any((own != without_underflow(own)).any() for own in points.values())
     if not isinstance(form, Numeric) or not (
         has_tiny or any(each.may_overflow and each.names for each in form.expressions)

@@ -46,9 +46,7 @@ class _Pool:
 
 def collapsed(problem: Problem, keeps_joint: bool) -> Problem:
     """Without `keeps_joint`, a sum with no evidence below it may take copies of queried terms."""
-    if not any(
-        problem.unknown_parents(v) and len(problem.network.parents[v]) > 1 for v in problem.relevant
-    ):
+    if all(len(problem.network.parents[variable]) < 2 for variable in problem.relevant):
         return problem
     return _Collapse(problem, keeps_joint).result()
 
@@ -105,15 +103,16 @@ class _Collapse:
             may_copy, fixed = not keeps_joint and form.name not in informed, fixed_parents(form)
             for name in form.parents:
                 is_free = name not in editor.informed and (may_copy or name not in editor.queried)
-                if is_free and len(editor.children[name]) == 1 and name not in fixed:
-                    if self._is_one_use(name, form):
-                        self._private.add(name)
+                if is_free and name not in fixed and self._is_one_use(name, form):
+                    self._private.add(name)
         self._pending: dict[str, _Pool] = {}
         """Private equations, whose terms wait for those of their child."""
         self._added = set[str]()
         self._owner = ""
 
     def _is_one_use(self, name: str, child: Form) -> bool:
+        if len(self._editor.children[name]) > 1:
+            return False
         if isinstance(self._editor.forms[name], Numeric):
             return self._uses[name] == 1 and name not in self._editor.given
         is_plain = isinstance(child, Link) or (
@@ -140,7 +139,9 @@ class _Collapse:
                             _Pool("+", is_changed=pool.is_changed), value
                         )
             elif not self._private.isdisjoint(form.parents):
-                self._rewrite(form)
+                # The exact engine has its own way with a condition on states alone.
+                if isinstance(form, Numeric) or self._editor.problem.unknown.keys() & form.parents:
+                    self._rewrite(form)
         return self._editor.result()
 
     def _rewrite(self, form: Form) -> None:
@@ -298,10 +299,10 @@ class _Collapse:
         ):
             return None
         variable = self._variable(extreme)
-        if len(leaves) > 1 and not extreme.parents:
-            if found := self._convolver.tabulated(variable.names[0], self._owner):
-                self._adopt(*found[1].names)
-                return found
+        is_slow = len(leaves) > 1 and not extreme.parents
+        if is_slow and (found := self._convolver.tabulated(variable.names[0], self._owner)):
+            self._adopt(*found[1].names)
+            return found
         return 1.0, variable
 
     def _variable(self, leaf: Leaf) -> Expression:

@@ -33,14 +33,14 @@ from bnx.model.forms.links import Probability
 from bnx.model.forms.numeric import EVERYWHERE, Equation, Numeric, Parametric
 
 
-def with_arcs_reversed(problem: Problem) -> Problem:
+def with_arcs_reversed(problem: Problem, with_normals: bool = True) -> Problem:
     editor = Editor(problem)
     for name in reversed(problem.unknown):  # a child that has taken in its own may then match
-        if name in editor.informed or not editor.children[name]:
+        if not editor.children[name]:
             continue
         _thin(editor, name)
         if prior := editor.leaf(name):
-            if (prior := as_gamma(prior)).kind in (NORMAL, LOGNORMAL):
+            if (prior := as_gamma(prior)).kind in (NORMAL, LOGNORMAL) and with_normals:
                 reverse_normal(editor, name, prior)
             elif prior.kind in (GAMMA, BETA) and all(map(editor.is_positive, prior.expressions)):
                 (_reverse_gamma if prior.kind is GAMMA else _reverse_beta)(editor, name, prior)

@@ -27,6 +27,7 @@ from bnx.model.layout import Given
 _SUM_COST, _TABLE_COST = 7e6, 1e6  # of a convolution, and of any other table
 _WORK = 1e9  # allowed whatever the effort, so that a rerun on a share of it finds the same sum
 _MAX_COUNT = 3000
+_FEW = 10  # variables, whose states a grid can list
 
 
 class _Partial(NamedTuple):
@@ -118,7 +119,7 @@ class Convolver:
         """Grids hold two terms as they are. A table cannot say if exp(sum) has a mean."""
         problem, forms = self._editor.problem, self._editor.forms
         numbers = [problem.network.numeric_form(v) for v in problem.unknown.values()]
-        if sum(form.equation is None for form in numbers) < 3:
+        if sum(form.equation is None for form in numbers) < 3 and len(forms) < _FEW:
             return False
         may_grow = any(each.may_overflow for form in forms.values() for each in form.expressions)
         leaves = (leaf for form in numbers for leaf in form.leaves if isinstance(leaf, Parametric))

@@ -126,7 +126,7 @@ def _condition(editor: Editor, name: str, prior: Parametric, readings: list[_Rea
     leaves = (editor.leaf(reading.name) for reading in readings)
     if any(own.rest.names for own in readings) or any(x and x.kind is not NORMAL for x in leaves):
         return
-    is_kept = name in editor.queried
+    is_kept = name in editor.queried or name in editor.informed
     if len(names_in([centre, spread, base])) > _MAX_PARENTS - is_kept:
         return
     if editor.descends(base.names, name):

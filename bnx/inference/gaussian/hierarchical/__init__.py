@@ -1,0 +1,181 @@
+"""Hierarchies that are linear Gaussian or conjugate once one or two numbers are fixed.
+
+Those hyperparameters are integrated by adaptive cubature, and all else in closed form.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from bnx.errors import LimitError
+from bnx.inference.answer import distance, report
+from bnx.inference.gaussian.arithmetic import EPSILON
+from bnx.inference.gaussian.hierarchical.cubature import ORDER, Cubature, lattice, nodes
+from bnx.inference.gaussian.hierarchical.marginals import AlongAxis, LawMixture
+from bnx.inference.gaussian.hierarchical.posterior import Posterior
+from bnx.inference.gaussian.mixture import Components, GaussianMixture
+from bnx.inference.marginal import Marginal
+from bnx.inference.problem import AIM, Problem, UnsuitedError
+from bnx.inference.result import Estimate, Result
+from bnx.inference.rewriting.conjugacy import with_arcs_reversed
+from bnx.model.lowering import owner
+from bnx.tensor.factor import Array
+
+_FINE_ORDER = 16
+_SAFETY = 3.0  # on the gap between the two orders
+_LEAST_ERROR = 1e-10
+_DROPPED = 1e-4  # the share of all the nodes that are left out of an answer, over the aim
+_DIVERGENT = 1e-25  # the share of a second moment at the last edge, above which it may not exist
+_TRIES = 4
+
+
+def _posterior(problem: Problem) -> Posterior:
+    reversed_ = with_arcs_reversed(problem, with_normals=False)
+    posterior = Posterior(reversed_)
+    if not posterior.structure.latents and reversed_ is problem:
+        raise UnsuitedError("nothing in it has a closed form")
+    for name in posterior.asked:
+        if name in posterior.structure.derived:
+            _axis_of(posterior, name)
+    return posterior
+
+
+def estimate(problem: Problem) -> Estimate:
+    posterior = _posterior(problem)
+    return Estimate(
+        "gaussian", len(problem.relevant), posterior.typical_work, 8e3 * posterior.held, 1
+    )
+
+
+def solve(problem: Problem) -> Result:
+    integral = _Integral(problem, _posterior(problem))
+    best = integral.answer(0)
+    with suppress(LimitError):
+        for turn in range(1, _TRIES):
+            if best.doubt <= max(integral.aim, 2 * integral.floor):
+                break
+            best = min(best, integral.answer(turn), key=lambda result: result.doubt)
+    return best
+
+
+def _axis_of(posterior: Posterior, name: str) -> int:
+    """That of the one hyperparameter of which this is a monotone function."""
+    expression = posterior.structure.derived[name]
+    used = [place for place, axis in enumerate(posterior.axes) if axis.name in expression.names]
+    if len(used) != 1 or not posterior.structure.is_monotone(expression):
+        raise UnsuitedError(f"{owner(name)} is not a monotone function of one scale")
+    return used[0]
+
+
+class _Integral:
+    def __init__(self, problem: Problem, posterior: Posterior) -> None:
+        self._problem, self._posterior = problem, posterior
+        self.aim, self.floor = min(problem.tolerance or AIM, 1e-4), _LEAST_ERROR
+        """The second is the error that no refinement can lower."""
+        edges = [axis.edges for axis in posterior.axes]
+        self._centres, self._units = self._typical(nodes(*lattice(edges), 5)[0])
+        self._cubature = Cubature(self._integrands, edges)
+
+    def _typical(self, points: Array) -> tuple[Array, Array]:
+        """Roughly where each variable lies and how widely, to weigh its moments by."""
+        posterior, t = self._posterior, points.reshape(len(points), -1)
+        if not posterior.asked:
+            return np.empty((0, 1)), np.empty((0, 1))
+        logs = np.concatenate([posterior.at(own).logs for own in posterior.blocks(t)])
+        best = t[:, [np.where(np.isfinite(logs), logs, -np.inf).argmax()]]
+        _, means, sds, _ = posterior.at(best + [0, 0.5])
+        return means[:, :1], np.hypot(sds[:, :1], np.diff(means))
+
+    def _integrands(self, t: Array) -> Array:
+        """The posterior, and the same weighted by the second moments that are wanted."""
+        found = []
+        for logs, means, sds, _ in map(self._posterior.at, self._posterior.blocks(t)):
+            squares = ((means - self._centres) / self._units) ** 2 + (sds / self._units) ** 2
+            found.append([logs, logs + np.log1p(squares.mean(0))] if len(means) else [logs])
+        return np.hstack(found)
+
+    def answer(self, turn: int) -> Result:
+        posterior, cubature = self._posterior, self._cubature
+        # A quantile of a hyperparameter needs its interpolant, which gains less than an integral.
+        gain = 1.6 if posterior.structure.derived.keys().isdisjoint(posterior.asked) else 1.2
+        cubature.refine(self.aim / 30**turn, gain)
+        shares = np.exp(cubature.log_shares())
+        beyond = self._beyond(shares)
+        shares = shares.max(0).reshape(len(cubature.low), -1).sum(1)
+        is_kept = shares > _DROPPED * self.aim / len(shares)
+        cells = cubature.low[is_kept], cubature.high[is_kept]
+        (coarse, _), (fine, rounding) = (self._result(*cells, n) for n in (ORDER, _FINE_ORDER))
+        self.floor = _LEAST_ERROR + rounding + 10 * (beyond + shares[~is_kept].sum())
+        gap = max(distance(fine, coarse), abs(fine.log_evidence - coarse.log_evidence))
+        if not math.isfinite(gap + self.floor):
+            raise LimitError("the integral over its scales does not settle")
+        return replace(fine, error=_SAFETY * gap + self.floor)
+
+    def _beyond(self, shares: Array) -> float:
+        """The mass past the last edges. A moment that still has some there may not exist."""
+        cubature, lost = self._cubature, np.zeros(len(shares))
+        for place, axis in enumerate(self._posterior.axes):
+            for upper, ends in enumerate((cubature.low, cubature.high)):
+                at = ends[:, place] == axis.edges[-upper]
+                weights = np.exp(
+                    nodes(cubature.low[at][:, [place]], cubature.high[at][:, [place]], ORDER)[1]
+                )
+                last = np.take(shares[:, at], -upper, 2 + place).reshape(len(shares), at.sum(), -1)
+                own = last.sum(2) @ (1 / weights[:, 0]) * axis.reach(bool(upper))
+                if own[-1] > max(_DIVERGENT, 1e6 * own[0]) or not own.max() < self.aim:
+                    raise UnsuitedError(f"the posterior of {owner(axis.name)} has too long a tail")
+                lost += own
+        return float(lost.max())
+
+    def _result(self, low: Array, high: Array, order: int) -> tuple[Result, float]:
+        """Also how far rounding may have moved it."""
+        posterior, network = self._posterior, self._problem.network
+        points, log_weights = nodes(low, high, order)
+        t = points.reshape(len(points), -1)
+        if 16 * t.shape[1] * len(posterior.asked) > self._problem.budget.memory / 4:
+            raise LimitError("the posteriors of so many variables would not fit in memory")
+        logs, means, sds, rounding = map(np.hstack, zip(*map(posterior.at, posterior.blocks(t))))
+        logs = np.where(np.isfinite(logs), logs + log_weights.ravel(), -np.inf)
+        if not np.isfinite(log_evidence := float(np.logaddexp.reduce(logs))):
+            raise LimitError("it finds no scales that meet the evidence")
+        weights = np.exp(logs - logs.max())
+        weights /= weights.sum()
+        error = float(weights @ np.fmin(rounding, 1)) + EPSILON * 10 * abs(log_evidence)
+        marginals: dict[int, Array | Marginal] = {
+            v: np.eye(network.sizes[v])[state]
+            for v, state in self._problem.fixed().items()
+            if network.sizes[v]
+        }
+        for place, name in enumerate(posterior.asked):
+            if name in posterior.structure.derived:
+                marginal = self._along_axis(name, low, high, weights.reshape(log_weights.shape))
+            else:
+                marginal = self._mixture(name, t, weights, means[place], sds[place])
+            error = max(error, 30 * EPSILON * abs(marginal.mean or 0) / (marginal.sd or math.inf))
+            marginals[network.number[name]] = marginal
+        return report(self._problem, "gaussian", None, log_evidence, marginals), error
+
+    def _along_axis(self, name: str, low: Array, high: Array, weights: Array) -> Marginal:
+        posterior = self._posterior
+        axis, structure = posterior.axes[place := _axis_of(posterior, name)], posterior.structure
+
+        def value(t: Array) -> Array:
+            return structure.derived[name].value_at({**structure.given, axis.name: axis.value(t)})
+
+        masses = weights if weights.ndim == 2 else weights.sum(2 - place)
+        return AlongAxis(value, low[:, place], high[:, place], masses)
+
+    def _mixture(self, name: str, t: Array, weights: Array, means: Array, sds: Array) -> Marginal:
+        """Of the nodes that count, for its mass or for its variance."""
+        posterior = self._posterior
+        squares = np.where(
+            weights > 0, weights * (sds**2 + (means - means[weights.argmax()]) ** 2), 0
+        )
+        shares = weights + squares / (squares.sum() or 1)
+        is_kept = ~(shares <= _DROPPED * self.aim / len(shares))
+        weights = weights[is_kept] / weights[is_kept].sum()
+        if leaf := posterior.structure.others.get(name):
+            return LawMixture(weights, leaf.law(posterior.given(t[:, is_kept])))
+        return GaussianMixture(weights, Components(means[is_kept], sds[is_kept]))

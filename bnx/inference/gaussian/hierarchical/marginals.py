@@ -1,0 +1,85 @@
+"""Posteriors from a cubature over hyperparameters."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from bnx.inference.marginal import Marginal
+from bnx.model.distributions.base import Distribution
+from bnx.model.distributions.families import Beta, Gamma
+from bnx.mte.gauss import rule
+from bnx.mte.roots import Indices, find_roots
+from bnx.mte.univariate import smaller_tail
+from bnx.tensor.factor import Array
+
+
+def _mixed(weights: Array, means: Array, sds: Array | float) -> tuple[float, float]:
+    mean = float(np.sum(weights * means))
+    return mean, float(np.sum(weights * ((means - mean) ** 2 + sds**2)) ** 0.5)
+
+
+class AlongAxis(Marginal):
+    """A monotone function of one coordinate, whose density is a sum of polynomials on intervals."""
+
+    def __init__(
+        self, value: Callable[[Array], Array], low: Array, high: Array, masses: Array
+    ) -> None:
+        """`masses` has a row for each interval, at Gauss's nodes."""
+        self._value, self._low, self._high = value, low, high
+        self._rule = rule(masses.shape[1])
+        self._heights, self._ends = masses / self._rule.weights, np.array([low.min(), high.max()])
+        values = np.where(masses > 0, value(self._rule.on(low, high)[0]), 0)
+        self.mean, self.sd = _mixed(masses, values, 0.0)
+        self._rises = bool(np.diff(value(self._ends))[0] > 0)
+
+    def _beyond(self, t: Array, upper: bool) -> Array:
+        at = np.clip(2 * (t[:, None] - self._low) / (self._high - self._low) - 1, -1, 1)
+        heights = self._heights[:, ::-1] if upper else self._heights
+        at = -at if upper else at
+        inside = (self._rule.basis_integral(at) * heights).sum(2)
+        return np.asarray(np.where(at > -1, inside, 0).sum(1).clip(0, 1))
+
+    def _root(self, function: Callable[[Indices, Array], Array], count: int) -> Array:
+        return find_roots(function, *(np.full(count, end) for end in self._ends))
+
+    def tail(self, x: Array, upper: bool) -> Array:
+        x = np.clip(x, *np.sort(self._value(self._ends)))
+        t = self._root(lambda at, t: np.clip(self._value(t) - x[at], -1e300, 1e300), len(x))
+        return self._beyond(t, upper == self._rises)
+
+    def quantiles(self, levels: Sequence[float]) -> list[float]:
+        shares, is_upper = smaller_tail(np.array(levels))
+
+        def excess(at: Indices, t: Array) -> Array:
+            tails = self._beyond(t, True), self._beyond(t, False)
+            return np.asarray(np.where(is_upper[at] == self._rises, *tails) - shares[at])
+
+        return list(map(float, self._value(self._root(excess, len(levels)))))
+
+    def brackets(self, levels: Array) -> tuple[Array, Array]:
+        return (np.array(self.quantiles(levels.tolist())),) * 2
+
+
+def moments(law: Distribution) -> tuple[Array, Array]:
+    """The mean and sd of a conjugate posterior."""
+    if isinstance(law, Gamma):
+        return law.shape * law.scale, np.sqrt(law.shape) * law.scale
+    assert isinstance(law, Beta)
+    total = law.a + law.b
+    return law.a / total, np.sqrt(law.a / total * law.b / total / (total + 1))
+
+
+class LawMixture(Marginal):
+    """Gammas or betas, one for each node."""
+
+    def __init__(self, weights: Array, law: Distribution) -> None:
+        self._weights, self._law = weights, law
+        self._moments = self.mean, self.sd = _mixed(weights, *moments(law))
+
+    def tail(self, x: Array, upper: bool) -> Array:
+        return np.asarray(np.exp(self._law.log_tail(x[:, None], upper)) @ self._weights)
+
+    def brackets(self, levels: Array) -> tuple[Array, Array]:
+        mean, sd = self._moments
+        odds = np.sqrt(levels / (1 - levels))  # Cantelli's inequality
+        return np.maximum(mean - sd / odds, 0), np.minimum(mean + sd * odds, self._law.high)
