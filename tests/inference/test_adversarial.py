@@ -274,7 +274,6 @@ def faults(result, expected):
 REFUSED = [
     "a cycle of orders",
     "beta piled at both ends",
-    "evidence in the far tail of a sum",
     "growth at a bounded rate",
     "integrable pole inside",
     "moving spike in a density",
@@ -286,27 +285,20 @@ SLOW = [
     "a cycle of orders",
     "catastrophe beyond twenty sd",
     "common cause of failure",
-    "evidence in the far tail of a sum",
     "exp of a product",
-    "far tail of a sum",
     "growth at a bounded rate",
     "inverse distance in a plane",
     "inverse square in a plane",
     "moving spike in a density",
-    "nearer tail of a sum",
     "pareto with an index down to two",
     "spike in an sd",
     "tanh window in a mean",
 ]
 
 
-# Right to within `error`, and named as vague, but a rare event should have four digits.
-VAGUE = {"far tail of a sum": [pytest.mark.xfail(strict=True, reason="1.9e-40 is not resolved")]}
-
-
 def marked(names):
     slow = {name: [pytest.mark.slow] for name in SLOW}
-    return [pytest.param(name, marks=slow.get(name, []) + VAGUE.get(name, [])) for name in names]
+    return [pytest.param(name, marks=slow.get(name, [])) for name in names]
 
 
 @pytest.mark.parametrize("name", marked(REFUSED))
@@ -336,9 +328,9 @@ def test_the_stated_error_covers_the_true_one(name):
 
 
 @pytest.mark.slow
-def test_a_tail_that_grids_do_not_reach_is_sampled():
+def test_the_sampler_reaches_a_far_tail_too():
     model = bnx.loads(f"variables: {{A: {E}, B: {E}, C: {E}, S: {{equation: A + B + C}}}}")
-    result, truth = bnx.infer(model, query="S>100"), stats.gamma.sf(100, 3)
+    result, truth = bnx.infer(model, query="S>100", method="sample"), stats.gamma.sf(100, 3)
     assert abs(result.events["S>100"] - truth) <= result.errors["S>100"] <= 0.02 * truth
 
 

@@ -4,8 +4,7 @@ Equations that only pass such terms on are looked through, so a chain of them is
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,12 +12,13 @@ import numpy as np
 
 from bnx.inference.problem import Problem
 from bnx.inference.rewriting.centring import fixed_parents
-from bnx.inference.rewriting.closed_forms import ONE, Drawn, Term, combined, kin, times
+from bnx.inference.rewriting.closed_forms import Drawn, Term, combined, kin
 from bnx.inference.rewriting.editing import Editor
 from bnx.inference.rewriting.locating import located
+from bnx.inference.rewriting.pools import Pool, assembled, operands_of, symbol_of
 from bnx.model.expression import Expression
-from bnx.model.expression.analysis import terms_of, uses
-from bnx.model.expression.nodes import COMPARISONS, Call, Constant, Number, call, parts
+from bnx.model.expression.analysis import linear, uses
+from bnx.model.expression.nodes import COMPARISONS, Call, Constant, Number, call
 from bnx.model.forms.base import DiscreteForm, Form
 from bnx.model.forms.derived import Extremum, Located, leaf_key
 from bnx.model.forms.links import Link
@@ -31,17 +31,6 @@ if TYPE_CHECKING:
 _MAX_DEPTH = 6  # of a term that is put in place of its variable
 _MAX_MOVING = 6  # nonlinear parameters of an extreme, as bounds on it try every corner of theirs
 _MAX_SELECTORS = 2
-
-
-@dataclass
-class _Pool:
-    """The operands of one operator, however deep in equations they lie."""
-
-    symbol: str
-    terms: list[Term] = field(default_factory=list)
-    shared: set[str] = field(default_factory=set)
-    """The names in them that have other uses, or stand for equations."""
-    is_changed: bool = False
 
 
 def collapsed(problem: Problem, keeps_joint: bool) -> Problem:
@@ -57,36 +46,6 @@ def _count_names(expression: Expression, counts: Counter[str]) -> Counter[str]:
     for operand in expression.operands:
         _count_names(operand, counts)
     return counts
-
-
-def _symbol(expression: Expression) -> str | None:
-    """That of the pool which it makes."""
-    symbol, varying = expression.symbol, [bool(each.names) for each in expression.operands]
-    if symbol in ("*", "/"):
-        return "*" if sum(varying) > 1 or (symbol == "/" and varying[1]) else "+"
-    return symbol if symbol in ("min", "max") else "+" if symbol in ("+", "neg") else None
-
-
-def _operands(symbol: str, expression: Expression, weight: float = 1.0) -> Iterator[Term]:
-    if symbol == "+":
-        yield from terms_of(expression, weight)
-    elif symbol == "*" and expression.symbol in ("*", "/"):
-        for place, operand in enumerate(expression.operands):
-            yield from _operands(
-                symbol, operand, -weight if place and expression.symbol == "/" else weight
-            )
-    else:
-        yield from ((weight, operand) for operand in parts(expression, symbol))
-
-
-def _assembled(symbol: str, terms: Sequence[Term]) -> Expression:
-    def joined(operands: Sequence[Expression]) -> Expression:
-        return call(symbol, *operands) if operands[1:] else operands[0] if operands else ONE
-
-    if symbol == "+":
-        return joined([times(weight, term) for weight, term in terms])
-    above, below = ([term for weight, term in terms if weight == sign] for sign in (1, -1))
-    return call("/", joined(above), joined(below)) if below else joined(above)
 
 
 class _Collapse:
@@ -105,7 +64,7 @@ class _Collapse:
                 is_free = name not in editor.informed and (may_copy or name not in editor.queried)
                 if is_free and name not in fixed and self._is_one_use(name, form):
                     self._private.add(name)
-        self._pending: dict[str, _Pool] = {}
+        self._pending: dict[str, Pool] = {}
         """Private equations, whose terms wait for those of their child."""
         self._added = set[str]()
         self._owner = ""
@@ -127,25 +86,25 @@ class _Collapse:
         return Convolver(self._editor)
 
     def result(self) -> Problem:
+        unknown = self._editor.problem.unknown.keys()
         for name, form in list(self._editor.forms.items()):
             self._owner = name
             equation = form.equation if isinstance(form, Numeric) else None
             if equation and name in self._private:
-                self._pending[name] = self._pool(_symbol(equation) or "+", equation)
-                if name in self._editor.queried:
-                    pool = self._pending[name]
-                    if self._is_simple(value := self._settled(name)):
-                        self._pending[name] = self._with(
-                            _Pool("+", is_changed=pool.is_changed), value
-                        )
-            elif not self._private.isdisjoint(form.parents):
-                # The exact engine has its own way with a condition on states alone.
-                if isinstance(form, Numeric) or self._editor.problem.unknown.keys() & form.parents:
-                    self._rewrite(form)
+                self._pending[name] = self._pool(symbol_of(equation) or "+", equation)
+                if name in self._editor.queried:  # it needs its own form now, and its child a copy
+                    copy = Pool("+")
+                    if self._is_simple(value := self._settled(name, copy)):
+                        self._pending[name] = self._with(copy, value)
+            # The exact engine has its own way with a condition on states alone.
+            elif isinstance(form, Numeric) or not unknown.isdisjoint(form.parents):
+                self._rewrite(form)
         return self._editor.result()
 
     def _rewrite(self, form: Form) -> None:
-        changes = _Pool("")
+        if self._private.isdisjoint(form.parents):
+            return
+        changes = Pool("")
         new = form.with_expressions(lambda own: [self._reduced(each, changes) for each in own])
         if changes.is_changed:
             self._set(new)
@@ -153,7 +112,7 @@ class _Collapse:
     def _set(self, form: Form) -> None:
         self._editor.set(located(self._editor, form, self._added))
 
-    def _settled(self, name: str, outer: _Pool | None = None) -> Expression:
+    def _settled(self, name: str, outer: Pool | None = None) -> Expression:
         """What stands for a private equation, once its own terms are joined."""
         value = self._joined(pool := self._pending.pop(name))
         is_simple = self._is_simple(value)
@@ -172,24 +131,23 @@ class _Collapse:
         form = self._editor.forms[name]
         return name in self._private and not (isinstance(form, Numeric) and form.equation)
 
-    def _reduced(self, expression: Expression, outer: _Pool) -> Expression:
+    def _reduced(self, expression: Expression, outer: Pool) -> Expression:
         if not uses(expression, self._private):
             return expression
         if not isinstance(expression, Call):
             name = expression.names[0]
             return self._settled(name, outer) if name in self._pending else expression
         is_test = expression.symbol in COMPARISONS
-        if not (symbol := "+" if is_test else _symbol(expression)):
+        if not (symbol := "+" if is_test else symbol_of(expression)):
             return call(expression.symbol, *(self._reduced(x, outer) for x in expression.operands))
-        value = self._joined(
-            pool := self._pool(symbol, Call("+", expression.operands) if is_test else expression)
-        )
+        pool = self._pool(symbol, Call("+", expression.operands) if is_test else expression)
+        value = self._joined(pool)
         outer.is_changed |= pool.is_changed
         return call(expression.symbol, value) if is_test else value
 
-    def _pool(self, symbol: str, expression: Expression) -> _Pool:
-        pool = _Pool(symbol)
-        for weight, term in _operands(symbol, expression):
+    def _pool(self, symbol: str, expression: Expression) -> Pool:
+        pool = Pool(symbol)
+        for weight, term in operands_of(symbol, expression):
             inner = self._pending.get(term.names[0]) if isinstance(term, Number) else None
             if inner and inner.symbol == symbol and len(inner.shared) < 2:
                 del self._pending[term.names[0]]
@@ -199,24 +157,22 @@ class _Collapse:
                 pool.terms += terms
                 pool.shared |= inner.shared
                 pool.is_changed |= inner.is_changed
-            elif term is expression and _symbol(term) == symbol:  # no operand could be taken apart
-                self._with(
-                    pool,
-                    call(term.symbol, *(self._reduced(x, pool) for x in term.operands)),
-                    weight,
-                )
+            elif (
+                term is expression and symbol_of(term) == symbol
+            ):  # no operand could be taken apart
+                operands = (self._reduced(operand, pool) for operand in term.operands)
+                self._with(pool, call(term.symbol, *operands), weight)
             else:
                 self._with(pool, self._reduced(term, pool), weight)
         return pool
 
-    def _with(self, pool: _Pool, term: Expression, weight: float = 1.0) -> _Pool:
-        pool.terms += _operands(pool.symbol, term, weight)
-        pool.shared.update(
-            n for n in term.names if n not in self._editor.given and not self._is_drawn(n)
-        )
+    def _with(self, pool: Pool, term: Expression, weight: float = 1.0) -> Pool:
+        pool.terms += operands_of(pool.symbol, term, weight)
+        unknown = (name for name in term.names if name not in self._editor.given)
+        pool.shared.update(name for name in unknown if not self._is_drawn(name))
         return pool
 
-    def _joined(self, pool: _Pool) -> Expression:
+    def _joined(self, pool: Pool) -> Expression:
         count, symbol = len(pool.terms), pool.symbol
         terms = self._by_closed_forms(symbol, pool.terms)
         apart = list(map(self._is_apart, (term for _, term in terms)))
@@ -227,7 +183,7 @@ class _Collapse:
                 terms = [term for term, is_apart in zip(terms, apart) if not is_apart] + found
                 self._adopt(*(n for _, term in found for n in term.names if n not in self._uses))
         pool.is_changed |= len(terms) < count
-        return _assembled(symbol, terms)
+        return assembled(symbol, terms)
 
     def _adopt(self, *names: str) -> None:
         self._added.update(names)
@@ -293,10 +249,8 @@ class _Collapse:
         leaves: dict[Hashable, Parametric] = {leaf_key(leaf): leaf for _, leaf in terms}
         counts = Counter(leaf_key(leaf) for _, leaf in terms)
         extreme = Extremum(symbol, list(leaves.values()), list(counts.values()))
-        if (
-            sum(_symbol(each) not in ("+", None) or each.depth > 2 for each in extreme.expressions)
-            > _MAX_MOVING
-        ):
+        bent = (x for x in extreme.expressions if not linear(x, x.names, {}))
+        if sum(1 for _ in bent) > _MAX_MOVING:
             return None
         variable = self._variable(extreme)
         is_slow = len(leaves) > 1 and not extreme.parents

@@ -3,7 +3,7 @@
 That takes an axis less, and evidence on S becomes a tail of H, however far out it lies.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -17,6 +17,7 @@ from bnx.model.expression.tails import tails
 from bnx.model.forms.base import Form
 from bnx.model.forms.derived import Located
 from bnx.model.forms.numeric import Branch, Equation, Leaf, Numeric, Parametric
+from bnx.model.region import Region
 
 
 def located(editor: Editor, form: Form, added: Collection[str]) -> Form:
@@ -29,13 +30,22 @@ def located(editor: Editor, form: Form, added: Collection[str]) -> Form:
             continue
         rest = total(times(*other) for other in terms[:place] + terms[place + 1 :])
         # An observed equation is better solved for whichever term is the widest.
-        if form.name in editor.known and not editor.given.keys() >= {*rest.names}:
+        if (seen := editor.known.get(form.name)) and not editor.given.keys() >= {*rest.names}:
             break
         own = cast(Numeric, editor.forms[term.names[0]])
         leaves = [_moved(leaf, factor, rest) for leaf in own.leaves]
+        if seen and (atom := _atom_at(seen.value, leaves, editor)):
+            # It outweighs the density, which may well be infinite there.
+            missed = Equation(Constant(2 * abs(seen.value) + 1))
+            leaves = [leaf if leaf is atom else missed for leaf in leaves]
         if None not in leaves:
             return Numeric(form.name, map(Branch, (b.guards for b in own.branches), leaves), 0)
     return form
+
+
+def _atom_at(value: float, leaves: Sequence[Leaf | None], editor: Editor) -> Leaf | None:
+    atoms = (leaf for leaf in leaves if isinstance(leaf, Equation))
+    return next((x for x in atoms if x.log_prob(Region.at(value), editor.given).log == 0), None)
 
 
 def _moved(leaf: Leaf, factor: float, rest: Expression) -> Leaf | None:

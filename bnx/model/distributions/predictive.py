@@ -9,6 +9,7 @@ from bnx.model.distributions.special import (
     log_beta_kernel,
     log_beta_tail,
     log_binomial,
+    repaired,
     scipy,
 )
 from bnx.model.expression.chance import Chance
@@ -65,19 +66,23 @@ class NegativeBinomial(_Overdispersed):
     """A Poisson count whose mean is gamma(shape, scale)."""
 
     def __init__(self, shape: Array, scale: Array) -> None:
-        self.shape, self._chance = shape, _chance(scale)
+        self.shape, self.scale = shape, scale
         self.mean, self.variance = shape * scale, np.asarray(shape * scale * (1 + scale))
         self.legal = positive(shape) & (scale >= 0) & (scale < np.inf)
 
     def _log_density(self, x: Array) -> Array:
-        shape, chance = self.shape, self._chance
-        logs = log_binomial(x, shape, chance) + np.log(shape) - np.log(shape + x)
-        return np.where(x == 0, shape * chance.log_q, logs)
+        def far(x: Array, shape: Array, scale: Array) -> Array:
+            return log_binomial(x, shape, _chance(scale)) + np.log(shape / (shape + x))
+
+        shape, log_q = self.shape, -np.log1p(self.scale)
+        choices = scipy.gammaln(shape + x) - scipy.gammaln(shape) - scipy.gammaln(x + 1)
+        logs = np.where(x == 0, 0, choices + x * (np.log(self.scale) + log_q)) + shape * log_q
+        return repaired(logs, (shape + x > _CANCELS) & (x > 0), far, x, shape, self.scale)
 
     def _log_tail(self, x: Array, upper: bool) -> Array:
         if upper:
-            return log_beta_tail(x + 1, self.shape, self._chance)
-        return log_beta_tail(self.shape, x + 1, self._chance.complement)
+            return log_beta_tail(x + 1, self.shape, _chance(self.scale))
+        return log_beta_tail(self.shape, x + 1, _chance(self.scale).complement)
 
 
 class BetaBinomial(_Overdispersed):
@@ -89,15 +94,16 @@ class BetaBinomial(_Overdispersed):
         self.variance = np.asarray(self.mean * b / (a + b) * (a + b + n) / (a + b + 1))
 
     def _log_density(self, x: Array) -> Array:
+        def far(x: Array, rest: Array, a: Array, b: Array) -> Array:
+            """Prior times likelihood over posterior, at the posterior mean."""
+            mean = _chance((a + x) / (b + rest))
+            ratio = log_beta_kernel(a, b, mean) - log_beta_kernel(a + x, b + rest, mean)
+            return ratio + log_binomial(x, rest, mean)
+
         n, a, b, rest = self.n, self.a, self.b, np.maximum(self.n - x, 0)
         choices = -scipy.betaln(x + 1, rest + 1) - np.log(n + 1)
         logs = choices + scipy.betaln(a + x, b + rest) - scipy.betaln(a, b)
-        if not np.any(is_large := a + b + n > _CANCELS):
-            return np.asarray(logs)
-        # Prior times likelihood over posterior, at the posterior mean, where none is extreme.
-        mean = _chance((a + x) / (b + rest))
-        ratio = log_beta_kernel(a, b, mean) - log_beta_kernel(a + x, b + rest, mean)
-        return np.where(is_large, ratio + log_binomial(x, rest, mean), logs)
+        return repaired(logs, a + b + n > _CANCELS, far, x, rest, a, b)
 
     def _log_tail(self, x: Array, upper: bool) -> Array:
         if not self.variance.ndim:

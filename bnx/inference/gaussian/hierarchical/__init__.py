@@ -13,9 +13,8 @@ from bnx.errors import LimitError
 from bnx.inference.answer import distance, report
 from bnx.inference.gaussian.arithmetic import EPSILON
 from bnx.inference.gaussian.hierarchical.cubature import ORDER, Cubature, lattice, nodes
-from bnx.inference.gaussian.hierarchical.marginals import AlongAxis, LawMixture
+from bnx.inference.gaussian.hierarchical.marginals import AlongAxis, LawMixture, NormalMixture
 from bnx.inference.gaussian.hierarchical.posterior import Posterior
-from bnx.inference.gaussian.mixture import Components, GaussianMixture
 from bnx.inference.marginal import Marginal
 from bnx.inference.problem import AIM, Problem, UnsuitedError
 from bnx.inference.result import Estimate, Result
@@ -28,7 +27,7 @@ _SAFETY = 3.0  # on the gap between the two orders
 _LEAST_ERROR = 1e-10
 _DROPPED = 1e-4  # the share of all the nodes that are left out of an answer, over the aim
 _DIVERGENT = 1e-25  # the share of a second moment at the last edge, above which it may not exist
-_TRIES = 4
+_SLACK, _TRIES = 20.0, 4  # roughness overstates the error by at least this factor
 
 
 def _posterior(problem: Problem) -> Posterior:
@@ -85,7 +84,7 @@ class _Integral:
             return np.empty((0, 1)), np.empty((0, 1))
         logs = np.concatenate([posterior.at(own).logs for own in posterior.blocks(t)])
         best = t[:, [np.where(np.isfinite(logs), logs, -np.inf).argmax()]]
-        _, means, sds, _ = posterior.at(best + [0, 0.5])
+        _, means, sds, _ = posterior.at(np.hstack([best, best + 0.5]))
         return means[:, :1], np.hypot(sds[:, :1], np.diff(means))
 
     def _integrands(self, t: Array) -> Array:
@@ -100,7 +99,7 @@ class _Integral:
         posterior, cubature = self._posterior, self._cubature
         # A quantile of a hyperparameter needs its interpolant, which gains less than an integral.
         gain = 1.6 if posterior.structure.derived.keys().isdisjoint(posterior.asked) else 1.2
-        cubature.refine(self.aim / 30**turn, gain)
+        cubature.refine(self.aim * _SLACK ** (1 - turn), gain)
         shares = np.exp(cubature.log_shares())
         beyond = self._beyond(shares)
         shares = shares.max(0).reshape(len(cubature.low), -1).sum(1)
@@ -178,4 +177,4 @@ class _Integral:
         weights = weights[is_kept] / weights[is_kept].sum()
         if leaf := posterior.structure.others.get(name):
             return LawMixture(weights, leaf.law(posterior.given(t[:, is_kept])))
-        return GaussianMixture(weights, Components(means[is_kept], sds[is_kept]))
+        return NormalMixture(weights, means[is_kept], sds[is_kept])

@@ -10,6 +10,7 @@ from functools import reduce
 
 import numpy as np
 
+from bnx.model.layout import Mask
 from bnx.mte.gauss import rule
 from bnx.tensor.factor import Array
 
@@ -91,16 +92,17 @@ class Cubature:
             low, high, cuts = self.low[is_cut], self.high[is_cut], cuts[is_cut]
             for axis in range(low.shape[1]):
                 at = cuts[:, axis]
-                upper = low[at], high[at], cuts[at]
-                high[at, axis] = upper[0][:, axis] = (low[at, axis] + high[at, axis]) / 2
-                low, high, cuts = map(np.vstack, zip((low, high, cuts), upper))
+                start, end = low[at], high[at]
+                high[at, axis] = start[:, axis] = (start[:, axis] + end[:, axis]) / 2
+                low, high = np.vstack([low, start]), np.vstack([high, end])
+                cuts = np.vstack([cuts, cuts[at]])
             self.logs = np.concatenate([self.logs[:, ~is_cut], self._evaluated(low, high)], 1)
             self.low, self.high = (
                 np.vstack([self.low[~is_cut], low]),
                 np.vstack([self.high[~is_cut], high]),
             )
 
-    def _cuts(self, logs: Array, shares: Array, tolerance: float, gain: float) -> Array:
+    def _cuts(self, logs: Array, shares: Array, tolerance: float, gain: float) -> Mask:
         """(cells, dimensions): which cells to halve, and across what."""
         tops, top = _flat(logs).max(1), logs.max()
         # Far out the logarithm is itself exponential, and only the log of its depth is smooth.

@@ -4,13 +4,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from bnx.inference.gaussian.mixture import Components, GaussianMixture
 from bnx.inference.marginal import Marginal
 from bnx.model.distributions.base import Distribution
-from bnx.model.distributions.families import Beta, Gamma
+from bnx.model.distributions.families import LOG_ROOT_TWO_PI, Beta, Gamma
+from bnx.model.distributions.special import scipy
 from bnx.mte.gauss import rule
 from bnx.mte.roots import Indices, find_roots
 from bnx.mte.univariate import smaller_tail
 from bnx.tensor.factor import Array
+
+_NEWTON_STEPS = 6
 
 
 def _mixed(weights: Array, means: Array, sds: Array | float) -> tuple[float, float]:
@@ -40,7 +44,7 @@ class AlongAxis(Marginal):
         return np.asarray(np.where(at > -1, inside, 0).sum(1).clip(0, 1))
 
     def _root(self, function: Callable[[Indices, Array], Array], count: int) -> Array:
-        return find_roots(function, *(np.full(count, end) for end in self._ends))
+        return find_roots(function, np.full(count, self._ends[0]), np.full(count, self._ends[1]))
 
     def tail(self, x: Array, upper: bool) -> Array:
         x = np.clip(x, *np.sort(self._value(self._ends)))
@@ -58,6 +62,27 @@ class AlongAxis(Marginal):
 
     def brackets(self, levels: Array) -> tuple[Array, Array]:
         return (np.array(self.quantiles(levels.tolist())),) * 2
+
+
+class NormalMixture(GaussianMixture):
+    """Of thousands of normals, most of them alike, so that Newton's method finds a quantile."""
+
+    def __init__(self, weights: Array, means: Array, sds: Array) -> None:
+        super().__init__(weights, Components(means, sds))
+
+    def quantiles(self, levels: Sequence[float]) -> list[float]:
+        means, sds, *_ = self._components
+        shares, is_upper = smaller_tail(np.array(levels))
+        signs = np.where(is_upper, -1.0, 1.0)
+        x = self._normals.mean + self._normals.sd * signs * scipy.ndtri(shares)
+        for _ in range(_NEWTON_STEPS):
+            scores = signs[:, None] * (x[:, None] - means) / sds
+            misses = scipy.ndtr(scores) @ self._weights - shares
+            densities = np.exp(-scores * scores / 2 - LOG_ROOT_TWO_PI) @ (self._weights / sds)
+            x = x - signs * misses / densities
+            if (np.abs(misses) < 1e-6 * shares).all():  # and the step has squared that
+                return list(map(float, x))
+        return super().quantiles(levels)
 
 
 def moments(law: Distribution) -> tuple[Array, Array]:

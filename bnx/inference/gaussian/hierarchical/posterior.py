@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from bnx.model.distributions.families import Normal
 from bnx.model.distributions.numerical.warp import Warp
 from bnx.model.expression.enclosure import Bounds
 from bnx.model.forms.derived import leaf_key
+from bnx.model.forms.numeric import Parametric
 from bnx.model.layout import Given
 from bnx.model.region import Region
 from bnx.tensor.factor import Array
@@ -23,10 +25,10 @@ from bnx.tensor.factor import Array
 _EDGES = np.array([-150.0, -30, -6, 0, 6, 30, 150])  # to 1e65 scales, whose 4th power is a double
 _BOUNDED_EDGES = np.array([-35.0, -6, 0, 6, 35])
 _VAGUE = 1e-20  # a median this far below the bulk of its prior is no scale
-# Work, in table entries moved: for a case, of an entry of a row and of another distribution; for a
-# block of cases, of any step. `auto` spends this many times the effort before it gives up.
-_ENTRY_COST, _LAW_COST, _CALL_COST, _PATIENCE = 1.2, 20.0, 2500.0, 3.0
-_TYPICAL_CASES, _TYPICAL_BLOCKS = (1500, 35_000), 15
+# In table entries moved: for each case, a row's entry and a distribution; for each block, a step.
+_ENTRY_COST, _LAW_COST, _CALL_COST = 1.2, 15.0, 2500.0
+_WORK = 1.2e9  # allowed whatever the effort: no other method comes near the answer for less
+_TYPICAL_CASES, _TYPICAL_BLOCKS = (1200, 25_000), 15
 _BLOCK, _HELD = 8192, 1.2e7  # cases at once, and numbers kept for them
 
 
@@ -84,22 +86,13 @@ class Posterior:
         if len(self._intervals) > (not self.asked) or self._intervals.keys() & structure.derived:
             raise UnsuitedError("an interval is observed")
         self.wanted = [n for n in (*self.asked, *self._intervals) if n in structure.latents]
-        seen = {
-            n: (leaf_key(x), regions[n].point) for n, x in structure.others.items() if n in regions
-        }
-        counts, one_of = Counter(seen.values()), {key: name for name, key in seen.items()}
-        self._factors = [
-            (structure.others[n], regions[n], counts[key]) for key, n in one_of.items()
-        ]
-        self._log_constant = sum(axis.log_kept for axis in self.axes) + _log_states(
-            problem, structure.given
-        )
-        self.most_work, cases = _PATIENCE * problem.effort, _TYPICAL_CASES[len(self.axes) - 1]
-        self.most_work = min(self.most_work, problem.budget.work)
-        normals, most = list(structure.normals.values()), self.most_work / cases / _ENTRY_COST
-        self._rows = Rows(
-            normals, structure.latents, self.wanted, structure.exact, structure.given, most
-        )
+        self._factors = _distinct_factors(structure.others, regions)
+        self._log_constant = _log_states(problem, structure.given)
+        self._log_constant += sum(axis.log_kept for axis in self.axes)
+        self.most_work = min(max(_WORK, problem.effort), problem.budget.work)
+        cases, normals = _TYPICAL_CASES[len(self.axes) - 1], list(structure.normals.values())
+        kinds = structure.latents, self.wanted, structure.exact
+        self._rows = Rows(normals, *kinds, structure.given, self.most_work / cases / _ENTRY_COST)
         self.held = self._rows.plan.held + 2 * len(self.asked) + 20
         self._block = int(np.clip(min(_HELD, problem.budget.memory / 32) / self.held, 16, _BLOCK))
         self.typical_work, self.work = self._cost(cases, _TYPICAL_BLOCKS), 0.0
@@ -141,6 +134,17 @@ class Posterior:
             else:
                 found[:, place] = next(normals)
         return Conditioned(logs, found[0], found[1], rounding)
+
+
+def _distinct_factors(
+    leaves: Mapping[str, Parametric], regions: Mapping[str, Region]
+) -> list[tuple[Parametric, Region, int]]:
+    """Each likelihood once, with how many are like it."""
+    keys = {
+        name: (leaf_key(x), regions[name].point) for name, x in leaves.items() if name in regions
+    }
+    counts, one_of = Counter(keys.values()), {key: name for name, key in keys.items()}
+    return [(leaves[name], regions[name], counts[key]) for key, name in one_of.items()]
 
 
 def _log_states(problem: Problem, given: Given) -> float:

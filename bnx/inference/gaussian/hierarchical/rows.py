@@ -96,7 +96,9 @@ class Rows:
         line = cast(Linear, linear(normal.residual, self._latents, given))
         size = factored(normal.sd)[0]
         numbers = np.array(np.broadcast_arrays(*(line.slopes[n] for n in names), -line.constant))
-        return numbers / size, (abs(line.constant) + abs(self._known.get(normal.name, 0))) / size
+        return numbers / size, (
+            abs(line.constant) + np.abs(self._known.get(normal.name, 0.0))
+        ) / size
 
     def at(self, given: Given, count: int) -> Conditioned:
         weights = {key: np.ones(count) / own.value_at(given) for key, own in self._scales.items()}
@@ -109,7 +111,8 @@ class Rows:
             if numbers is None:
                 numbers, size = self._numbers(normal, names, given)
                 np.maximum(largest, size * weights[scale], out=largest)
-            return numbers[self._columns[place]].reshape(len(numbers), -1) * weights[scale]
+            ordered: Array = numbers[self._columns[place]]
+            return ordered.reshape(len(numbers), -1) * weights[scale]
 
         logs, means, sds = self.plan.run(make, count)
         logs += self._log_constant + sum(

@@ -165,7 +165,7 @@ class Structure:
         """That every parameter is legal, and has no feature which a quadrature could step over."""
         known = ((name, np.float64(x.value)) for name, x in self._editor.known.items())
         self._box = box = {name: Bounds(x, x) for name, x in known} | dict(supports)
-        for _, residual, sd in self.normals.values():
+        for _, residual, _ in self.normals.values():
             _require(_is_gentle(residual, box, self.priors))
         spreads = [sd for _, _, sd in self.normals.values()]
         spreads += [
@@ -204,7 +204,7 @@ def _is_gentle(expression: Expression, box: Mapping[str, Bounds], names: Collect
         low, high = bounds(operands[symbol == "/"], box, {})
         is_square = symbol == "**" and cast(Constant, operands[1]).value == 2
         if not (
-            low >= 0 or (symbol == "/" and high < 0) or (is_square and -1 <= low and high <= 1)
+            low >= 0 or (symbol == "/" and high < 0) or (is_square and low >= -1 and high <= 1)
         ):
             return False
     elif symbol not in ("+", "neg", "*"):
