@@ -23,12 +23,13 @@ from bnx.inference.mte.cells import around, first_pieces, refined_cells, widened
 from bnx.inference.mte.forecast import first_answer, solution_work
 from bnx.inference.mte.importance import bulk, measures
 from bnx.inference.mte.outline import first_axes
+from bnx.inference.mte.pace import Pace
 from bnx.inference.mte.pieces import Indicators, halved, indicators, refined_pieces, worst_of
 from bnx.inference.mte.potentials import GridSolution, Potentials
 from bnx.inference.mte.settings import Tuning
 from bnx.inference.mte.sharing import Group, by_group, envelope, regrouped
 from bnx.inference.mte.work import Meter
-from bnx.inference.problem import AIM, SAMPLED_AIM, WORST, Problem
+from bnx.inference.problem import AIM, WORST, Problem
 from bnx.inference.progress import announce
 from bnx.inference.result import Estimate, Result
 from bnx.inference.rewriting import prepared
@@ -81,7 +82,7 @@ class Refinement:
 
     def __init__(self, problem: Problem, settings: Tuning, meter: Meter) -> None:
         self._original, self._settings = problem, settings
-        self.meter, self._spent_before = meter, meter.spent
+        self.meter, self._pace = meter, Pace(meter, settings)
         self._restarts, self._must_grade = 0, False
         with meter.counting():
             self._prepared = prepared(problem)
@@ -113,21 +114,10 @@ class Refinement:
         self._best: _Candidate | None = None
 
     @property
-    def _is_one_of_several(self) -> bool:
-        return bool(self.moments.as_ratios) or self._settings.aim_share < 1
-
-    @property
     def _aim(self) -> float:
         settings, wanted = self._settings, min(self.problem.tolerance or AIM, self.moments.loosest)
         share = settings.ratio_share if self.moments.as_ratios else settings.aim_share
         return max(share * wanted, 1.5 * settings.rounding)
-
-    def _affords(self, work: float, multiple: float = 1.0) -> bool:
-        """Whether so much more would keep this run within a multiple of its effort."""
-        effort = self.meter.effort * (self._settings.ratio_effort if self._is_one_of_several else 1)
-        return work < min(
-            self.meter.work, multiple * effort - self.meter.spent + self._spent_before
-        )
 
     def cost(self) -> Estimate:
         return first_answer(self.potentials, self.axes, self.moments.runs, self._settings)
@@ -135,7 +125,10 @@ class Refinement:
     def run(self) -> Answer:
         self.moments.set_aside_long_tails()
         while True:
-            announce("mte", self._best and self._best.answer.result.error)
+            announce("mte", self._best.answer.result.error if self._best else None)
+            self._pace.share = (
+                self._settings.ratio_effort if self.moments.as_ratios else self._pace.share
+            )
             try:
                 is_done = not self.step()
             except LimitError as error:
@@ -204,14 +197,14 @@ class Refinement:
         if origins != self.origins and self._restarts < settings.most_restarts / 2:
             self._start(origins)
         elif has_grown and self._round < settings.most_cell_rounds:
-            if not self._affords(0, settings.cell_effort):
+            if not self._pace.affords(0, settings.cell_effort):
                 raise LimitError(self.meter.refusal)
             self.axes = cells
         else:
             self.axes = by_group(axes, merged)
             self.order = settings.order if aim > settings.fine_aim else settings.fine_order
             self._round, self._threshold = 0, settings.slack * aim
-            self._stalls, self._least_error, self._least_roughness = 0.0, math.inf, math.inf
+            self._pace.restart()
         return True
 
     def _refine_pieces(self, grids: Mapping[int, Grid], weighted: Mapping[int, Array]) -> bool:
@@ -222,52 +215,35 @@ class Refinement:
         self.meter.add("estimated axis", len(axes))
         worst = max((each.roughness.max(initial=0) for each in found.values()), default=0)
         # The forecasts are scaled by what this solution really took.
-        work, limit, floor, multiple = self.meter.spent - self._work, self._threshold, 0.0, math.inf
+        work, limit, floor, pace = self.meter.spent - self._work, self._threshold, 0.0, self._pace
         scale = work / (solution_work(self.potentials, self.solution.grids) or 1)
 
         def forecast(axes: NumericAxes, *orders: int) -> float:
             grids = (make_grids(self.problem, axes, order) for order in orders)
             return scale * sum(solution_work(self.potentials, own) for own in grids)
 
-        def refined(threshold: float, to_all: bool) -> NumericAxes:
-            def own(group: Group) -> Axis:
-                marks = worst_of([found[member] for member in group])
-                return refined_pieces(axes[group[0]], grids[group[0]], marks, threshold, to_all)
-
-            return by_group(axes, own)
-
         is_last, fine = self._round >= settings.most_piece_rounds, forecast(axes, self.order + 2)
-        may_be_last = not self._affords(settings.growth * (work + fine) + fine)
-        if worst < settings.slack * limit or self._round > 3 or is_last or may_be_last:
+        may_be_last = is_last or not pace.affords(settings.growth * (work + fine) + fine)
+        if compares := worst < settings.slack * limit or self._round > 3 or may_be_last:
             error = self._compare(self.solution, found, fine < self.meter.work)
             floor = settings.unseen_weight * sum(each.unseen for each in found.values())
-            # A cheap round may fail many times, as it must while it closes in on a narrow peak.
-            stall = min(1, (self.meter.spent - self._work) / settings.costly_round + 0.1)
-            stall *= 1 if worst > self._least_roughness / 2 else 0.4
-            self._stalls = 0 if error < self._least_error / 2 else self._stalls + stall
-            multiple = self._patience(error, worst)
-            self._least_error = min(self._least_error, error)
-            self._least_roughness = min(self._least_roughness, worst)
-            if is_last or error <= self._aim or self._stalls >= settings.most_stalls:
+            pace.record(error, worst, self.meter.spent - self._work)
+            if is_last or error <= self._aim or pace.stalls >= settings.most_stalls:
                 return False
             limit = min(limit, max(worst * self._aim / error / 2, worst / 300, limit / 30))
         # An error that no piece accounts for is spread over all of them.
-        self._threshold, may_improve = limit, self._least_error > 2 * floor
-        self.axes = refined(limit, may_improve and self._stalls > settings.most_stalls / 2)
-        if multiple < math.inf and not self._affords(
-            forecast(self.axes, self.order, self.order + 2), multiple
-        ):
-            return False
-        return may_improve or any(self.axes[v].size > axis.size for v, axis in axes.items())
+        self._threshold, may_improve = limit, pace.least_error > 2 * floor
+        to_all = may_improve and pace.stalls > settings.most_stalls / 2
 
-    def _patience(self, error: float, roughness: float) -> float:
-        """The multiple of the effort that one more round may take the run to."""
-        settings, best = self._settings, min(error, self._least_error)
-        gain = max(self._least_error / error, self._least_roughness / (roughness or math.inf))
-        if best <= min(settings.close, self.moments.loosest) or not gain > settings.convergence:
-            return 1.0
-        is_good = best <= min(SAMPLED_AIM, self.moments.loosest)
-        return settings.closing_effort if is_good else settings.most_effort
+        def refined(group: Group) -> Axis:
+            marks = worst_of([found[member] for member in group])
+            return refined_pieces(axes[group[0]], grids[group[0]], marks, limit, to_all)
+
+        self.axes = new = by_group(axes, refined)
+        if not (may_improve or any(new[v].size > axis.size for v, axis in axes.items())):
+            return False
+        orders = self.order, self.order + 2
+        return not compares or pace.is_worth(forecast(new, *orders), self.moments.loosest)
 
     def _compare(
         self, coarse: GridSolution, estimates: Mapping[int, Indicators], may_rise: bool
@@ -307,8 +283,7 @@ class Refinement:
             if error > WORST:
                 return answer  # to be refused for its error
             raise LimitError("a moment does not converge")
-        work = self.meter.spent - self._spent_before
-        cases = contradictions(self.problem, solution, error, work, self._settings)
+        cases = contradictions(self.problem, solution, error, self._pace.spent, self._settings)
         self.meter.add("audited variable", len(self.problem.relevant))
         if far := far_misses(self.problem, self.axes, solution, answer, self._settings):
             cases = far.cases

@@ -156,7 +156,9 @@ class Potentials:
         shape = [network.sizes[parent] for parent in discrete]
         if math.prod(shape) * _ENTRY_BYTES > self.problem.budget.memory / 100:
             size = float(min(math.prod(shape), 10**100)) * 100
-            raise OverBudgetError(FORECAST["entry"] * size, _ENTRY_BYTES * size, self.problem.budget)
+            raise OverBudgetError(
+                FORECAST["entry"] * size, _ENTRY_BYTES * size, self.problem.budget
+            )
         given = {network.names[p]: each.ravel() for p, each in zip(discrete, np.indices(shape))}
         for p in self._fixed.keys() & network.parents[variable]:
             given[network.names[p]] = np.asarray(self.problem.values.get(p, self._fixed[p]))

@@ -70,9 +70,11 @@ class Tuning(NamedTuple):
     closing_effort: float = 2.0
     """The same, from a good answer to a `close` one."""
     close: float = 1e-5
-    convergence: float = 4.0
-    """The factor by which a round must cut the error to earn more than the plain effort."""
-    growth: float = 1.5
+    early_effort: float = 0.7
+    """The multiple within which it goes on however poor the answer, since gains come in bursts."""
+    lost: float = 1.0
+    """An error above this says nothing of how many rounds are left."""
+    growth: float = 1.3
     """Of the work, from one round to the next."""
     cell_effort: float = 1.5
     """The multiple by which the cells must have found the mass."""

@@ -1,0 +1,61 @@
+"""Whether another round is worth its work."""
+
+import math
+
+from bnx.inference.mte.settings import Tuning
+from bnx.inference.mte.work import Meter
+from bnx.inference.problem import SAMPLED_AIM
+
+
+class Pace:
+    """Of one run. A query has several if some of its moments are ratios."""
+
+    def __init__(self, meter: Meter, settings: Tuning) -> None:
+        self._meter, self._settings, self._start = meter, settings, meter.spent
+        self.share = settings.ratio_effort if settings.aim_share < 1 else 1.0
+        """Of the query's effort."""
+        self.restart()
+
+    def restart(self) -> None:
+        self.stalls, self.least_error, self._least_roughness = 0.0, math.inf, math.inf
+        self._gain = math.inf
+
+    @property
+    def spent(self) -> float:
+        return self._meter.spent - self._start
+
+    def affords(self, work: float, multiple: float = 1.0) -> bool:
+        """Whether so much more would keep the run within a multiple of its effort."""
+        return work < min(self._meter.work, multiple * self.share * self._meter.effort - self.spent)
+
+    def record(self, error: float, roughness: float, work: float) -> None:
+        """A round that compared two orders."""
+        # A cheap round may fail many times, as it must while it closes in on a narrow peak.
+        stall = min(1, work / self._settings.costly_round + 0.1)
+        stall *= 1 if roughness > self._least_roughness / 2 else 0.4
+        if error == math.inf and self.least_error <= SAMPLED_AIM:  # refining has broken it
+            stall = 1
+        self.stalls = 0 if error < self.least_error / 2 else self.stalls + stall
+        gains = self.least_error / error, self._least_roughness / (roughness or math.inf)
+        self._gain = max((gain for gain in gains if not math.isnan(gain)), default=1.0)
+        self.least_error = min(self.least_error, error)
+        self._least_roughness = min(self._least_roughness, roughness)
+
+    def is_worth(self, work: float, loosest: float) -> bool:
+        """A round of this work. `loosest` is the largest error that may be reported."""
+        settings, good = self._settings, min(SAMPLED_AIM, loosest)
+        if self.least_error > good:  # another method may do better with what is left
+            is_early = self.affords(work, settings.early_effort)
+            return is_early or self.affords(self._work_to(good, work), settings.most_effort)
+        if self.least_error <= settings.close:
+            return self.affords(work)
+        is_closing = self.affords(self._work_to(settings.close, work), settings.closing_effort)
+        return is_closing or self.affords(work)
+
+    def _work_to(self, error: float, work: float) -> float:
+        """If each round gains as much as the last did."""
+        if not self._gain > 1:
+            return math.inf
+        left = math.log(min(self.least_error, self._settings.lost) / error)
+        rounds = min(math.ceil(left / math.log(self._gain)), self._settings.most_piece_rounds)
+        return work * sum(self._settings.growth**each for each in range(max(rounds, 1)))
