@@ -34,6 +34,7 @@ _BASES = 96
 _POLE_BASES = 12
 _FAR_SCORE = 1e4
 _ORDINARY = 1e20  # how far from its usual size a held value may be, so that every ray passes it
+_VAGUE_SCORES = 3.0, 6.0
 _CLEAR = 1e-5  # and how near to an end of its range, other than 0
 _MAX_MOVED = 24  # variables, nearest first
 _MAX_TOGETHER, _JOINT_RAYS = 4, 400
@@ -106,6 +107,8 @@ class _Search:
                     merits *= finding.weights > 0
                 bases.values[name] = merits.argmax(1)
                 continue
+            if self._is_vague(variable, bases.values, z):
+                z = _VAGUE_SCORES[0] + np.abs(z) / 2
             is_far = (moved == variable) & (np.arange(_BASES) >= _BASES // 2)
             far = np.sign(z) * _FAR_SCORE ** random.random(_BASES)
             z = np.where(is_far, far, z)
@@ -113,6 +116,18 @@ class _Search:
             is_extreme = self._is_extreme(variable, x)
             bases.values[name], bases.scores[name] = np.where(is_extreme, np.nan, [x, z])
         return bases
+
+    def _is_vague(self, variable: int, values: Given, z: Array) -> bool:
+        """Whether its usual values lie so far below its light tail that no ray would get there.
+
+        The median of `gamma(0.001, 0.001)` is 1e-300.
+        """
+        if not self._problem.network.numeric_form(variable).has_density:
+            return False
+        drawn = (self._drawn(variable, values, np.full(len(z), own))[0] for own in (0, *_VAGUE_SCORES))
+        middle, high, far = (float(np.median(defined(np.abs(x)))) for x in drawn)
+        is_positive = self._definitions.supports[self._problem.network.names[variable]].low == 0
+        return bool(is_positive and far < _ORDINARY * high and _ORDINARY * middle < high)
 
     def _is_extreme(self, variable: int, x: Array) -> Mask:
         """A value that acts as a pole for as long as a ray lasts would fake a divergence."""

@@ -45,12 +45,12 @@ def overflows(form: Numeric, given: Given, atomless: Collection[str]) -> Mask:
 
 
 def overflowing_cases(problem: Problem, cases: Given, illegal: Mapping[int, Mask]) -> Mask:
-    """Those in which a variable is illegal by overflow, or legal but too extreme to draw."""
+    """Those in which some variable is illegal by overflow, or legal but too extreme to draw."""
     network, found = problem.network, np.zeros((), bool)
     if not illegal:
         return found
     continuous = atomless(problem)
-    for variable in (v for v in illegal if not network.sizes[v]):
+    for variable in (v for v in problem.relevant if not network.sizes[v]):
         found = found | overflows(network.numeric_form(variable), cases, continuous)
     for name in continuous:
         if network.numeric_form(variable := problem.unknown[name]).has_density:

@@ -79,6 +79,7 @@ def project(kernel: Kernel, contexts: int, grids: Sequence[Grid]) -> Projection:
         return out
     found = np.argwhere(needed)
     points_per_cell = (6 * max(grids[0].order, 3)) ** len(grids)
+    points_per_cell *= 2 ** sum(isinstance(grid, Lattice) for grid in grids)
     step = max(1, 4 * _BLOCK_ENTRIES // (kernel.columns * points_per_cell))
     project_cut = _project_lines if len(grids) == 1 else _project_cells
     for first in range(0, len(found), step):

@@ -15,7 +15,7 @@ from bnx.mte.grid import Grid
 from bnx.mte.roots import Indices, Mask
 from bnx.tensor.factor import Array
 
-_MAX_SEGMENTS = 200_000
+_MAX_POINTS = 3_000_000
 _HUGE = 1e300
 _MOST_RISE = 10.0  # of a logarithm, from the largest sample to a node
 
@@ -126,10 +126,11 @@ class Lattice(Grid):
 
         The first and the last are taken alone, since one may lie on the jump that ends the segment.
         """
-        if len(piece) > _MAX_SEGMENTS:
+        inner = max(2 * self.order - 2, 3)
+        if len(piece) * (inner + 2) > _MAX_POINTS:
             raise LimitError("an expression of a large count jumps too often to follow")
         first, count = whole_numbers(low, high)
-        x, weights = sum_rule(first + 1, np.maximum(count - 2, 0), max(2 * self.order - 2, 3))
+        x, weights = sum_rule(first + 1, np.maximum(count - 2, 0), inner)
         last = first + np.maximum(count - 1, 0)
         x = np.column_stack([first, np.minimum(x, last[:, None]), last])
         ends = self.first[piece] + self.sizes[piece] - 1

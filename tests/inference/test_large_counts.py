@@ -87,8 +87,8 @@ def test_evidence_below_a_large_count(child, evidence, likelihood):
 @pytest.mark.parametrize(
     ("condition", "holds"),
     [
-        ("cos(pi * K) > 0", MILLION % 2 == 0),
-        ("K - 7 * floor(K / 7) == 3", MILLION % 7 == 3),
+        ("cos(pi * K / 50) > 0.1", np.cos(np.pi * MILLION / 50) > 0.1),
+        ("K - 70 * floor(K / 70) == 3", MILLION % 70 == 3),
         ("K / 1000 == 1000.5", MILLION == 1000500),
     ],
 )
