@@ -214,9 +214,10 @@ def _with_table_error(answer: Answer, solved: Problem) -> Answer:
         x for v in solved.relevant if not network.sizes[v] for x in network.numeric_form(v).leaves
     )
     bases = (leaf.base if isinstance(leaf, Transformed) else leaf for leaf in leaves)
-    if not (own := sum(leaf.error for leaf in bases if isinstance(leaf, Located))):
+    own = sum(leaf.error for leaf in bases if isinstance(leaf, Located))
+    if not own or result.error is None:
         return answer
-    error = max(result.doubt, stated_error(own, result.log_evidence))
+    error = max(result.error, stated_error(own, result.log_evidence))
     return answer._replace(result=replace(result, error=error))
 
 
