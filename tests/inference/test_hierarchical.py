@@ -4,6 +4,7 @@ from math import log, sqrt
 
 import numpy as np
 import pytest
+from hybrid_oracle.comparison import against_answer
 from oracle import model
 from scipy import special, stats
 
@@ -192,3 +193,26 @@ def test_too_small_a_budget_is_refused_before_the_work():
     assert bnx.plan(model(variables), "Y=1", "G").method == "gaussian"
     with pytest.raises(bnx.LimitError):
         bnx.plan(model(variables), "Y=1", "G", method="gaussian", max_work=1e5)
+
+
+def random_case(seed):
+    random = np.random.default_rng(seed)
+    a, b = random.uniform(0.6, 3, 2).round(2).tolist()
+    priors = [half_cauchy(a), lognormal(a - 2, b / 2), {"uniform": {"low": 0, "high": 3 * a}}]
+    priors += [{"gamma": {"shape": a, "rate": b}}, {"triangular": {"low": 0, "mode": a, "high": 4}}]
+    sd = ["T", "2 * sqrt(T)", "sqrt(T * T + 0.5)"][seed % 3]
+    variables = {"T": priors[seed % 5], "M": normal(a, 3 * b), "K": {"probability": 0.3}}
+    y = random.normal(0, b, 6).round(2)
+    for at in range(len(y)):
+        variables[f"G{at}"] = normal("M + K" if at else "M", sd if seed % 2 else b)
+        variables[f"Y{at}"] = normal(f"G{at}", a if seed % 2 else sd)
+    return variables, readings(y) | {"K": "yes"}, ["T", "M", "T<0.5", "M>1"]
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 15))]
+)
+def test_grids_give_the_same_answer(seed):
+    variables, evidence, query = random_case(seed)
+    on_grids = bnx.infer(model(variables), evidence, query, method="mte", tolerance=1e-5)
+    assert list(against_answer(ask(variables, evidence, query), on_grids)) == []
