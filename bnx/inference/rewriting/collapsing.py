@@ -17,7 +17,7 @@ from bnx.inference.rewriting.editing import Editor
 from bnx.inference.rewriting.locating import located
 from bnx.inference.rewriting.pools import Pool, assembled, operands_of, symbol_of
 from bnx.model.expression import Expression
-from bnx.model.expression.analysis import linear, uses
+from bnx.model.expression.analysis import linear, mentions, uses
 from bnx.model.expression.nodes import COMPARISONS, Call, Constant, Number, call
 from bnx.model.forms.base import DiscreteForm, Form
 from bnx.model.forms.derived import Extremum, Located, leaf_key
@@ -40,21 +40,13 @@ def collapsed(problem: Problem, keeps_joint: bool) -> Problem:
     return _Collapse(problem, keeps_joint).result()
 
 
-def _count_names(expression: Expression, counts: Counter[str]) -> Counter[str]:
-    if not expression.operands:
-        counts.update(expression.names)
-    for operand in expression.operands:
-        _count_names(operand, counts)
-    return counts
-
-
 class _Collapse:
     def __init__(self, problem: Problem, keeps_joint: bool) -> None:
         self._editor = editor = Editor(problem)
         self._uses = Counter[str]()
         for form in editor.forms.values():
             for expression in form.expressions:
-                _count_names(expression, self._uses)
+                self._uses.update(mentions(expression))
         informed = {problem.network.names[v] for v in problem.evidence_ancestors}
         self._private = set[str]()
         """The variables with one use, which may be integrated out there."""
@@ -201,7 +193,7 @@ class _Collapse:
         numbers = [form for name in names if isinstance(form := forms[name], Numeric)]
         if numbers[1:] or any(isinstance(x, Transformed) for f in numbers for x in f.leaves):
             return False
-        counts = _count_names(term, Counter())
+        counts = Counter(mentions(term))
         selectors = [p for form in numbers for p in form.parents if p not in given]
         selectors += [name for name in names if isinstance(forms[name], DiscreteForm)]
         return len(selectors) <= _MAX_SELECTORS and all(

@@ -13,6 +13,7 @@ from bnx.inference.rewriting.definitions import Definitions
 from bnx.model.expression import Expression
 from bnx.model.expression.analysis import (
     derivative,
+    mentions,
     occurrences,
     product,
     signature,
@@ -219,8 +220,8 @@ class _Splitter:
     def _to_two(self, expression: Expression) -> Expression:
         if self._count(expression) <= 2 or not isinstance(expression, Call):
             return expression
-        names = self._unknown.intersection(expression.names)
-        repeated = {name for name in names if occurrences(expression, [name]) > 1}
+        counts = Counter(mentions(expression))
+        repeated = {name for name in self._unknown.intersection(counts) if counts[name] > 1}
         if repeated and self._count(expression := self._grouped(expression, repeated)) <= 2:
             return expression
         assert isinstance(expression, Call)

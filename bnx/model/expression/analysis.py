@@ -86,6 +86,14 @@ def occurrences(expression: Expression, names: Collection[str]) -> int:
     return sum(occurrences(operand, names) for operand in expression.operands) or 1
 
 
+def mentions(expression: Expression) -> Iterator[str]:
+    """Each name, as often as it is written."""
+    if not expression.operands:
+        yield from expression.names
+    for operand in expression.operands:
+        yield from mentions(operand)
+
+
 def size(expression: Expression) -> int:
     return 1 + sum(map(size, expression.operands))
 

@@ -2,7 +2,7 @@
 
 Each variable is a row `coefficients @ x = target + noise`. Givens rotations make the rows
 triangular (George and Heath 1980), and Takahashi's recursion gives variances. The filter allows
-point masses, which this does not, but takes some fifty times as long for each case.
+point masses, which this does not, but takes some fifteen times as long for each case.
 """
 
 import heapq

@@ -21,6 +21,7 @@ _TO_POWERS = np.array(
 _MAX_ROUNDS, _MAX_PANELS = 20, 200
 _SAFETY = 3.0
 _STRAIGHT = 1e-7  # a curvature below this is noise
+_FEW = 300  # points, for which the calls of Horner's rule cost more than its work
 _BLOCK = 8192  # points at a time, to stay in the cache
 
 
@@ -56,6 +57,9 @@ class Interpolant(NamedTuple):
             own, total = flat[start : start + _BLOCK], found[start : start + _BLOCK]
             panel = self.edges.searchsorted(own)
             at = (own - self.centres.take(panel)) * self.scales.take(panel)
+            if len(own) < _FEW:
+                total[:] = np.einsum("kn,nk->n", self.powers[::-1, panel], np.vander(at, _ORDER))
+                continue
             total[:] = self.powers[-1].take(panel)
             for row in self.powers[-2::-1]:
                 total *= at
