@@ -124,7 +124,9 @@ class _Search:
         """
         if not self._problem.network.numeric_form(variable).has_density:
             return False
-        drawn = (self._drawn(variable, values, np.full(len(z), own))[0] for own in (0, *_VAGUE_SCORES))
+        drawn = (
+            self._drawn(variable, values, np.full(len(z), own))[0] for own in (0, *_VAGUE_SCORES)
+        )
         middle, high, far = (float(np.median(defined(np.abs(x)))) for x in drawn)
         is_positive = self._definitions.supports[self._problem.network.names[variable]].low == 0
         return bool(is_positive and far < _ORDINARY * high and _ORDINARY * middle < high)

@@ -82,14 +82,15 @@ class Lattice(Grid):
         if self.order == 1:
             return np.ones((*np.shape(x), 1))
         piece, x = np.broadcast_arrays(piece, x)
-        values = self._polynomials(piece, x)
-        for own in np.unique(piece):
-            here = piece == own
-            if self.is_exact[own]:
-                values[here] = x[here][:, None] == self.first[own] + np.arange(self.order)
-            else:
+        pieces, places = piece.ravel(), (x - self.first[piece]).ravel()
+        values, order = self._polynomials(pieces, x.ravel()), np.argsort(pieces, kind="stable")
+        runs = np.split(order, np.searchsorted(pieces[order], np.arange(1, self.pieces)))
+        for own, here in enumerate(runs):
+            if len(here) and self.is_exact[own]:
+                values[here] = places[here, None] == np.arange(self.order)
+            elif len(here):
                 values[here] = values[here] @ self._change_of_basis[own]
-        return values
+        return values.reshape(*x.shape, self.order)
 
     @cached_property
     def samples(self) -> Array:

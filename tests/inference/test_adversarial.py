@@ -277,8 +277,6 @@ REFUSED = [
     "growth at a bounded rate",
     "integrable pole inside",
     "moving spike in a density",
-    "observed sine of a child",
-    "one value of a huge count",
     "pareto with an index down to two",
 ]
 SLOW = [

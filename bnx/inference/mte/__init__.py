@@ -227,7 +227,8 @@ class Refinement:
         if compares := worst < settings.slack * limit or self._round > 3 or may_be_last:
             error = self._compare(self.solution, found, fine < self.meter.work)
             floor = settings.unseen_weight * sum(each.unseen for each in found.values())
-            pace.record(error, worst, self.meter.spent - self._work)
+            is_rippled = any(axes[v].is_rippled for v in asked & axes.keys())
+            pace.record(error, worst, self.meter.spent - self._work, is_rippled)
             if is_last or error <= self._aim or pace.stalls >= settings.most_stalls:
                 return False
             limit = min(limit, max(worst * self._aim / error / 2, worst / 300, limit / 30))

@@ -18,6 +18,7 @@ from bnx.tensor.factor import Array
 MAX_ATOMS = 5000
 NONE: Array = np.empty(0)
 _LARGEST_RATIO = 4.0
+_NEAREST = 1e-287  # to 0: edges nearer still would be ties, and remove each other
 _ABSORBING = np.array([0.0, 1.0])  # the counts that give a point mass to K * X or K ** X
 
 
@@ -61,6 +62,7 @@ class Axis:
     def with_edges(self, more: Array) -> Self:
         """A breakpoint wins over another edge within rounding of it."""
         more = np.floor(more) + 0.5 if self.is_graded else more
+        more = more[(more == 0) | (np.abs(more) > _NEAREST)]
         edges = distinct(np.append(self.edges, np.clip(more, *self.limits)))
         slack = 2 * ROUNDING * np.abs(points := self.breakpoints)
         inside = points[(points + slack >= edges[0]) & (points - slack <= edges[-1])]

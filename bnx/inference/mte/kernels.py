@@ -105,6 +105,8 @@ def evidence_kernel(leaf: Leaf, region: Region, takes_peak: bool, arguments: Arg
 
 
 def _entry_kind(leaf: Leaf, is_mass: bool) -> str:
+    if is_mass and isinstance(leaf, Conditional) and leaf.family.is_count:
+        return "count's mass"
     return ("special " if is_special(leaf) else "") + ("mass" if is_mass else "density")
 
 

@@ -54,7 +54,8 @@ def first_axes(potentials: Potentials, must_grade: bool, settings: Tuning) -> Nu
             axis = axis.with_counts(np.append(own, _counts(own, extremes[2])))
         if axis.is_graded or any(spreads(leaf, spread) for leaf in form.leaves):
             spread.add(form.name)
-            own = np.append(own - 1, own) if axis.is_graded else own
+            if axis.is_graded and np.ptp(own) < len(own):  # so that each value has a cell
+                own = np.append(own - 1, own)
             axis = axis.with_edges(_graded(distinct(own), extremes))
         axes[variable] = axis
     box = supports(problem)
@@ -115,7 +116,7 @@ def _within(axis: Axis, support: Bounds) -> Axis:
         edges = edges[::sign]
         if end in edges[1:-1]:
             inside = edges[sign * (edges - end) >= 0]
-            width = max(_GUARD * abs(inside[1] - end), 100 * ROUNDING * abs(end), 1e-289)
+            width = max(_GUARD * abs(inside[1] - end), 100 * ROUNDING * abs(end), 1e-286)
             edges = np.append(end - sign * width, inside)
         edges = edges[::sign]
     return replace(axis, edges=edges)

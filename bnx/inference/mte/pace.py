@@ -28,12 +28,12 @@ class Pace:
         """Whether so much more would keep the run within a multiple of its effort."""
         return work < min(self._meter.work, multiple * self.share * self._meter.effort - self.spent)
 
-    def record(self, error: float, roughness: float, work: float) -> None:
-        """A round that compared two orders."""
+    def record(self, error: float, roughness: float, work: float, is_rippled: bool) -> None:
+        """A round that compared two orders. No refining removes the error of a ripple."""
         # A cheap round may fail many times, as it must while it closes in on a narrow peak.
         stall = min(1, work / self._settings.costly_round + 0.1)
         stall *= 1 if roughness > self._least_roughness / 2 else 0.4
-        if error == math.inf and self.least_error <= SAMPLED_AIM:  # refining has broken it
+        if (error == math.inf or is_rippled) and self.least_error <= SAMPLED_AIM:
             stall = 1
         self.stalls = 0 if error < self.least_error / 2 else self.stalls + stall
         gains = self.least_error / error, self._least_roughness / (roughness or math.inf)

@@ -96,7 +96,8 @@ def _integrate(
         local = rule(grid.order + 2).on(grid.local(own, low), grid.local(own, high))[0]
         x = grid.place(own[:, None], local)
         weights = rule(grid.order + 2).weights * grid.stretch(own[:, None], local, x)
-    charge("special spread point" if is_special(leaf) else "spread point", x.size)
+    kind = "count's " if law.is_count else "special " if is_special(leaf) else ""
+    charge(f"{kind}spread point", x.size)
     heights = np.nan_to_num(law.log_density(x), nan=-1e300, posinf=-1e300, neginf=-1e300)
     weights = weights * np.exp(heights - heights.max(1, keepdims=True))
     starts = np.flatnonzero(np.diff(pair, prepend=-1))
