@@ -44,7 +44,7 @@ def estimate(problem: Problem) -> Estimate:
 
 def _locator(problem: Problem) -> Refinement:
     """A count keeps a bin for every value."""
-    settings = Tuning(graded_span=math.inf, least_effort=problem.budget.work)
+    settings = Tuning(graded_span=math.inf, least_effort=problem.budget.work, usual_memory=math.inf)
     return Refinement(problem, settings, Meter(problem, settings))
 
 

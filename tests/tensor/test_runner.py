@@ -34,3 +34,17 @@ def test_any_budget_gives_the_sums_that_einsum_gives(memory, recomputes, slices,
     np.testing.assert_allclose(sums.marginals[2], expected / expected.sum(), 1e-12)
     log_total = np.log(expected.sum()) + len(factors) * np.log(scale)
     assert sums.log_total == pytest.approx(log_total, 1e-12)
+
+
+@pytest.mark.parametrize("against", [1e-1, 1e-4])
+def test_a_long_chain_keeps_a_state_that_underflows_halfway(against):
+    """The first half of the readings all but rule out state 1, and the second half restore it."""
+    steps = 300
+    readings = [[0.01, 0.01 * against]] * (steps // 2) + [[0.01 * against, 0.01]] * (steps // 2)
+    factors = [Factor((n, n + 1), np.diag(own)) for n, own in enumerate(readings)]
+    factors.append(Factor((0,), np.array([0.25, 0.75])))
+    scopes, sizes = [factor.axes for factor in factors], [2] * (steps + 1)
+    program = plan(scopes, sizes, quick_order(scopes, sizes), Budget())
+    sums = Runner(program, Budget(), Wanted([0, 150, steps])).solve(factors)
+    np.testing.assert_allclose(list(sums.marginals.values()), [[0.25, 0.75]] * 3, 1e-12)
+    assert sums.log_total == pytest.approx(steps * np.log(0.01 * against**0.5), 1e-12)

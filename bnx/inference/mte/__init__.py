@@ -38,7 +38,6 @@ from bnx.inference.rewriting.narrowing import narrowed
 from bnx.inference.supports import is_impossible
 from bnx.mte.grid import Grid
 from bnx.tensor.factor import Array
-from bnx.tensor.plan import OverBudgetError
 
 DEFAULTS = Tuning()
 
@@ -251,7 +250,7 @@ class Refinement:
     ) -> float:
         """Solves at a second order too, keeps the answer if it is best, and gives its error."""
         fine = coarse
-        with suppress(OverBudgetError):
+        with suppress(LimitError):
             fine = self._solve(self.order + 2) if may_rise else coarse
         if fine is coarse:
             coarse = self._solve(self.order - 2)

@@ -4,7 +4,7 @@ import math
 
 from bnx.inference.mte.settings import Tuning
 from bnx.inference.mte.work import Meter
-from bnx.inference.problem import SAMPLED_AIM
+from bnx.inference.problem import SAMPLED_AIM, WORST
 
 
 class Pace:
@@ -36,21 +36,25 @@ class Pace:
         if (error == math.inf or is_rippled) and self.least_error <= SAMPLED_AIM:
             stall = 1
         self.stalls = 0 if error < self.least_error / 2 else self.stalls + stall
-        gains = self.least_error / error, self._least_roughness / (roughness or math.inf)
-        self._gain = max((gain for gain in gains if not math.isnan(gain)), default=1.0)
+        self._gain = self.least_error / error
+        if self.least_error == math.inf:
+            self._gain = self._settings.usual_gain
+        elif error > WORST:  # so poor an error may hide progress
+            self._gain = max(self._gain, self._least_roughness / (roughness or math.inf))
         self.least_error = min(self.least_error, error)
         self._least_roughness = min(self._least_roughness, roughness)
 
     def is_worth(self, work: float, loosest: float) -> bool:
         """A round of this work. `loosest` is the largest error that may be reported."""
         settings, good = self._settings, min(SAMPLED_AIM, loosest)
-        if self.least_error > good:  # another method may do better with what is left
-            is_early = self.affords(work, settings.early_effort)
-            return is_early or self.affords(self._work_to(good, work), settings.most_effort)
-        if self.least_error <= settings.close:
-            return self.affords(work)
-        is_closing = self.affords(self._work_to(settings.close, work), settings.closing_effort)
-        return is_closing or self.affords(work)
+        if self.affords(work, settings.early_effort):
+            return True
+        if self.least_error > good:  # else another method may do better with what is left
+            return self.affords(self._work_to(good, work), settings.most_effort)
+        if self._gain > settings.least_gain and self.affords(work):
+            return True
+        is_far = self.least_error > settings.close
+        return is_far and self.affords(self._work_to(settings.close, work), settings.closing_effort)
 
     def _work_to(self, error: float, work: float) -> float:
         """If each round gains as much as the last did."""

@@ -54,7 +54,8 @@ def indicators(
         before, is_count, after = (np.isin(abs(grid.points + n), axis.counts) for n in (-1, 0, 1))
         gaps = _COUNTS_BEYOND * np.abs(measures).max(0) * (is_count & ~(before & after))
     if isinstance(grid, Lattice):
-        grid, measures, is_exact = grid.continuous, grid.smoothed(measures), grid.is_exact
+        measures, is_exact = grid.smoothed(measures), grid.is_exact
+        grid = grid.continuous
     if not grid.pieces:
         return Indicators(NONE, NONE, NONE, np.zeros(2), gaps, float(gaps.sum()))
     by_piece = grid.by_piece(measures)

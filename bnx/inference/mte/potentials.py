@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnx.errors import BnxError
+from bnx.errors import BnxError, LimitError
 from bnx.inference.exact.job import Extras
 from bnx.inference.exact.jobs import cost, posteriors
 from bnx.inference.mte.batches import Batch, batches
@@ -110,7 +110,7 @@ class Potentials:
         """With `tilt`, one more likelihood."""
         names, scopes, built = self.problem.network.names, self._scopes, self._potentials(grids)
         factors = [built[v].factor._replace(axes=sum(axes, ())) for v, axes in scopes.items()]
-        illegal = {v: built[v].illegal for v in scopes if built[v].illegal is not None}
+        illegal = {v: mask for v in scopes if (mask := built[v].illegal) is not None}
         suspects = {v: sum(scopes[v][:2], ()) for v in illegal}
         mixed = {v: scopes[v][0] for v, each in built.items() if each.densities.ndim}
         targets = [*zip(self.gridded), *suspects.values(), *mixed.values()]
@@ -132,8 +132,8 @@ class Potentials:
         densities, unresolved = 0.0, {name: np.zeros(grid.pieces) for name, grid in grids.items()}
         poles = {name: np.zeros((grid.pieces, 2)) for name, grid in grids.items()}
         for v, own in built.items():
-            densities += (
-                (own.densities * found.joints[mixed[v]]).sum() if v in mixed else own.densities
+            densities += float(
+                (own.densities * (found.joints[mixed[v]] if v in mixed else 1)).sum()
             )
             for place, powers in own.poles.items():
                 name = names[scopes[v][1][place]]
@@ -189,7 +189,8 @@ class Potentials:
                 yield Build(batch, members, factors)
 
     def _potentials(self, grids: Grids) -> dict[int, Potential]:
-        order, found = max((grid.order for grid in grids.values()), default=1), {}
+        order = max((grid.order for grid in grids.values()), default=1)
+        found: dict[int, Potential] = {}
         for build in self.builds(grids):
             key, caches = (
                 self._key(build.members[0], grids),
@@ -212,6 +213,8 @@ class Potentials:
         entries = float(len(rows) * factors.entries)
         if (memory := _ENTRY_BYTES * entries / (2 - factors.has_logs)) > budget.memory:
             raise OverBudgetError(FORECAST["entry"] * entries, memory, budget)
+        if memory > self.meter.memory:
+            raise LimitError(self.meter.refusal)
         count, contexts = self.contexts(batch.members[0])
         step = max(1, _BATCH_ENTRIES // factors.entries)
         for some in (rows[start : start + step] for start in range(0, len(rows), step)):

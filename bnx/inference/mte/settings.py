@@ -72,6 +72,11 @@ class Tuning(NamedTuple):
     close: float = 1e-5
     early_effort: float = 0.7
     """The multiple within which it goes on however poor the answer, since gains come in bursts."""
+    usual_gain: float = 50.0
+    """The factor by which a round is expected to cut the error, until one has."""
+    least_gain: float = 1.3
+    usual_memory: float = 1e9
+    """Bytes for one tensor, unless a tolerance is given."""
     lost: float = 1.0
     """An error above this says nothing of how many rounds are left."""
     growth: float = 1.3

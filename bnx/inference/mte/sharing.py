@@ -81,7 +81,9 @@ def _clusters(group: Group, bulks: Mapping[int, Bulk], settings: Tuning) -> list
     for band in np.unique(bands := np.nan_to_num(bands)):
         [own] = np.nonzero(bands == band)
         reach = settings.shared_reach * np.median(scales[own])
-        for at, place in zip(own, np.nan_to_num((centres[own] - centres[own].min()) // reach)):
+        for at, place in zip(
+            own.tolist(), np.nan_to_num((centres[own] - centres[own].min()) // reach)
+        ):
             found[band, place].append(group[at])
     return list(found.values())
 

@@ -1,5 +1,6 @@
 """Counting work, so that effort is limited and output still repeats."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -33,6 +34,7 @@ class Meter(Allowance):
         self.effort = max(problem.effort, min(settings.least_effort, problem.budget.work))
         self.ceiling = min(settings.most_effort * self.effort, problem.budget.work)
         self.effort = min(self.effort, self.ceiling / 2)
+        self.memory = math.inf if problem.tolerance else settings.usual_memory
         more = "raise --max-work" if problem.tolerance else "--tolerance buys more"
         super().__init__(self.ceiling, f"it would take more than its effort allows; {more}")
 
