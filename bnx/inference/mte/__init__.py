@@ -38,7 +38,6 @@ from bnx.inference.rewriting.narrowing import narrowed
 from bnx.inference.supports import is_impossible
 from bnx.mte.grid import Grid
 from bnx.tensor.factor import Array
-from bnx.tensor.plan import OverBudgetError
 
 DEFAULTS = Tuning()
 
@@ -227,7 +226,8 @@ class Refinement:
         if compares := worst < settings.slack * limit or self._round > 3 or may_be_last:
             error = self._compare(self.solution, found, fine < self.meter.work)
             floor = settings.unseen_weight * sum(each.unseen for each in found.values())
-            pace.record(error, worst, self.meter.spent - self._work)
+            is_rippled = any(axes[v].is_rippled for v in asked & axes.keys())
+            pace.record(error, worst, self.meter.spent - self._work, is_rippled)
             if is_last or error <= self._aim or pace.stalls >= settings.most_stalls:
                 return False
             limit = min(limit, max(worst * self._aim / error / 2, worst / 300, limit / 30))
@@ -250,7 +250,7 @@ class Refinement:
     ) -> float:
         """Solves at a second order too, keeps the answer if it is best, and gives its error."""
         fine = coarse
-        with suppress(OverBudgetError):
+        with suppress(LimitError):
             fine = self._solve(self.order + 2) if may_rise else coarse
         if fine is coarse:
             coarse = self._solve(self.order - 2)
