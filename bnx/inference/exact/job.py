@@ -1,7 +1,7 @@
 """One query as one tensor contraction, with the variables that need no place in it left out."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -28,6 +28,8 @@ class Extras(NamedTuple):
     targets: Sequence[Axes] = ()
     proves_zeros: bool = False
     """Whether a probability may be 0 only if it is impossible."""
+    charge: Callable[[float], None] | None = None
+    """Is told the work of each job before it runs."""
 
 
 class Posteriors(NamedTuple):

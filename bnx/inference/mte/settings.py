@@ -47,9 +47,44 @@ class Tuning(NamedTuple):
     aim_share: float = 1.0
     """Of the tolerance, or of the default aim."""
     ratio_share: float = 0.2
-    """The same for the runs whose ratio is a moment, and their share of the default effort."""
+    """The same for the runs whose ratio is a moment."""
 
-    # Effort.
+    # Counts on pieces.
+    graded_span: float = 300
+    """How many values a count's prior must span."""
+    rippling_span: float = 2000
+    """The same if a density depends on it, which its steps may ripple."""
+
+    # One axis for many variables.
+    fewest_shared: int = 16
+    shared_scales: float = 4.0
+    """The largest ratio of their bulks."""
+    shared_reach: float = 5.0
+    """How far apart their centres may be, in units of the bulk."""
+
+    # Effort. Multiples are of `Problem.effort`.
+    least_effort: float = 1.5e8
+    """What a query gets however small its share of the budget."""
+    most_effort: float = 3.0
+    """The multiple that it may reach on the way to a first good answer."""
+    closing_effort: float = 2.0
+    """The same, from a good answer to a `close` one."""
+    close: float = 1e-5
+    early_effort: float = 0.7
+    """The multiple within which it goes on however poor the answer, since gains come in bursts."""
+    usual_gain: float = 50.0
+    """The factor by which a round is expected to cut the error, until one has."""
+    least_gain: float = 1.3
+    usual_memory: float = 1e9
+    """Bytes for one tensor, unless a tolerance is given."""
+    lost: float = 1.0
+    """An error above this says nothing of how many rounds are left."""
+    growth: float = 1.3
+    """Of the work, from one round to the next."""
+    cell_effort: float = 1.5
+    """The multiple by which the cells must have found the mass."""
+    ratio_effort: float = 0.4
+    """The multiple for each run, when some moments are ratios."""
     most_cell_rounds: int = 40
     most_piece_rounds: int = 24
     most_stalls: float = 3.0
@@ -61,9 +96,6 @@ class Tuning(NamedTuple):
     most_restarts: int = 6
     most_tilts: int = 4
     """Long-tailed variables whose moments are traced back to their sources."""
-    share_for_tolerance: float = 0.2
-    """Of the work budget, when a tolerance was given."""
-    share_for_aim: float = 0.02
     typical_pieces: int = 10
     typical_passes: int = 5
 
@@ -78,3 +110,54 @@ class Tuning(NamedTuple):
     far_cases: int = 1500
     far_ratio: float = 100.0
     """The same for what lies off the grid, of which the answer claims none."""
+
+
+COSTS = {
+    "factor": 1e4,
+    "solved factor": 1.4e4,
+    "projection": 5.5e4,
+    "entry": 2.0,
+    "equation's entry": 1.0,
+    "cut entry": 0.6,
+    "contracted entry": 1.0,
+    "kernel call": 2.6e4,
+    "operation": 0.5,
+    "chance": 5.0,
+    "basis value": 3.0,
+    "density": 9.0,
+    "mass": 28.0,
+    "special density": 9.0,
+    "special mass": 100.0,
+    "count's mass": 220.0,
+    "special quantile": 210.0,
+    "special score": 110.0,
+    "spread point": 9.0,
+    "special spread point": 18.0,
+    "count's spread point": 90.0,
+    "cut call": 1.7e4,
+    "cut point": 3.5,
+    "bounds call": 2.5e4,
+    "bounds point": 2.0,
+    "outlined variable": 1.6e5,
+    "refined axis": 1.9e5,
+    "weighed axis": 1e4,
+    "estimated axis": 8e4,
+    "reported variable": 8e5,
+    "audited variable": 7e4,
+}
+"""The work of each thing that the method does, fitted to CPU time at 1.5e8 units a second."""
+
+FORECAST = {
+    "projection": 1e5,
+    "cuts": 5.0,
+    "entry": 25.0,
+    "equation's entry": 4.0,
+    "special": 2.0,
+    "cut node": 100.0,
+    "axis": 6e5,
+    "swing": 100.0,
+    "crossing": 10.0,
+    "uncut jumps": 100.0,
+    "counts a piece": 100.0,
+}
+"""The same for what can be told from sizes alone."""

@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.random import Generator
 
+from bnx.inference.overflow import overflowing_cases
 from bnx.inference.problem import Problem
 from bnx.inference.simulation.proposal import Weighted, pick_at
 from bnx.inference.simulation.simulator import Simulator
@@ -24,7 +25,8 @@ def survey(problem: Problem) -> Given:
         simulator = Simulator(problem, draws_all=True)
         count = int(np.clip(simulator.most_cases, 100, _CASES))
         batch = draw(simulator, np.random.default_rng(0), count, 0.5)
-        likelihood = batch.cases.log_likelihood
+        is_lost = overflowing_cases(problem, batch.cases.values, batch.cases.illegal)
+        likelihood = np.where(is_lost, -np.inf, batch.cases.log_likelihood)
         # Of the evidence, only what it rules out counts here.
         simulator.without_illegal(
             batch.cases, np.where(likelihood > -np.inf, batch.log_ratios, -np.inf)
