@@ -100,7 +100,9 @@ class Lattice(Grid):
     def _shifts(self) -> Array:
         """By piece, `values at the samples @ this` are those at the nodes."""
         pieces = np.flatnonzero(~self.is_exact)
-        return np.linalg.inv(self.basis(pieces[:, None], self.samples[pieces])).mT
+        return np.asarray(
+            np.linalg.inv(self.basis(pieces[:, None], self.samples[pieces])).mT, float
+        )
 
     def to_nodes(self, values: Array, logs: Array | None, axis: int) -> None:
         """In place, by the logarithms where a function is positive, so a tail keeps its digits."""

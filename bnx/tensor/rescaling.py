@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from bnx.tensor.step import Marginals, Step, Tensors
+from bnx.tensor.step import EinsumStep, Marginals, MatmulStep, Tensors
 
 LONG = 200
 """The steps from which a tiny total is likely to be merely a product of many ordinary numbers."""
@@ -17,10 +17,10 @@ _FLOOR = 1e-250  # an input has 0 for what is below exp(`LEAST_PLAIN`)
 
 
 class RescaledStep:
-    def __init__(self, step: Step, inputs: int) -> None:
+    def __init__(self, step: EinsumStep | MatmulStep, inputs: int) -> None:
         self._step, self.node, self.left, self.right = step, step.node, step.left, step.right
-        self.wants_left = step.wants_left = step.wants_left or step.left >= inputs
-        self.wants_right = step.wants_right = step.wants_right or step.right >= inputs
+        step.wants_left = step.wants_left or step.left >= inputs
+        step.wants_right = step.wants_right or step.right >= inputs
         self.exponent, self.floor_share = 0, math.inf
 
     def forward(self, tensors: Tensors) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from bnx.tensor.factor import Array, Axes, Factor, Scaled, ones
 from bnx.tensor.plan import Budget, Program, Window, fit
 from bnx.tensor.rescaling import LONG, SAFE_SHARE, RescaledStep
-from bnx.tensor.step import Step, Tensor, make_steps
+from bnx.tensor.step import EinsumStep, MatmulStep, Step, Tensor, make_steps
 from bnx.tensor.underflow import EXTENDED_BYTES, SAFE_TOTAL, UnderflowWatch, extended, never_zero
 
 Inputs = Sequence[Factor | Scaled]
@@ -54,7 +54,7 @@ class Runner:
 
     def __init__(self, program: Program, budget: Budget, wanted: Wanted) -> None:
         self._program, self._budget, self._wanted = program, budget, wanted
-        self._prepared: dict[bool, tuple[Program, list[Step]]] = {}
+        self._prepared: dict[bool, tuple[Program, list[EinsumStep | MatmulStep]]] = {}
 
     def solve(self, inputs: Inputs) -> Sums:
         """In doubles, and again if underflow could have mattered. A total of 0 is then proved."""
@@ -78,7 +78,7 @@ class Runner:
             each[np.abs(each) <= 2 * share] = 0
         return sums._replace(exponent=sum(step.exponent for step in steps))
 
-    def _prepare(self, is_extended: bool) -> tuple[Program, list[Step]]:
+    def _prepare(self, is_extended: bool) -> tuple[Program, list[EinsumStep | MatmulStep]]:
         if is_extended not in self._prepared:
             program, room = self._program, self._budget.memory / EXTENDED_BYTES
             if is_extended and program.memory > room:

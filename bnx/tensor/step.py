@@ -28,8 +28,6 @@ class Step(Protocol):
     node: int
     left: int
     right: int
-    wants_left: bool
-    wants_right: bool
 
     def forward(self, tensors: Tensors) -> None: ...
     def backward(self, tensors: Tensors, gradients: Tensors, marginals: Marginals) -> None: ...
@@ -153,13 +151,13 @@ class MatmulStep:
 
 def make_steps(
     program: Program, marginals: Collection[int], gradients: Collection[int], is_extended: bool
-) -> list[Step]:
+) -> list[EinsumStep | MatmulStep]:
     """The program's steps, set to yield those axes' marginals and those inputs' gradients."""
     tree, axes, sizes = program.tree, list(program.scopes), program.sizes
     if program.widths:
         sizes = [program.widths.get(*item) for item in enumerate(sizes)]
     wanted = [node in gradients for node in range(len(axes))]
-    steps: list[Step] = []
+    steps: list[EinsumStep | MatmulStep] = []
     size_of = sizes.__getitem__
     # An axis of cases is the last, and stays last in memory, which suits einsum's loops.
     has_cases = bool(tree.scopes[-1])

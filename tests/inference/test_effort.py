@@ -1,5 +1,6 @@
 """How `mte` keeps to its effort. Work is counted, so none of this depends on the clock."""
 
+import numpy as np
 import pytest
 
 import bnx
@@ -10,6 +11,13 @@ from bnx.inference.progress import listening
 
 ROOTS = "X: {gumbel: {loc: 0, scale: 1}}, Y: {weibull: {shape: 2, scale: 1}}"
 SMALL = DEFAULTS._replace(least_effort=0)
+
+
+@pytest.fixture(autouse=True)
+def quiet():
+    """As `methods` runs a method: infinities are ordinary."""
+    with np.errstate(all="ignore"):
+        yield
 
 
 def network(variables):

@@ -44,7 +44,9 @@ def grading(
             unfit |= {name for name in narrow if network.number[name] in rippling}
         if not unfit:
             return found
-        wanted -= {network.names[v] for v in network.ancestors(map(network.number.get, unfit))}
+        wanted -= {
+            network.names[v] for v in network.ancestors(network.number[name] for name in unfit)
+        }
     return Grading(set(), set())
 
 

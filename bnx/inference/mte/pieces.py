@@ -22,6 +22,7 @@ _LAST_DIGIT = 1e-16
 _POLE = 1e3  # a moment that weighs a piece this much draws on digits that it lacks
 _SINGULAR_FALL, _JUMP_FALL = 0.05, 0.2  # of the coefficients, over three degrees
 _JUMP_SHARE = 4e-3
+_LAYER_SHARE = 0.2  # of the mass that the narrower piece would have at the density of the edge
 _LEAST_POWER = 0.1  # of a pole
 _TAIL_SHARE = 1e-4  # of the threshold, which is all that may lie past an end
 _VERY_ROUGH = 3000.0  # times the threshold, for a split in three
@@ -64,14 +65,10 @@ def indicators(
     roughness = own.max(0)
     if not is_asked:  # it is only integrated over, and Gauss's rule has twice the order
         roughness *= np.minimum(1, settings.slack * roughness / (masses + 1e-300))
-    # Densities that disagree at an edge show a layer that the wider piece's nodes miss.
-    piece, ends = np.arange(grid.pieces), np.array([-1.0, 1.0])
-    at_ends = heights @ grid.rule.basis(ends).T
-    at_ends /= grid.stretch(piece[:, None], ends, grid.place(piece[:, None], ends))
-    widths, is_break = np.diff(grid.edges), np.isin(grid.edges, axis.breakpoints)
-    layers = np.abs(at_ends[:, 1:, 0] - at_ends[:, :-1, 1]).max(0) * ~is_break[1:-1]
-    layers *= np.minimum(widths[1:], widths[:-1]) / settings.slack * ~(is_exact[1:] | is_exact[:-1])
-    layers *= is_asked or np.abs(np.log(widths[1:] / widths[:-1])) > math.log(settings.grading)
+    piece, widths = np.arange(grid.pieces), np.diff(grid.edges)
+    is_break = np.isin(grid.edges, axis.breakpoints)
+    is_smooth = ~(is_break[1:-1] | is_exact[1:] | is_exact[:-1])
+    layers, hidden = np.where(is_smooth, _layers(grid, heights, is_asked, settings), 0)
     np.maximum.at(roughness, piece[:-1] + (widths[1:] > widths[:-1]), layers)
     beyond = np.zeros(2)
     for side in (side for side in (0, 1) if not is_break[-side]):
@@ -85,7 +82,7 @@ def indicators(
     is_pole &= solution.poles[name] > _LEAST_POWER
     unresolved = unresolved + _missed_at_poles(grid, heights[0], is_pole) / settings.unseen_weight
     middle, net = bulk(grid, measures[0], with_atoms=False), np.abs(by_piece.sum(2))
-    unseen = beyond.sum() + gaps.sum() + masses @ unresolved
+    unseen = beyond.sum() + gaps.sum() + masses @ unresolved + hidden.sum()
     unseen += np.maximum(net.max(0) - _POLE * net[0], 0) @ grid.is_thin
     # A node is placed only to its last digit.
     unseen += _LAST_DIGIT * net[0].sum() * abs(middle.centre) / middle.scale
@@ -94,6 +91,27 @@ def indicators(
     unseen += _JUMP_SHARE * roughness @ is_jump
     roughness = np.maximum(roughness, settings.slack * masses * unresolved)
     return Indicators(roughness, masses, sides, beyond, gaps, float(unseen))
+
+
+def _layers(grid: Grid, heights: Array, is_asked: bool, settings: Tuning) -> Array:
+    """Densities that disagree at an edge show a layer that the wider piece's nodes miss.
+
+    For each inner edge, its roughness; and what both orders miss, if they see little of the layer.
+    """
+    piece, ends, widths = (
+        np.arange(grid.pieces)[:, None],
+        np.array([-1.0, 1.0]),
+        np.diff(grid.edges),
+    )
+    at_ends = heights @ grid.rule.basis(ends).T / grid.stretch(piece, ends, grid.place(piece, ends))
+    sides = np.array([at_ends[:, 1:, 0], at_ends[:, :-1, 1]]) * np.minimum(widths[1:], widths[:-1])
+    gaps, is_uneven = (
+        np.abs(sides[0] - sides[1]),
+        np.abs(np.diff(np.log(widths))) > math.log(settings.grading),
+    )
+    hidden = _LAYER_SHARE * (gaps * (2 * gaps > np.abs(sides).max(0))).max(0) * is_uneven
+    layers = gaps.max(0) / settings.slack * (is_asked | is_uneven)
+    return np.array([np.maximum(layers, settings.slack * settings.unseen_weight * hidden), hidden])
 
 
 def refined_pieces(
