@@ -246,7 +246,7 @@ CASES = {
 }  # fmt: skip
 
 
-def ask(variables, evidence, query):
+def ask(variables, evidence, query, tolerance=None):
     """As `auto` does, but never by samples."""
     model = bnx.loads(f"variables: {{{variables}}}")
     try:
@@ -254,7 +254,7 @@ def ask(variables, evidence, query):
     except bnx.ImpossibleEvidenceError:
         raise
     except bnx.BnxError:
-        return bnx.infer(model, evidence, query, method="mte")
+        return bnx.infer(model, evidence, query, method="mte", tolerance=tolerance)
 
 
 def faults(result, expected):
@@ -279,6 +279,8 @@ REFUSED = [
     "moving spike in a density",
     "pareto with an index down to two",
 ]
+# These take more than the default effort, which a tolerance buys.
+COSTLY = {"tanh window in a mean": 0.02}
 SLOW = [
     "a cycle of orders",
     "catastrophe beyond twenty sd",
@@ -315,7 +317,7 @@ def test_the_stated_error_covers_the_true_one(name):
         return
     expected = reference()
     log_evidence = expected.pop(LOG, 0.0)  # None where the evidence has no one density
-    result = ask(variables, evidence, list(expected))
+    result = ask(variables, evidence, list(expected), COSTLY.get(name))
     wrong = list(faults(result, expected))
     if (
         log_evidence is not None

@@ -26,7 +26,8 @@ class Pace:
 
     def affords(self, work: float, multiple: float = 1.0) -> bool:
         """Whether so much more would keep the run within a multiple of its effort."""
-        return work < min(self._meter.work, multiple * self.share * self._meter.effort - self.spent)
+        own = min(multiple, 1) * self.share + max(multiple - 1, 0)  # the excess is not shared out
+        return work < min(self._meter.work, own * self._meter.effort - self.spent)
 
     def record(self, error: float, roughness: float, work: float, is_rippled: bool) -> None:
         """A round that compared two orders. No refining removes the error of a ripple."""

@@ -11,6 +11,7 @@ from bnx.model.distributions.base import Distribution
 from bnx.model.distributions.tabulated import Tabulated
 from bnx.model.expression import Expression, read_expression
 from bnx.model.expression.analysis import substitute
+from bnx.model.expression.effort import spend
 from bnx.model.expression.enclosure import Bounds, Box, bounds
 from bnx.model.expression.nodes import ARGUMENT, Constant
 from bnx.model.expression.precise import signed_log
@@ -22,6 +23,8 @@ from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 _MAX_OBSERVED = 2  # more levels are the edges of a grid, whose refinement follows the shape
+
+_POINT_COST = 30  # of tabulating, beside the shape, in operations
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,7 @@ class Density(Conditional):
 
         def log_shape(row: Indices, x: Array) -> Array:
             parents = {name: setting[row] for name, setting in settings.items()}
+            spend(_POINT_COST + self.shape.operations, np.size(x))
             sign, log = signed_log(self.shape, {**parents, ARGUMENT: x})
             return np.where(sign < 0, np.nan, log)
 
