@@ -246,7 +246,7 @@ CASES = {
 }  # fmt: skip
 
 
-def ask(variables, evidence, query, tolerance=None):
+def ask(variables, evidence, query, **settings):
     """As `auto` does, but never by samples."""
     model = bnx.loads(f"variables: {{{variables}}}")
     try:
@@ -254,7 +254,7 @@ def ask(variables, evidence, query, tolerance=None):
     except bnx.ImpossibleEvidenceError:
         raise
     except bnx.BnxError:
-        return bnx.infer(model, evidence, query, method="mte", tolerance=tolerance)
+        return bnx.infer(model, evidence, query, method="mte", **settings)
 
 
 def faults(result, expected):
@@ -279,8 +279,8 @@ REFUSED = [
     "moving spike in a density",
     "pareto with an index down to two",
 ]
-# These take more than the default effort, which a tolerance buys.
-COSTLY = {"tanh window in a mean": 0.02}
+# These take more than the default effort, which is a share of the work budget.
+COSTLY = {"tanh window in a mean": {"max_work": 3e11}}
 SLOW = [
     "a cycle of orders",
     "catastrophe beyond twenty sd",
@@ -317,7 +317,7 @@ def test_the_stated_error_covers_the_true_one(name):
         return
     expected = reference()
     log_evidence = expected.pop(LOG, 0.0)  # None where the evidence has no one density
-    result = ask(variables, evidence, list(expected), COSTLY.get(name))
+    result = ask(variables, evidence, list(expected), **COSTLY.get(name, {}))
     wrong = list(faults(result, expected))
     if (
         log_evidence is not None

@@ -283,7 +283,8 @@ class Refinement:
             if error > WORST:
                 return answer  # to be refused for its error
             raise LimitError("a moment does not converge")
-        cases = contradictions(self.problem, solution, error, self._pace.spent, self._settings)
+        work = self._pace.spent * (len(self.axes) <= self._settings.most_searched)
+        cases = contradictions(self.problem, solution, error, work, self._settings)
         self.meter.add("audited variable", len(self.problem.relevant))
         if far := far_misses(self.problem, self.axes, solution, answer, self._settings):
             cases = far.cases

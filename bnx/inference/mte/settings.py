@@ -103,6 +103,8 @@ class Tuning(NamedTuple):
     audit_cases: int = 3000
     audit_share: float = 0.1
     """Of the work so far, which it may spend on a better proposal."""
+    most_searched: int = 40
+    """Axes, beyond which the search for that proposal would cost more than the answer did."""
     audit_errors: float = 6.0
     """Standard errors by which samples must pass the answer to contradict it."""
     audit_ratio: float = 1e6
