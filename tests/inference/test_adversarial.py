@@ -280,7 +280,7 @@ REFUSED = [
     "pareto with an index down to two",
 ]
 # These take more than the default effort, which is a share of the work budget.
-COSTLY = {"tanh window in a mean": {"max_work": 3e11}}
+COSTLY = {"tanh window in a mean": {"max_work": 1e12}}
 SLOW = [
     "a cycle of orders",
     "catastrophe beyond twenty sd",

@@ -6,6 +6,8 @@ from bnx.inference.mte.settings import Tuning
 from bnx.inference.mte.work import Meter
 from bnx.inference.problem import SAMPLED_AIM, WORST
 
+_MOST_PATIENCE = 10  # with more effort, so much more is spent on the way to any answer at all
+
 
 class Pace:
     """Of one run. A query has several if some of its moments are ratios."""
@@ -32,7 +34,9 @@ class Pace:
     def record(self, error: float, roughness: float, work: float, is_rippled: bool) -> None:
         """A round that compared two orders. No refining removes the error of a ripple."""
         # A cheap round may fail many times, as it must while it closes in on a narrow peak.
-        stall = min(1, work / self._settings.costly_round + 0.1)
+        costly, more = self._settings.costly_round, self._meter.effort / self._settings.usual_effort
+        costly *= min(max(more, 1), _MOST_PATIENCE) if self.least_error > WORST else 1
+        stall = min(1, work / costly + 0.1)
         stall *= 1 if roughness > self._least_roughness / 2 else 0.4
         if (error == math.inf or is_rippled) and self.least_error <= SAMPLED_AIM:
             stall = 1

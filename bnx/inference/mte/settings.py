@@ -63,6 +63,8 @@ class Tuning(NamedTuple):
     """How far apart their centres may be, in units of the bulk."""
 
     # Effort. Multiples are of `Problem.effort`.
+    usual_effort: float = 5e8
+    """That for which `costly_round` is set."""
     least_effort: float = 1.5e8
     """What a query gets however small its share of the budget."""
     most_effort: float = 3.0
