@@ -63,6 +63,8 @@ class Tuning(NamedTuple):
     """How far apart their centres may be, in units of the bulk."""
 
     # Effort. Multiples are of `Problem.effort`.
+    usual_effort: float = 5e8
+    """That for which `costly_round` is set."""
     least_effort: float = 1.5e8
     """What a query gets however small its share of the budget."""
     most_effort: float = 3.0
@@ -103,6 +105,8 @@ class Tuning(NamedTuple):
     audit_cases: int = 3000
     audit_share: float = 0.1
     """Of the work so far, which it may spend on a better proposal."""
+    most_searched: int = 40
+    """Axes, beyond which the search for that proposal would cost more than the answer did."""
     audit_errors: float = 6.0
     """Standard errors by which samples must pass the answer to contradict it."""
     audit_ratio: float = 1e6
@@ -116,10 +120,10 @@ COSTS = {
     "factor": 1e4,
     "solved factor": 1.4e4,
     "projection": 5.5e4,
-    "entry": 2.0,
+    "entry": 2.5,
     "equation's entry": 1.0,
-    "cut entry": 0.6,
-    "contracted entry": 1.0,
+    "cut entry": 0.8,
+    "contracted entry": 0.6,
     "kernel call": 2.6e4,
     "operation": 0.5,
     "chance": 5.0,
@@ -127,18 +131,18 @@ COSTS = {
     "density": 9.0,
     "mass": 28.0,
     "special density": 9.0,
-    "special mass": 100.0,
+    "special mass": 75.0,
     "count's mass": 220.0,
-    "special quantile": 210.0,
+    "special quantile": 300.0,
     "special score": 110.0,
-    "spread point": 9.0,
-    "special spread point": 18.0,
+    "spread point": 12.0,
+    "special spread point": 30.0,
     "count's spread point": 90.0,
     "cut call": 1.7e4,
-    "cut point": 3.5,
-    "bounds call": 2.5e4,
-    "bounds point": 2.0,
-    "outlined variable": 1.6e5,
+    "cut point": 2.0,
+    "bounds call": 3e4,
+    "bounds point": 1.0,
+    "outlined variable": 2e5,
     "refined axis": 1.9e5,
     "weighed axis": 1e4,
     "estimated axis": 8e4,
