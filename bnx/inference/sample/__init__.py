@@ -11,6 +11,7 @@ from bnx.inference.problem import WORST, Problem
 from bnx.inference.result import Estimate
 from bnx.inference.rewriting import prepared_for_samples
 from bnx.inference.rewriting.centring import restored
+from bnx.inference.sample import discrete
 from bnx.inference.sample.tally import Tally
 from bnx.inference.simulation.adaptation import adapt
 from bnx.inference.simulation.proposal import draw
@@ -23,6 +24,8 @@ _FEW_RARE = 8
 
 
 def solve(original: Problem) -> Answer:
+    if original.is_discrete:
+        return discrete.solve(original)
     problem, origins = prepared_for_samples(original)
     sampler, tally = Sampler(problem), Tally(problem)
     random = np.random.default_rng(problem.seed)
@@ -61,6 +64,8 @@ def solve(original: Problem) -> Answer:
 
 
 def estimate(problem: Problem) -> Estimate:
+    if problem.is_discrete:
+        return discrete.estimate(problem)
     sampler, tally = Sampler(problem), Tally(problem)
     # With perfect weights, and at the rate of a 5% quantile or of a probability of one half.
     spread = 8.5 if problem.unknown else 2
