@@ -19,6 +19,7 @@ from bnx.inference.sample.discrete.tables import Tables
 from bnx.tensor.factor import Array, Axes, Factor
 from bnx.tensor.prune import States
 
+_UNSEEN = 1e-4
 _BYTES_AN_ENTRY = 1000  # of a clique: its tables, each proposal's guide, and 16 replicates' masses
 
 
@@ -75,26 +76,29 @@ class Cutset:
     ) -> Lookahead:
         """By belief propagation; or, given marginals, by scaling each factor to agree with them."""
         sizes, kinds = self.sizes, self._kinds
-        self.meter.spend(sweeps * sum(k.propagation_work + 6000 * len(sizes) for k in kinds))
         cavities = [list(own) for own in start.cavities] if start else []
         for kind in kinds[len(cavities) :]:
             cavities.append([np.full((d, size), 1 / size) for d, size in zip(kind.degrees, sizes)])
         guides: list[list[list[Array]]] = [[[] for _ in sizes] for _ in kinds]
-        beliefs = [np.empty(0)] * len(sizes)
+        beliefs = [np.zeros(size) for size in sizes]
         for _ in range(sweeps):
+            self.meter.spend(sum(kind.propagation_work + 4000 * len(sizes) for kind in kinds))
+            earlier = np.concatenate([[], *beliefs])
             passes = [kind.propagate(*own) for kind, *own in zip(kinds, cavities, guides)]  # type: ignore[arg-type]
             for variable, *messages in zip(reversed(range(len(sizes))), *passes):
                 logs = np.log(np.maximum(np.concatenate(messages), 1e-300))
                 total = self._priors[variable][:, 0] + logs.sum(0)
-                beliefs[variable], log_total = normalised(total)
+                beliefs[variable] = normalised(total)
                 if marginals:  # a state too rare to have been seen keeps its belief
-                    unseen = np.minimum(total - log_total, np.log(1e-4))
-                    total = np.fmax(np.log(marginals[variable]), unseen)
-                without = np.maximum(normalised((total - logs).T)[0].T, LEAST_CAVITY)
+                    unseen = np.clip(beliefs[variable], 1e-300, _UNSEEN)
+                    total = np.log(np.maximum(marginals[variable], unseen))
+                without = np.maximum(normalised((total - logs).T).T, LEAST_CAVITY)
                 for own, message in zip(cavities, messages):
                     own[variable], without = without[: len(message)], without[len(message) :]
             for each in passes:
                 next(each, None)  # the first variable's guide
+            if np.allclose(np.concatenate([[], *beliefs]), earlier, rtol=0.03, atol=1e-4):
+                break
         return Lookahead(cavities, guides, beliefs)
 
     def ahead(self, lookahead: Lookahead, states: States) -> Iterator[tuple[Array, Array | None]]:

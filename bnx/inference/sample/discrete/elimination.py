@@ -35,12 +35,16 @@ def log_product(factors: Iterable[Factor], axes: Axes, sizes: Sequence[int]) -> 
     return total
 
 
-def normalised(logs: Array) -> tuple[Array, Array]:
-    """Probabilities along the first dimension, all 0 if none is possible; and the log totals."""
-    top = np.maximum(logs.max(0), -1e300)
-    rows = np.exp(logs - top)
-    totals = rows.sum(0)
-    return rows / np.maximum(totals, 1), top + np.log(totals)
+def log_sum(logs: Array) -> Array:
+    """Along the first dimension."""
+    top = logs.max(0, initial=-1e300)
+    return np.asarray(top + np.log(np.exp(logs - top).sum(0)))
+
+
+def normalised(logs: Array) -> Array:
+    """Probabilities along the first dimension; all 0 if none is possible."""
+    rows = np.exp(logs - logs.max(0, initial=-1e300))
+    return np.asarray(rows / np.maximum(rows.sum(0), 1))
 
 
 def eliminate(
@@ -68,9 +72,9 @@ def eliminate(
             break
         given = tuple(sorted(graph.pop(axis)))
         own = [live.pop(number) for number in holders.pop(axis) if number in live]
-        rows, totals = normalised(log_product(own, (axis, *given), sizes))
-        live[number := len(factors) + len(buckets)] = Factor(given, totals)
-        buckets.append(Bucket(axis, given, rows.reshape(sizes[axis], -1), None))
+        logs = log_product(own, (axis, *given), sizes)
+        live[number := len(factors) + len(buckets)] = Factor(given, log_sum(logs))
+        buckets.append(Bucket(axis, given, normalised(logs).reshape(sizes[axis], -1), None))
         for other in given:
             holders[other].append(number)
             graph[other] = graph[other].union(given) - {axis, other}

@@ -29,7 +29,7 @@ def fit(
     random: Generator,
 ) -> Proposal:
     """To possible draws, whose weights sum to 1."""
-    targets = [normalised(logs)[0] for _, logs in cutset.around(states, range(len(states)))]
+    targets = [normalised(logs) for _, logs in cutset.around(states, range(len(states)))]
     lookahead = cutset.lookahead(_SCALING_SWEEPS, start, [rows @ weights for rows in targets])
     members = _clusters(indicators(states, cutset.sizes), weights, components, random)
     cutset.meter.spend(40_000 * len(states) + 5 * members.size * sum(cutset.sizes))
@@ -61,7 +61,7 @@ def _clusters(ones: Array, weights: Array, count: int, random: Generator) -> Arr
         chances = weights * distances**2
     centres = np.array(seeds)
     for _ in range(_CLUSTER_ROUNDS):
-        members = normalised(np.log(centres + 1e-3) @ ones)[0] * weights
+        members = normalised(np.log(centres + 1e-3) @ ones) * weights
         members = members[members.sum(1) > 1e-5]
         centres = members @ ones.T / members.sum(1, keepdims=True)
     return np.asarray(members)

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.random import Generator
 
 from bnx.inference.sample.discrete.cutset import Cutset, Lookahead
-from bnx.inference.sample.discrete.elimination import normalised
+from bnx.inference.sample.discrete.elimination import log_sum
 from bnx.inference.sample.discrete.proposal import Draws, density, untilted, weights_of
 from bnx.inference.sample.discrete.settings import Settings
+from bnx.inference.sample.replicates import SEARCHES
 from bnx.tensor.drawing import pick
 from bnx.tensor.factor import Array
 from bnx.tensor.prune import States
@@ -19,17 +20,18 @@ _HELD_SWEEPS = 3
 
 def modes(
     cutset: Cutset, lookahead: Lookahead, settings: Settings, random: Generator, most: int
-) -> Draws:
-    """Where at most so many chains end. `log_proposal` is of how many would end in that state."""
-    rare = [
-        (variable, state)
-        for variable, belief in enumerate(lookahead.beliefs)
-        for state in np.argsort(belief)[:-1]
-    ]
-    annealed = min(settings.chains, most // 2)
-    held = random.permutation(np.array(rare))[: most - annealed]
-    holds, held_at = np.vstack([held, np.full((annealed, 2), -1)]).T
+) -> list[Draws]:
+    """For each search, where its own annealed chains end, and the held chains that all share.
+
+    There are at most so many chains. `log_proposal` is of how many would end in that state.
+    """
+    beliefs = enumerate(lookahead.beliefs)
+    rare = [(variable, state) for variable, own in beliefs for state in np.argsort(own)[:-1]]
+    annealed = SEARCHES * min(settings.chains, most // 2 // SEARCHES)
+    held = random.permutation(np.reshape(rare, (-1, 2)))[: min(most - annealed, 2 * settings.draws)]
+    holds, held_at = np.vstack([held, np.full((annealed, 2), -1)]).astype(np.intp).T
     powers = np.append(np.ones(len(held)), _HOTTEST ** random.random(annealed))
+    owners = np.append(np.full(len(held), -1), np.arange(annealed) % SEARCHES)
     states = np.zeros((len(cutset.sizes), len(holds)), np.intp)
 
     def move(variable: int, logs: Array, is_holding: bool) -> Array:
@@ -47,20 +49,20 @@ def modes(
         cooled = powers ** max(0, 1 - sweep / (settings.sweeps - 2))
         around = cutset.around(states, range(len(states)))
         kernels = [move(v, logs * cooled, sweep < _HELD_SWEEPS) for v, logs in around]
-    found = density(cutset, untilted(cutset, lookahead), states)
-    is_possible = np.flatnonzero(found.log_target > -np.inf)
-    if not len(is_possible):
-        return found.only(is_possible)
-    found, kernels = found.only(is_possible), [rows[:, is_possible] for rows in kernels]
+    ends = density(cutset, untilted(cutset, lookahead), states)
     # Each chain's last sweep stands for a distribution of independent variables about it.
-    logs = np.vstack([np.log(np.maximum(rows / rows.sum(0), 1e-300)) for rows in kernels])
-    cutset.meter.spend(len(is_possible) ** 2 * (2 + len(logs) / 100))
-    _, log_counts = normalised(np.nan_to_num(logs).T @ indicators(found.states, cutset.sizes))
-    return found._replace(log_proposal=log_counts)
+    chances = np.vstack([np.empty((0, len(holds))), *(rows / rows.sum(0) for rows in kernels)])
+    logs, found = np.log(np.fmax(chances, 1e-300)), []
+    for search in range(SEARCHES):
+        chains = np.flatnonzero(np.isin(owners, (-1, search)) & (ends.log_target > -np.inf))
+        cutset.meter.spend(len(chains) ** 2 * (1 + len(logs) / 100))
+        counts = log_sum(logs[:, chains].T @ indicators(states[:, chains], cutset.sizes))
+        found.append(ends.only(chains)._replace(log_proposal=counts))
+    return found
 
 
 def indicators(states: States, sizes: Sequence[int]) -> Array:
     """(states of all variables, draws), with 1 where a draw has that state."""
     ones = np.zeros((sum(sizes), states.shape[1]))
-    np.put_along_axis(ones, states + np.cumsum([0, *sizes[:-1]])[:, None], 1, 0)
+    np.put_along_axis(ones, states + np.cumsum([0, *sizes])[:-1, None], 1, 0)
     return ones

@@ -1,18 +1,17 @@
 """Weighted sums over the draws of each replicate, and the answer that they give."""
 
 import math
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from bnx.inference.answer import report
-from bnx.inference.exact.forward import draw_forward
 from bnx.inference.result import Result
+from bnx.inference.sample.discrete.completion import Completion
 from bnx.inference.sample.discrete.cutset import Cutset
-from bnx.inference.sample.discrete.elimination import draw_backward, masses, needed_for, normalised
-from bnx.inference.sample.discrete.formulas import form_cost
+from bnx.inference.sample.discrete.elimination import masses, needed_for, normalised
 from bnx.inference.sample.discrete.settings import Cost
 from bnx.inference.sample.replicates import SCRAMBLES, SEARCHES, replicate_error
 from bnx.model.statement import Statement
@@ -24,53 +23,46 @@ REPLICATES = SEARCHES * SCRAMBLES
 _UNSEEN = 5  # effective draws: the mass of what no replicate may have met
 
 
-class Completion:
-    """Draws of the other variables, given the cutset's."""
-
-    def __init__(self, cutset: Cutset, wanted: Sequence[int]) -> None:
-        self._cutset, problem, network = cutset, cutset.problem, cutset.problem.network
-        self._barren = [v for v in problem.relevant if v not in problem.evidence_ancestors]
-        parents = (parent for v in self._barren for parent in network.parents[v])
-        self._buckets = needed_for(cutset.buckets, [*wanted, *parents])
-        self.dimensions = len(self._buckets) + len(self._barren)
-        widths = sum(len(bucket.given) + 2 * len(bucket.rows) for bucket in self._buckets)
-        widths += 2 * sum(network.sizes[v] for v in self._barren)
-        own = Cost(2000 * self.dimensions, 0.3 * widths, 16 * self.dimensions)
-        self.cost = own.plus(*(form_cost(network.discrete_form(v)) for v in self._barren))
-
-    def rows(
-        self, states: dict[int, States], count: int, uniforms: Iterator[Array]
-    ) -> Iterator[tuple[int, Array]]:
-        """Adds to `states` by axis, and yields the rows of each variable with no evidence below."""
-        cutset, graph = self._cutset, self._cutset.layout.graph
-        cutset.meter.spend(self.cost.of(count))
-        states.update({axis: np.broadcast_to(at, count) for axis, at in graph.fixed.items()})
-        draw_backward(self._buckets, graph.sizes, states, uniforms)
-        return draw_forward(cutset.problem, self._barren, states, uniforms, {})
-
-    def add(self, states: dict[int, States], count: int, uniforms: Iterator[Array]) -> None:
-        deque(self.rows(states, count, uniforms), 0)
-
-
 class Tally:
     def __init__(self, cutset: Cutset) -> None:
         self._cutset, self._problem = cutset, cutset.problem
-        needed, self._sizes = self._problem.query.needed, cutset.layout.graph.sizes
-        self.completion = Completion(cutset, ())
-        self._buckets = needed_for(cutset.buckets, needed)
+        query, self._sizes = self._problem.query, cutset.layout.graph.sizes
+        self._listed, self._events = set(query.variables), defaultdict(list)
+        for event in query.events:
+            if isinstance(event, Statement):
+                self._events[event.variable].append(event.weights)
+        self._masses: dict[int, Array] = {}
+        """By variable, (replicates, states)."""
+        self._of_roots: dict[int, Array] = {}
+        """By the axis of a bucket that is given only the cutset, (replicates, entries given)."""
+        self._totals, self._squares = np.zeros(REPLICATES), 0.0
+        self._log_unit, self.count = -math.inf, 0
+        fixed = cutset.layout.graph.fixed
+        certain = fixed.keys() & query.needed
+        self._marginals = {v: np.eye(1, self._sizes[v], fixed[v])[0] for v in certain}
+        self._errors: dict[int, float] = {}
+        self._follow([variable for variable in query.needed if variable not in certain])
+
+    def _follow(self, variables: Collection[int]) -> None:
+        cutset, self._open = self._cutset, variables
+        self.completion = Completion(cutset, set(variables) - self._problem.evidence_ancestors)
+        self._buckets = needed_for(cutset.buckets, variables)
         self._roots = [bucket for bucket in self._buckets if bucket.parent is None]
-        drawn = [cutset.places[v] for v in needed if v in cutset.places]
+        drawn = [cutset.places[v] for v in variables if v in cutset.places]
         # A formula would be evaluated again for each of its variables, which costs too much.
         self._counted = [at for at in drawn if cutset.formulas.costs_around[at].each]
         self._averaged = set(drawn).difference(self._counted)
-        summed = {bucket.axis for bucket in self._buckets}
-        self._masses = {v: np.zeros((REPLICATES, self._sizes[v])) for v in needed if v not in summed}
-        self._of_roots = {b.axis: np.zeros((REPLICATES, b.rows.shape[1])) for b in self._roots}
-        self._totals, self._squares = np.zeros(REPLICATES), 0.0
-        self._log_unit, self.count = -math.inf, 0
-        widths = sum(len(bucket.given) + 3 for bucket in self._roots) + 2 * len(self._masses)
+        for variable in set(variables).difference(bucket.axis for bucket in self._buckets):
+            self._masses.setdefault(variable, np.zeros((REPLICATES, self._sizes[variable])))
+        for axis, _, rows, _ in self._roots:
+            self._of_roots.setdefault(axis, np.zeros((REPLICATES, rows.shape[1])))
+        widths = sum(len(bucket.given) + 3 for bucket in self._roots) + 2 * len(variables)
         self._own_cost = Cost(1000 * widths, 0.25 * widths)
         self.cost = self._own_cost.plus(cutset.cost_around(self._averaged), self.completion.cost)
+
+    def settle(self, error: float) -> None:
+        """Spend no more on the variables that the last result had within this error."""
+        self._follow([variable for variable in self._open if self._errors[variable] > error])
 
     def add(self, states: States, log_weights: Array, points: Array, replicates: slice) -> None:
         """Draws of these replicates, as many of each, one replicate after another."""
@@ -99,7 +91,7 @@ class Tally:
             own += np.bincount(owners * own.shape[1] + index, flat, own.size).reshape(own.shape)
 
         for place, logs in cutset.around(states, self._averaged):
-            average(cutset.axes[place], normalised(logs)[0])
+            average(cutset.axes[place], normalised(logs))
         for place in self._counted:
             count(self._masses[cutset.axes[place]], states[place])
         by_axis = dict(zip(cutset.axes, states))
@@ -119,24 +111,27 @@ class Tally:
     def effective_size(self) -> float:
         return float(self._totals.sum() ** 2 / self._squares) if self._squares else 0.0
 
-    def result(self) -> Result:
-        """Once some draw is possible."""
-        problem, totals, fixed = self._problem, self._totals, self._cutset.layout.graph.fixed
-        self._cutset.meter.spend(sum(5000 + 10 * bucket.rows.size for bucket in self._buckets))
+    @property
+    def log_evidence(self) -> float:
+        return math.log(self._totals.sum() / self.count) + self._log_unit
+
+    def result(self, missed: float) -> Result:
+        """Once some draw is possible. `missed` is a share of the mass that the draws pass by."""
+        totals, unseen = self._totals, missed + _UNSEEN / self.effective_size
+        work = sum(5000 + 10 * bucket.rows.size for bucket in self._buckets)
+        self._cutset.meter.spend(work + 20_000 * len(self._open))
         sums = self._masses | dict(masses(self._buckets, self._sizes, self._of_roots))
-        for variable in fixed.keys() & sums.keys():
-            sums[variable] = totals[:, None] * np.eye(1, self._sizes[variable], fixed[variable])
-        marginals = {v: sums[v].sum(0) / sums[v].sum() for v in problem.query.needed}
-        log_evidence = math.log(totals.sum() / self.count) + self._log_unit
-        result = report(problem, "sample", None, log_evidence, marginals)
-        reported = [sums[variable] for variable in problem.query.variables]
-        events = (event for event in problem.query.events if isinstance(event, Statement))
-        reported += [sums[event.variable] @ event.weights[:, None] for event in events]
-        if reported:
-            noise = _error_of_ratios(np.hstack(reported), totals[:, None])
-        else:
-            noise = -float(np.log1p(-min(1.0, _error(totals / totals.mean()))))
-        return replace(result, error=noise + _UNSEEN / self.effective_size)
+        for variable in self._open:
+            own = sums[variable]
+            reported = [own @ weights for weights in self._events[variable]]
+            reported += [own] if variable in self._listed else []
+            self._marginals[variable] = own.sum(0) / own.sum()
+            self._errors[variable] = _error_of_ratios(np.column_stack(reported), totals) + unseen
+        error = max(self._errors.values(), default=unseen)
+        if not self._errors:
+            error = -float(np.log1p(-min(1.0, _error(totals / totals.mean()) + unseen)))
+        result = report(self._problem, "sample", None, self.log_evidence, self._marginals)
+        return replace(result, error=error)
 
 
 def _error(estimates: Array) -> float:
@@ -146,5 +141,5 @@ def _error(estimates: Array) -> float:
 def _error_of_ratios(sums: Array, totals: Array) -> float:
     """Each replicate's own ratio shows a mode that it lacks, and the linear form a heavy draw."""
     pooled = sums.sum(0) / totals.sum()
-    linear = _error((sums - pooled * totals) / totals.mean())
-    return max(linear, _error(sums / totals)) if totals.all() else math.inf
+    linear = (sums - np.outer(totals, pooled)) / totals.mean()
+    return _error(np.hstack([linear, sums / totals[:, None]])) if totals.all() else math.inf
