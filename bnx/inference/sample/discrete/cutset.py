@@ -13,7 +13,7 @@ from bnx.inference.sample.discrete.decomposition import decompose
 from bnx.inference.sample.discrete.elimination import eliminate, log_product, normalised
 from bnx.inference.sample.discrete.formulas import Formulas
 from bnx.inference.sample.discrete.gates import Gate, Gates
-from bnx.inference.sample.discrete.passes import LEAST_CAVITY, Cavities, Factors
+from bnx.inference.sample.discrete.passes import LEAST_CAVITY, Cavities, Factors, Guide
 from bnx.inference.sample.discrete.settings import Cost, Meter, Settings
 from bnx.inference.sample.discrete.tables import Tables
 from bnx.tensor.factor import Array, Axes, Factor
@@ -27,7 +27,7 @@ class Lookahead(NamedTuple):
     """What belief propagation expects of the variables that are not yet drawn."""
 
     cavities: list[Cavities]
-    guides: list[list[list[Array]]]
+    guides: list[Guide]
     """These two by kind of factor."""
     beliefs: list[Array]
 
@@ -79,12 +79,12 @@ class Cutset:
         cavities = [list(own) for own in start.cavities] if start else []
         for kind in kinds[len(cavities) :]:
             cavities.append([np.full((d, size), 1 / size) for d, size in zip(kind.degrees, sizes)])
-        guides: list[list[list[Array]]] = [[[] for _ in sizes] for _ in kinds]
+        guides: list[Guide] = [[[] for _ in sizes] for _ in kinds]
         beliefs = [np.zeros(size) for size in sizes]
         for _ in range(sweeps):
             self.meter.spend(sum(kind.propagation_work + 4000 * len(sizes) for kind in kinds))
             earlier = np.concatenate([[], *beliefs])
-            passes = [kind.propagate(*own) for kind, *own in zip(kinds, cavities, guides)]  # type: ignore[arg-type]
+            passes = [kind.propagate(own, g) for kind, own, g in zip(kinds, cavities, guides)]
             for variable, *messages in zip(reversed(range(len(sizes))), *passes):
                 logs = np.log(np.maximum(np.concatenate(messages), 1e-300))
                 total = self._priors[variable][:, 0] + logs.sum(0)
@@ -101,13 +101,14 @@ class Cutset:
                 break
         return Lookahead(cavities, guides, beliefs)
 
-    def ahead(self, lookahead: Lookahead, states: States) -> Iterator[tuple[Array, Array | None]]:
+    def ahead(self, lookahead: Lookahead, states: States, blind: Collection[int] = ()) -> Iterator[tuple[Array, Array | None]]:
         """For each variable in turn, as `passes` has it, two logarithms (states, draws or 1).
 
         One is of the factors that it completes, and one of what the others are expected to give.
+        A blind variable goes without the second.
         """
-        self.meter.spend(self.cost.of(states.shape[1]))
-        passes = [kind.ahead(guide, states) for kind, guide in zip(self._kinds, lookahead.guides)]
+        self.meter.spend(self.cost.of(states.shape[1] * (1 - 0.6 * len(blind) / max(len(states), 1))))
+        passes = [kind.ahead(own, states, blind) for kind, own in zip(self._kinds, lookahead.guides)]
         for prior, *scores in zip(self._priors, *passes):
             expected = [logs for _, own in scores for logs in own]
             exact = sum((logs for own, _ in scores for logs in own), prior)

@@ -15,7 +15,7 @@ from bnx.tensor.factor import Array
 from bnx.tensor.prune import States
 
 # A lookahead counts a shared cause once for each of its effects, so it can be far too sure.
-_POWERS = np.array([1, 0.5, 0.01])
+_POWERS = 1.0, 0.3, 0.0
 _SCALING_SWEEPS, _CLUSTER_ROUNDS, _TILT_ROUNDS = 3, 8, 3
 _EVEN_SHARE = 0.1  # of the draws, which the components share equally
 
@@ -40,11 +40,12 @@ def fit(
         # A variable that is nearly certain gains nothing from a choice of power.
         has_choice = expected is not None and (target @ weights).max() < 1 - unseen.min()
         tried = _POWERS if has_choice else _POWERS[:1]
-        logs = exact[None] if expected is None else exact + tried[:, None, None] * expected
-        own, fits = _tilts(weights_of(logs), target, members, unseen)
+        logs = (exact + power * expected if power and expected is not None else exact for power in tried)
+        bases = weights_of(np.array(np.broadcast_arrays(*logs)))
+        own, fits = _tilts(bases, target, members, unseen)
         best = int(fits.argmax())
         tilts.append(own[best])
-        powers.append(float(tried[best]))
+        powers.append(tried[best])
     shares = (1 - _EVEN_SHARE) * masses / masses.sum() + _EVEN_SHARE / len(masses)
     return Proposal(lookahead, shares, tilts, powers)
 

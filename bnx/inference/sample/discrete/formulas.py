@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from bnx.inference.sample.discrete.passes import Cavities, Scores
+from bnx.inference.sample.discrete.passes import Cavities, Guide, Scores
 from bnx.inference.sample.discrete.settings import Cost
 from bnx.model.forms.base import DiscreteForm
 from bnx.model.layout import Given
@@ -54,10 +54,10 @@ class Formulas:
             found.append(np.where(np.isnan(logs), 0, logs))
         return found
 
-    def propagate(self, cavities: Cavities, guide: list[list[Array]]) -> Iterator[Array]:
+    def propagate(self, cavities: Cavities, guide: Guide) -> Iterator[Array]:
         return (np.empty((0, size)) for size in reversed(self._sizes))
 
-    def ahead(self, guide: list[list[Array]], states: States) -> Iterator[Scores]:
+    def ahead(self, guide: Guide, states: States, blind: Container[int]) -> Iterator[Scores]:
         for variable, forms in enumerate(self._closing):
             yield self._logs(forms, states, variable), []
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnx.inference.sample.discrete.passes import Cavities, Scores, positive
+from bnx.inference.sample.discrete.passes import Cavities, Guide, Scores, positive
 from bnx.inference.sample.discrete.settings import Cost
 from bnx.tensor.factor import Array, Factor
 from bnx.tensor.prune import States
@@ -53,7 +53,7 @@ class Gates:
         self.cost = Cost(5000 * met, 0.3 * volume * (1 + width / 16), 8 * volume)
         self.propagation_work = 6000 * len(sizes) + volume * width
 
-    def propagate(self, cavities: Cavities, guide: list[list[Array]]) -> Iterator[Array]:
+    def propagate(self, cavities: Cavities, guide: Guide) -> Iterator[Array]:
         running, before = self._starts.copy(), []
         for (gates, matrices, *_), cavity in zip(self._links, cavities):
             before.append(running[gates])
@@ -66,10 +66,11 @@ class Gates:
             guide[variable] = [after]
             running[gates] = _rescaled(np.einsum("gs,gsv->gv", cavities[variable], after))
 
-    def ahead(self, guide: list[list[Array]], states: States) -> Iterator[Scores]:
+    def ahead(self, guide: Guide, states: States, blind: Container[int]) -> Iterator[Scores]:
         running = self._starts[:, :, None].repeat(states.shape[1], 2)
-        for links, [after], drawn in zip(self._links, guide, states):
-            values = after @ running[links.gates]
+        for variable, (links, [after], drawn) in enumerate(zip(self._links, guide, states)):
+            stop = links.closing if variable in blind else None
+            values = after[:stop] @ running[links.gates[:stop]]
             yield _log_product(values[: links.closing]), _log_product(values[links.closing :])
             _advance(running, links, drawn, links.matrices.mT)
 
@@ -79,7 +80,7 @@ class Gates:
         undone = [_advance(after, links, drawn, links.matrices) for links, drawn in backwards]
         for variable, links in enumerate(self._links):
             for places, values in undone.pop():
-                after.put(places, values)
+                after.ravel()[places] = values
             if variable in wanted and len(links.gates):
                 rest = links.matrices @ after[links.gates, None]
                 yield _log_product(np.einsum("gsvn,gvn->gsn", rest, before[links.gates]))
@@ -94,10 +95,10 @@ def _advance(
     """Take (gates, width, draws) through the links. Returns the places changed, as they were."""
     changed, (_, width, count) = [], running.shape
     for state in links.active:
-        if len(draws := np.flatnonzero(drawn == state)):
+        if len(draws := (drawn == state).nonzero()[0]):
             places = (links.gates[:, None] * width + np.arange(width))[..., None] * count + draws
             changed.append((places, values := running.take(places)))
-            running.put(places, matrices[:, state] @ values)
+            running.ravel()[places] = matrices[:, state] @ values
     return changed
 
 

@@ -15,8 +15,10 @@ from bnx.tensor.prune import States
 
 Cavities = list[Array]
 """For each variable, its distribution without each factor that holds it: (factors, states)."""
+Guide = list[list[Array]]
+"""For each variable, its factors summed over the later variables, weighted by their cavities."""
 Scores = tuple[list[Array], list[Array]]
-"""Logarithms (states, draws or 1): of factors that a variable completes, and of those it does not."""
+"""Logarithms (states, draws or 1): of the factors that a variable completes, and of the others."""
 
 LEAST_CAVITY = 1e-60
 _LEAST_ENTRY = 1e-150
@@ -28,14 +30,11 @@ class Factors(Protocol):
     cost: Cost
     propagation_work: float
 
-    def propagate(self, cavities: Cavities, guide: list[list[Array]]) -> Iterator[Array]:
-        """From the last variable to the first, the messages to it: (factors, states).
+    def propagate(self, cavities: Cavities, guide: Guide) -> Iterator[Array]:
+        """The messages to each variable from the last: (factors, states). Fills `guide`."""
 
-        Fills `guide` with each factor summed over its later variables, weighted by their cavities.
-        """
-
-    def ahead(self, guide: list[list[Array]], states: States) -> Iterator[Scores]:
-        """Given the earlier variables, with the later ones summed as in `guide`."""
+    def ahead(self, guide: Guide, states: States, blind: Container[int]) -> Iterator[Scores]:
+        """Given the earlier variables, and for a blind one only what it completes."""
 
     def around(self, states: States, wanted: Container[int]) -> Iterator[list[Array]]:
         """The logarithms given all other variables, for the wanted ones. No other may change."""

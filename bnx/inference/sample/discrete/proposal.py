@@ -81,7 +81,8 @@ def _walk(cutset: Cutset, proposal: Proposal, states: States, points: Array | No
     if points is not None:
         component = pick(proposal.shares[:, None], points[0])
         uniform = (points[1] * (variables / _UNIFORM_SHARE)).astype(np.intp)
-    passes = zip(cutset.ahead(proposal.lookahead, states), proposal.tilts, proposal.powers)
+    blind = {variable for variable, power in enumerate(proposal.powers) if not power}
+    passes = zip(cutset.ahead(proposal.lookahead, states, blind), proposal.tilts, proposal.powers)
     for variable, ((exact, expected), tilts, power) in enumerate(passes):
         weights = weights_of(exact if expected is None else exact + power * expected)
         is_possible = weights > 0

@@ -84,7 +84,7 @@ class Run:
             self.draw_work = (cutset.meter.spent - start) / size
         if not tally.effective_size:
             raise LimitError("no sample agrees with the evidence, which may be impossible")
-        count, log_total = SCRAMBLES * self.count, tally.log_evidence
+        count, log_total = REPLICATES * self.count, tally.log_evidence
         return tally.result(min(1.0, max(each.missed(count, log_total) for each in self.found)))
 
 

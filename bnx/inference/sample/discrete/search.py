@@ -24,7 +24,7 @@ from bnx.inference.sample.discrete.proposal import (
 from bnx.inference.sample.discrete.settings import Settings
 from bnx.tensor.factor import Array
 
-_EFFICIENT = 0.5  # the effective share of the draws at which a proposal is left as it is
+_EFFICIENT = 0.4  # the effective share of the draws at which a proposal is left as it is
 _WITNESSES = 1 / 6  # of a round's draws
 _FEW_HITS = 4
 _MODE_COMPONENTS = 4

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
-from bnx.inference.sample.discrete.passes import Cavities, Scores, positive
+from bnx.inference.sample.discrete.passes import Cavities, Guide, Scores, positive
 from bnx.inference.sample.discrete.settings import Cost
 from bnx.tensor.drawing import flat_index
 from bnx.tensor.factor import Array, Factor
@@ -29,7 +29,7 @@ class Tables:
         self.cost = Cost(1200 * sum(self.degrees), 0.35 * states, 8 * len(tables))
         self.propagation_work = 4000 * sum(self.degrees) + 3 * sum(map(len, self._logs))
 
-    def propagate(self, cavities: Cavities, guide: list[list[Array]]) -> Iterator[Array]:
+    def propagate(self, cavities: Cavities, guide: Guide) -> Iterator[Array]:
         before: list[list[Array]] = [[np.ones(1)] for _ in self._scopes]
         for members, own in zip(self._members, cavities):
             for (number, stride), cavity in zip(members, own):
@@ -47,13 +47,15 @@ class Tables:
             for number, own, cavity in zip(numbers, rows, cavities[variable]):
                 after[number] = positive(own @ cavity)
 
-    def ahead(self, guide: list[list[Array]], states: States) -> Iterator[Scores]:
+    def ahead(self, guide: Guide, states: States, blind: Container[int]) -> Iterator[Scores]:
         indices: dict[int, States] = {}
-        for members, tables, size, drawn in zip(self._members, guide, self._sizes, states):
+        for variable, (members, size, drawn) in enumerate(zip(self._members, self._sizes, states)):
             closed, still_open = [], []
-            for (number, stride), logs in zip(members, tables):
-                own = logs.take(indices[number], 1) if number in indices else logs
-                (closed if stride == 1 else still_open).append(own)
+            for (number, stride), logs in zip(members, guide[variable]):
+                if stride == 1:
+                    closed.append(logs.take(indices[number], 1))
+                elif variable not in blind:
+                    still_open.append(logs.take(indices[number], 1) if number in indices else logs)
             yield closed, still_open
             for number, stride in members:
                 if stride == 1:
