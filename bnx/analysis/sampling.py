@@ -8,11 +8,15 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from bnx.errors import BnxError, LimitError
+from bnx.errors import BnxError, ImpossibleEvidenceError, LimitError
 from bnx.inference import Settings, methods, pose
+from bnx.inference.exact.draws import Draw
+from bnx.inference.exact.draws import draws as exact_draws
+from bnx.inference.exact.job import Extras
 from bnx.inference.problem import WORST, Problem
 from bnx.inference.rewriting import prepared_for_samples
 from bnx.inference.rewriting.centring import Origins
+from bnx.inference.sample import discrete
 from bnx.inference.simulation.adaptation import adapt, effective_size
 from bnx.inference.simulation.proposal import draw, without_illegal
 from bnx.inference.simulation.sampler import Sampler
@@ -21,6 +25,8 @@ from bnx.model.network import Network
 
 Columns = dict[str, NDArray[Any]]
 
+_BLOCK, _PILOT = 1 << 14, 1 << 12  # cases
+_QUICK = 1e9  # work
 _PILOT_BLOCKS = 4
 _REPEATED = 1e-3  # the share of cases that may be copies of another
 
@@ -38,14 +44,52 @@ def sample_blocks(
         raise BnxError("sample takes a count of 0 or more, and variables, not events or statistics")
     variables = problem.query.variables if query else list(range(len(model.names)))
     problem = replace(problem, query=problem.query._replace(variables=variables))
+    names = [model.names[variable] for variable in variables]
+    if problem.is_discrete:
+        return names, _discrete_blocks(problem, count)
     if problem.evidence:
         with suppress(LimitError):  # only to learn whether it is impossible
-            quick = problem.budget._replace(work=min(problem.budget.work, 1e9))
+            quick = problem.budget._replace(work=min(problem.budget.work, _QUICK))
             rough = replace(problem.given(problem.evidence), tolerance=WORST, budget=quick)
             methods.solve(rough, "auto")
     with np.errstate(all="ignore"):
         blocks = _Rejection(*prepared_for_samples(problem), count).blocks()
-    return [model.names[variable] for variable in variables], blocks
+    return names, blocks
+
+
+def _discrete_blocks(problem: Problem, count: int) -> Iterator[Columns]:
+    try:
+        take = _discrete_draws(problem)
+    except ImpossibleEvidenceError:
+        methods.solve(problem.given(problem.evidence), "exact")  # which names the conflict
+        raise
+    network, width = problem.network, len(problem.relevant) or 1
+    case_bytes = 32 * (width + max(network.sizes))
+    size = int(np.clip(min(problem.budget.memory / case_bytes, 4e6 / width + 500), 1, _BLOCK))
+    if any(network.variables[v].form.may_be_undefined for v in problem.relevant):
+        for _ in range(0, _PILOT, size):  # so that a small count does not hide the fault
+            take(min(size, _PILOT))
+
+    def blocks() -> Iterator[Columns]:
+        for start in range(0, count, size):
+            states = take(min(size, count - start))
+            yield {network.names[v]: states.pop(v) for v in problem.query.variables}
+
+    return blocks()
+
+
+def _discrete_draws(problem: Problem) -> Draw:
+    """Exact if that is quick, or if the sampler fails."""
+    random = np.random.default_rng(problem.seed)
+    quick = problem.budget._replace(work=min(problem.budget.work, _QUICK))
+    with suppress(LimitError):
+        return exact_draws(replace(problem, budget=quick), Extras(), random)
+    try:
+        return discrete.draws(problem, random)
+    except LimitError:
+        with suppress(LimitError):
+            return exact_draws(problem, Extras(), random)
+        raise
 
 
 class _Rejection:

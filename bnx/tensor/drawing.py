@@ -114,7 +114,11 @@ class Drawing(Contraction):
                 if axis in self._fixed:
                     column[start : start + size] = self._fixed[axis]
                     continue
-                own = states[axis] if axis in states else random.integers(self._sizes[axis], size=size)
+                own = (
+                    states[axis]
+                    if axis in states
+                    else random.integers(self._sizes[axis], size=size)
+                )
                 column[start : start + size] = self._left[axis][own] if axis in self._left else own
         return drawn
 

@@ -12,23 +12,28 @@ from bnx.inference.problem import SAMPLED_AIM, Problem
 from bnx.inference.result import Estimate
 from bnx.inference.sample.discrete.cutset import Cutset
 from bnx.inference.sample.discrete.proposal import mixing_cost
-from bnx.inference.sample.discrete.run import block_size, sampled
-from bnx.inference.sample.discrete.settings import Meter, Settings
+from bnx.inference.sample.discrete.effort import best_run
+from bnx.inference.sample.discrete.resampling import draws
+from bnx.inference.sample.discrete.run import block_size
+from bnx.inference.sample.discrete.settings import DEFAULT, Meter, Settings
 from bnx.inference.sample.discrete.tally import Tally
 from bnx.inference.sample.replicates import SCRAMBLES, SEARCHES
+from bnx.tensor.plan import Budget
 
-_DEFAULT = Settings()
+__all__ = ["draws", "estimate", "solve"]
+
 _ROUNDING = 1e-12
+_EXACT_BYTES = 5e7  # more would let large tables be built before a refusal
 _FEW_RARE = 8
 _SEARCH_PASSES = 30  # about, over the draws of one round
 
 
-def solve(problem: Problem, settings: Settings = _DEFAULT) -> Answer:
+def solve(problem: Problem, settings: Settings = DEFAULT) -> Answer:
     with suppress(LimitError):
         result = exact.solve(_if_cheap(problem, settings)).result
         error = _ROUNDING * (1 if problem.query.needed else max(1, abs(result.log_evidence)))
         return Answer(replace(result, method="sample", error=error))
-    result, _ = sampled(problem, settings, np.random.default_rng(problem.seed))
+    result = best_run(problem, settings, np.random.default_rng(problem.seed)).result
     rare = [chance for chance in chances(problem, result) if chance.value < result.doubt / 10]
     if len(rare) > _FEW_RARE:
         rare = [chance for chance in rare if chance.state is None or not chance.value]
@@ -37,13 +42,15 @@ def solve(problem: Problem, settings: Settings = _DEFAULT) -> Answer:
 
 def estimate(problem: Problem) -> Estimate:
     with suppress(LimitError):
-        return replace(exact.estimate(_if_cheap(problem, _DEFAULT)), method="sample")
-    cutset = Cutset(problem, _DEFAULT, Meter(problem.budget))
+        return replace(exact.estimate(_if_cheap(problem, DEFAULT)), method="sample")
+    cutset = Cutset(problem, DEFAULT, Meter(problem.budget))
     cost = cutset.cost.plus(mixing_cost(cutset, 1), Tally(cutset).cost)
-    block = SCRAMBLES * block_size(cutset, cost)
+    block = SCRAMBLES * block_size(problem, cost)
     # With perfect weights, and the variance of a probability of one in ten.
-    draws = (1.2 / (problem.tolerance or SAMPLED_AIM)) ** 2
-    work = SEARCHES * _SEARCH_PASSES * cutset.cost.of(_DEFAULT.draws) + cost.of(block) * draws / block
+    count = (1.2 / (problem.tolerance or SAMPLED_AIM)) ** 2
+    work = (
+        SEARCHES * _SEARCH_PASSES * cutset.cost.of(DEFAULT.draws) + cost.of(block) * count / block
+    )
     steps = len(cutset.sizes) + len(cutset.buckets)
     return Estimate("sample", steps, min(work, problem.budget.work), block * cost.memory, 1)
 
@@ -51,4 +58,4 @@ def estimate(problem: Problem) -> Estimate:
 def _if_cheap(problem: Problem, settings: Settings) -> Problem:
     """With a budget that allows summing everything only if sampling would take longer."""
     work = settings.exact_share * replace(problem, tolerance=None).effort
-    return replace(problem, budget=problem.budget._replace(work=work))
+    return replace(problem, budget=Budget(min(problem.budget.memory, _EXACT_BYTES), work))

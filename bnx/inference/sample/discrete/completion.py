@@ -17,7 +17,7 @@ class Completion:
     def __init__(self, cutset: Cutset, wanted: Collection[int]) -> None:
         self._cutset, problem, network = cutset, cutset.problem, cutset.problem.network
         above = network.ancestors(wanted) - problem.evidence_ancestors
-        self._barren = [variable for variable in problem.relevant if variable in above]
+        self._barren = [variable for variable in network.order if variable in above]
         parents = (parent for variable in above for parent in network.parents[variable])
         self._buckets = needed_for(cutset.buckets, [*wanted, *parents])
         self.dimensions = len(self._buckets) + len(self._barren)

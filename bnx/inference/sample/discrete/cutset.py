@@ -101,14 +101,20 @@ class Cutset:
                 break
         return Lookahead(cavities, guides, beliefs)
 
-    def ahead(self, lookahead: Lookahead, states: States, blind: Collection[int] = ()) -> Iterator[tuple[Array, Array | None]]:
+    def ahead(
+        self, lookahead: Lookahead, states: States, blind: Collection[int] = ()
+    ) -> Iterator[tuple[Array, Array | None]]:
         """For each variable in turn, as `passes` has it, two logarithms (states, draws or 1).
 
         One is of the factors that it completes, and one of what the others are expected to give.
         A blind variable goes without the second.
         """
-        self.meter.spend(self.cost.of(states.shape[1] * (1 - 0.6 * len(blind) / max(len(states), 1))))
-        passes = [kind.ahead(own, states, blind) for kind, own in zip(self._kinds, lookahead.guides)]
+        self.meter.spend(
+            self.cost.of(states.shape[1] * (1 - 0.6 * len(blind) / max(len(states), 1)))
+        )
+        passes = [
+            kind.ahead(own, states, blind) for kind, own in zip(self._kinds, lookahead.guides)
+        ]
         for prior, *scores in zip(self._priors, *passes):
             expected = [logs for _, own in scores for logs in own]
             exact = sum((logs for own, _ in scores for logs in own), prior)

@@ -40,7 +40,9 @@ def fit(
         # A variable that is nearly certain gains nothing from a choice of power.
         has_choice = expected is not None and (target @ weights).max() < 1 - unseen.min()
         tried = _POWERS if has_choice else _POWERS[:1]
-        logs = (exact + power * expected if power and expected is not None else exact for power in tried)
+        logs = (
+            exact + power * expected if power and expected is not None else exact for power in tried
+        )
         bases = weights_of(np.array(np.broadcast_arrays(*logs)))
         own, fits = _tilts(bases, target, members, unseen)
         best = int(fits.argmax())

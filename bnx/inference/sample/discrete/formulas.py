@@ -40,7 +40,9 @@ class Formulas:
 
     def given(self, form: DiscreteForm, states: States) -> Given:
         return {
-            name: states[self._places[name]] if name in self._places else np.array(self._fixed[name])
+            name: states[self._places[name]]
+            if name in self._places
+            else np.array(self._fixed[name])
             for name in (*form.parents, form.name)
         }
 

@@ -75,7 +75,9 @@ class Gates:
             _advance(running, links, drawn, links.matrices.mT)
 
     def around(self, states: States, wanted: Container[int]) -> Iterator[list[Array]]:
-        before, after = (v[:, :, None].repeat(states.shape[1], 2) for v in (self._starts, self._ends))
+        before, after = (
+            v[:, :, None].repeat(states.shape[1], 2) for v in (self._starts, self._ends)
+        )
         backwards = zip(reversed(self._links), states[::-1])
         undone = [_advance(after, links, drawn, links.matrices) for links, drawn in backwards]
         for variable, links in enumerate(self._links):

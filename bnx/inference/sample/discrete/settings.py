@@ -32,6 +32,9 @@ class Settings(NamedTuple):
         )
 
 
+DEFAULT = Settings()
+
+
 class Cost(NamedTuple):
     """Of a pass over some draws."""
 
