@@ -5,6 +5,8 @@ import json
 import statistics
 import sys
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from measure import BNX, header, process, row, seconds, side_by_side
@@ -13,9 +15,11 @@ from measure import BNX, header, process, row, seconds, side_by_side
 import numpy as np
 
 import bnx
+from bnx.inference.answer import distance
 
 DISEASES, FINDINGS, LINKS = 570, 4075, 45_000
 NEGATIVES = 25
+EXACT_WORK = 3e9
 
 
 class Diagnosis:
@@ -82,14 +86,47 @@ def wide_gate(causes):
     return json.dumps({"variables": {**variables, "Alarm": gate}})
 
 
+def sampled(model, network, random, positives, count):
+    """For each case, two seeds of the sampler, and the exact answer if that is affordable."""
+    times, errors, gaps, misses = [], [], [], []
+    for _ in range(count):
+        question = model, evidence(*network.case(random, positives)), "D*"
+        runs = []
+        for seed in range(2):
+            start = time.process_time()
+            runs.append(bnx.infer(*question, method="sample", tolerance=1e-3, seed=seed))
+            times.append(time.process_time() - start)
+        errors += [run.error for run in runs]
+        gaps.append(distance(*runs))
+        with suppress(bnx.LimitError):
+            exact = bnx.infer(*question, method="exact", max_work=EXACT_WORK)
+            misses.append(max(distance(exact, run) for run in runs))
+    row(
+        positives,
+        f"{statistics.median(times):.1f}",
+        f"{max(times):.1f}",
+        *(f"{max(each):.1e}" for each in (errors, gaps)),
+        f"{max(misses):.1e} in {len(misses)}" if misses else "none",
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, help="default: fresh")
     parser.add_argument("--positives", type=int, nargs="*", default=[35, 40, 50])
+    parser.add_argument("--sampled", type=int, metavar="CASES", help="only the sampler's table")
     options = parser.parse_args()
     random = np.random.default_rng(options.seed)
     network = Diagnosis(random)
     model = bnx.loads(network.text())
+
+    if options.sampled:
+        times = "median CPU (s)", "slowest (s)"
+        gaps = "largest `error`", "largest gap between seeds", "from exact, in so many cases"
+        header(f"Positive findings, {options.sampled} cases each", *times, *gaps)
+        for positives in (40, 50, 60):
+            sampled(model, network, random, positives, options.sampled)
+        return
 
     cases = [network.case(random, 20) for _ in range(10)]
     ours = statistics.mean(seconds(bnx.infer, model, evidence(*case), "D*") for case in cases)
@@ -121,8 +158,8 @@ def main():
                 except bnx.LimitError:
                     exact = False
                 runs += [process(*command(case))] if exact else []
-            time, memory = np.max(runs or [[np.nan, np.nan]], axis=0)
-            row(positives, len(runs), f"{time:.1f}", f"{memory / 1e6:.0f}")
+            slowest, memory = np.max(runs or [[np.nan, np.nan]], axis=0)
+            row(positives, len(runs), f"{slowest:.1f}", f"{memory / 1e6:.0f}")
 
     def load_and_infer(text):
         bnx.infer(bnx.loads(text), "Alarm=yes")

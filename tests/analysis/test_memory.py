@@ -13,9 +13,9 @@ BUDGET = 2e6
 NORMAL = {"normal": {"mean": 0, "sd": 1}}
 
 
-def chain(length):
+def chain(length, first=None):
     links = {f"X{at}": {"logistic": f"2 * X{at - 1} - 1"} for at in range(1, length)}
-    return model({"X0": {"probability": 0.5}, **links})
+    return model({"X0": first or {"probability": 0.5}, **links})
 
 
 def peak(work):
@@ -27,11 +27,12 @@ def peak(work):
         tracemalloc.stop()
 
 
-def test_cases_are_drawn_within_the_budget():
+@pytest.mark.parametrize("evidence", [None, {"X99": "yes"}])
+def test_cases_are_drawn_within_the_budget(evidence):
     network, sizes = chain(100), []
 
     def draw():
-        blocks = sample_blocks(network, 5000, max_memory=BUDGET)[1]
+        blocks = sample_blocks(network, 5000, evidence, max_memory=BUDGET)[1]
         sizes.extend(len(block["X0"]) for block in blocks)
 
     bnx.sample(network, 1)  # so that imports are not counted
@@ -46,8 +47,8 @@ def test_small_blocks_keep_the_distribution():
 
 
 def test_evidence_that_cannot_be_adapted_to_within_the_budget_is_refused():
-    with pytest.raises(bnx.LimitError, match=r"would need 0\.0048 GB; raise --max-memory"):
-        bnx.sample(chain(100), 1, {"X99": "yes"}, max_memory=BUDGET)
+    with pytest.raises(bnx.LimitError, match=r"would need 0\.00482 GB; raise --max-memory"):
+        bnx.sample(chain(100, NORMAL), 1, {"X99": "yes"}, max_memory=BUDGET)
 
 
 def test_bins_are_made_within_the_budget_or_refused():

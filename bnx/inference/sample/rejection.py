@@ -23,7 +23,7 @@ def log_bound(log_weights: Array) -> float:
 
 
 def accepted(log_ratios: Array, count: int, random: Generator) -> States:
-    """The cases to keep, shuffled, by their weights over the bound, if `count` are wanted in all."""
+    """The cases to keep, shuffled, from their weights over the bound. `count` are wanted in all."""
     copies = np.exp(np.minimum(log_ratios, 40)) + random.random(len(log_ratios))
     if copies.max() > max(_MOST_COPIES, count / 100):
         raise LimitError("the sampler missed a part of the posterior; try another --seed")

@@ -11,8 +11,8 @@ from bnx.inference.answer import Answer, chances
 from bnx.inference.problem import SAMPLED_AIM, Problem
 from bnx.inference.result import Estimate
 from bnx.inference.sample.discrete.cutset import Cutset
-from bnx.inference.sample.discrete.proposal import mixing_cost
 from bnx.inference.sample.discrete.effort import best_run
+from bnx.inference.sample.discrete.proposal import mixing_cost
 from bnx.inference.sample.discrete.resampling import draws
 from bnx.inference.sample.discrete.run import block_size
 from bnx.inference.sample.discrete.settings import DEFAULT, Meter, Settings

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,7 +64,7 @@ def decompose(problem: Problem, gate_table: int) -> Decomposition:
 def _is_added(query: CompiledQuery, variable: int) -> bool:
     """If its form has no small decomposition, the graph is left as it was."""
     graph = query.graph
-    parts = graph.chains, graph.factors, graph.scaled, query.layout.suspects
+    parts: list[list[Any]] = [graph.chains, graph.factors, graph.scaled, query.layout.suspects]
     lengths, log_scale = list(map(len, parts)), graph.log_scale
     with suppress(OverBudgetError):
         query.add([variable])

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from bnx.errors import LimitError
 from bnx.inference.problem import SAMPLED_AIM, WORST, Problem
-from bnx.inference.sample.discrete.run import Run
+from bnx.inference.sample.discrete.run import NoDrawError, Run
 from bnx.inference.sample.discrete.settings import Meter, Settings
 
 _POLISH, _PERSIST = 0.1, 3  # efforts: to improve on the aim, and to reach it
@@ -20,7 +20,10 @@ _INEFFICIENT = 0.25
 def best_run(problem: Problem, settings: Settings, random: Generator) -> Run:
     """Its result's error may be too large to print."""
     meter = Meter(problem.budget)
-    best = Run(problem, settings, meter, random)
+    try:
+        best = Run(problem, settings, meter, random)
+    except NoDrawError:  # with more summed out, fewer draws meet a zero
+        best = Run(problem, settings := settings.enlarged(), meter, random)
     with suppress(LimitError):  # the budget ran out, and the last result stands
         for _ in range(_ENLARGEMENTS):
             if _refine(best, may_leave=True):
@@ -47,6 +50,7 @@ def _refine(run: Run, may_leave: bool) -> bool:
             target, ceiling = aim, _PERSIST * problem.effort
         else:
             target, ceiling = _POLISHED, 0 if problem.tolerance else _POLISH * problem.effort
+        run.tally.settle(_SETTLED * min(target, aim))
         left, needed = ceiling - meter.spent, run.work_for(target)
         if run.count * run.draw_work > run.search_work / 3:  # enough to judge the proposals by
             is_slow = run.efficiency < _INEFFICIENT and needed > 10 * run.search_work
@@ -57,6 +61,5 @@ def _refine(run: Run, may_leave: bool) -> bool:
         affordable = left / run.draw_work / 1.1 - min(run.count, run.block)
         if error <= target or affordable < 0:
             return True
-        run.tally.settle(_SETTLED * min(target, aim))
         wanted = run.count * float(np.clip(1.1 * (error / target) ** 2 - 1, 0.25, 3))
         run.extend(run.count + 1 + min(wanted, affordable))

@@ -15,6 +15,7 @@ from bnx.tensor.factor import Array, Axes, Factor
 from bnx.tensor.order import interaction_graph
 from bnx.tensor.prune import States
 from bnx.tensor.tree import entries
+from bnx.tensor.underflow import einsum
 
 
 class Bucket(NamedTuple):
@@ -121,5 +122,5 @@ def masses(
         axes = (-1, axis, *given)
         joint = joint.reshape(-1, *(sizes[each] for each in axes[1:]))
         for child in children[axis]:
-            own = np.einsum(joint, range(len(axes)), [0, *map(axes.index, child.given)])
+            own = einsum(joint, list(range(len(axes))), [0, *map(axes.index, child.given)])
             above[child.axis] = own.reshape(len(joint), -1)

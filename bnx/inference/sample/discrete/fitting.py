@@ -56,7 +56,8 @@ def _clusters(ones: Array, weights: Array, count: int, random: Generator) -> Arr
     """The weights shared out, (clusters, draws), by k-means from seeds that lie far apart."""
     if count == 1:
         return weights[None]
-    length, seeds, chances = ones[:, 0].sum(), [], weights
+    length, chances = ones[:, 0].sum(), weights
+    seeds: list[Array] = []
     distances = np.full(len(weights), np.inf)
     while len(seeds) < count and chances.any():
         seeds.append(ones[:, random.choice(len(weights), p=chances / chances.sum())])

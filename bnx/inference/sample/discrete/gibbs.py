@@ -16,6 +16,7 @@ from bnx.tensor.prune import States
 
 _HOTTEST = 0.03  # the least power to which the distribution is raised
 _HELD_SWEEPS = 3
+_MOST_CHAINS = 4096  # each is compared with every other
 
 
 def modes(
@@ -25,10 +26,11 @@ def modes(
 
     There are at most so many chains. `log_proposal` is of how many would end in that state.
     """
+    most = min(most, _MOST_CHAINS, int(np.sqrt(cutset.problem.budget.memory / 64)))
     beliefs = enumerate(lookahead.beliefs)
     rare = [(variable, state) for variable, own in beliefs for state in np.argsort(own)[:-1]]
     annealed = SEARCHES * min(settings.chains, most // 2 // SEARCHES)
-    held = random.permutation(np.reshape(rare, (-1, 2)))[: min(most - annealed, 2 * settings.draws)]
+    held = random.permutation(np.reshape(rare, (-1, 2)))[: most - annealed]
     holds, held_at = np.vstack([held, np.full((annealed, 2), -1)]).astype(np.intp).T
     powers = np.append(np.ones(len(held)), _HOTTEST ** random.random(annealed))
     owners = np.append(np.full(len(held), -1), np.arange(annealed) % SEARCHES)

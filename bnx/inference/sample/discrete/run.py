@@ -16,12 +16,16 @@ from bnx.inference.sample.discrete.search import search
 from bnx.inference.sample.discrete.settings import Cost, Meter, Settings
 from bnx.inference.sample.discrete.tally import REPLICATES, Tally
 from bnx.inference.sample.points import Points
-from bnx.inference.sample.replicates import SCRAMBLES
+from bnx.inference.sample.replicates import SCRAMBLES, SEARCHES
 from bnx.tensor.plan import OverBudgetError
 
 _PROPAGATION_SWEEPS = 12
 _FIRST, _BLOCK, _FEWEST = 512, 1024, 16  # draws of one replicate
 _AMPLE_BYTES = 4e8
+
+
+class NoDrawError(LimitError):
+    """Every draw was impossible."""
 
 
 def block_size(problem: Problem, cost: Cost) -> int:
@@ -57,9 +61,18 @@ class Run:
         certainty = [belief.max() for belief in self.found[0].proposal.lookahead.beliefs]
         ranks = np.argsort(np.argsort([*[0] * EXTRA_DIMENSIONS, *certainty], kind="stable"))
         self._dimensions = np.append(ranks, np.arange(self._split, dimensions))
-        self.count, self.draw_work = 0, 0.0
-        """The draws of each replicate, and the work of one more for each."""
-        self.result = self.extend(_FIRST)
+        self._proposal_work, self.count = 0.0, 0
+        """The draws of each replicate."""
+        # The first result shows which variables need no more draws, so costly ones get it early.
+        is_dear = SEARCHES * tally.cost.of(SCRAMBLES * _FIRST) > self.search_work
+        self._first = _FIRST // 2 if is_dear else _FIRST
+        self.result = self.extend(self._first)
+
+    @property
+    def draw_work(self) -> float:
+        """Of one more draw for each replicate."""
+        size = min(self.block, self.count)
+        return self._proposal_work + SEARCHES * self.tally.cost.of(SCRAMBLES * size) / size
 
     @property
     def efficiency(self) -> float:
@@ -73,18 +86,19 @@ class Run:
         """The answer from at least so many draws of each replicate."""
         cutset, tally = self.cutset, self.tally
         while self.count < goal:
-            start, size = cutset.meter.spent, min(self.block, self.count or _FIRST)
+            work, size = 0.0, min(self.block, self.count or self._first)
             for number, found in enumerate(self.found):
+                start = cutset.meter.spent
                 own = slice(number * SCRAMBLES, (number + 1) * SCRAMBLES)
                 points = np.hstack([each.take(size) for each in self._points[own]])
                 cutset.meter.spend(10_000 + points.size + 10 * points.shape[1])
                 points = points[self._dimensions]
                 draws = draw(cutset, found.proposal, points)
+                work += cutset.meter.spent - start
                 tally.add(draws.states, draws.log_weights, points[self._split :], own)
-            self.count += size
-            self.draw_work = (cutset.meter.spent - start) / size
+            self.count, self._proposal_work = self.count + size, work / size
         if not tally.effective_size:
-            raise LimitError("no sample agrees with the evidence, which may be impossible")
+            raise NoDrawError("no sample agrees with the evidence, which may be impossible")
         count, log_total = REPLICATES * self.count, tally.log_evidence
         missed = max(each.missed(count, log_total) for each in self.found)
         self.result = result = tally.result(min(1.0, missed))

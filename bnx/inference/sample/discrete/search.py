@@ -84,6 +84,7 @@ class _Rounds:
         self._cutset.require_defined(draws.states)
         if len(draws.log_target):
             chances = np.minimum(1, _WITNESSES * self._count * normalised(draws.log_weights / 2))
+            chances[chances.argmax()] = 1
             kept = np.flatnonzero(self._random.random(len(chances)) < chances)
             thinned = draws._replace(log_proposal=draws.log_proposal + np.log(chances))
             self.witnesses.append(thinned.only(kept))

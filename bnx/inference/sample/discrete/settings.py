@@ -9,7 +9,7 @@ from bnx.tensor.plan import Budget
 class Settings(NamedTuple):
     exact_share: float = 0.1
     """Of the default effort: the work up to which nothing is sampled."""
-    clique: int = 1 << 12
+    clique: int = 1 << 15
     """The most entries in the product that sums out one variable."""
     gate_table: int = 1 << 8
     """The most entries of a gate that is held as a table."""
@@ -22,7 +22,7 @@ class Settings(NamedTuple):
     """In the mixture of each round of fitting."""
 
     def enlarged(self) -> Self:
-        """For about four times the work."""
+        """For several times the work."""
         return self._replace(
             clique=4 * self.clique,
             chains=2 * self.chains,

@@ -27,7 +27,7 @@ class Tables:
         self.degrees = list(map(len, self._members))
         states = sum(degree * size for degree, size in zip(self.degrees, sizes))
         self.cost = Cost(1200 * sum(self.degrees), 0.35 * states, 8 * len(tables))
-        self.propagation_work = 4000 * sum(self.degrees) + 3 * sum(map(len, self._logs))
+        self.propagation_work = 4e3 * sum(self.degrees) + 3 * sum(map(len, self._logs))
 
     def propagate(self, cavities: Cavities, guide: Guide) -> Iterator[Array]:
         before: list[list[Array]] = [[np.ones(1)] for _ in self._scopes]
