@@ -16,7 +16,6 @@ from bnx.inference.exact.job import Extras
 from bnx.inference.problem import WORST, Problem
 from bnx.inference.rewriting import prepared_for_samples
 from bnx.inference.rewriting.centring import Origins
-from bnx.inference.sample import discrete
 from bnx.inference.simulation.adaptation import adapt, effective_size
 from bnx.inference.simulation.proposal import draw, without_illegal
 from bnx.inference.simulation.sampler import Sampler
@@ -84,6 +83,8 @@ def _discrete_draws(problem: Problem) -> Draw:
     quick = problem.budget._replace(work=min(problem.budget.work, _QUICK))
     with suppress(LimitError):
         return exact_draws(replace(problem, budget=quick), Extras(), random)
+    from bnx.inference.sample import discrete
+
     try:
         return discrete.draws(problem, random)
     except LimitError:

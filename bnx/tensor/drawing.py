@@ -82,16 +82,17 @@ class Drawing(Contraction):
         if is_extended and (memory := EXTENDED_BYTES * program.memory) > self._budget.memory:
             raise OverBudgetError(0, memory, self._budget)
         spare = (ones(axes, sizes) for axes in program.scopes[len(self._factors) :])
-        tensors = [extended(f) if is_extended else f.values for f in (*self._factors, *spare)]
+        inputs = [*self._factors, *spare]
+        tensors: list[Tensor] = [extended(f) if is_extended else f.values for f in inputs]
         scopes, self._steps = list(program.scopes), []
 
         def operand(node: int, summed: Axes) -> _Operand:
-            tensor: Any = tensors[node]
+            tensor = tensors[node]
             given = tuple([axis for axis in scopes[node] if axis not in summed])
             tensor = tensor.transpose(list(map(scopes[node].index, summed + given)))
             return _Operand(given, tensor.reshape((entries(summed, sizes), -1)))
 
-        steps = make_steps(program, (), (), is_extended)
+        steps: Sequence[Any] = make_steps(program, (), (), is_extended)
         tensors += [None] * len(steps)
         for step in steps:
             step.forward(tensors)
@@ -100,7 +101,7 @@ class Drawing(Contraction):
                 left, right = operand(step.left, summed), operand(step.right, summed)
                 self._steps.append(_Step(summed, left, right))
             tensors[step.left] = tensors[step.right] = None
-        total: Any = tensors[-1]
+        total = tensors[-1]
         return bool(total.mantissa > 0 if is_extended else total >= SAFE_TOTAL)
 
     def draw(self, axes: Collection[int], count: int, random: Generator) -> dict[int, States]:

@@ -28,7 +28,6 @@ class Step(Protocol):
     node: int
     left: int
     right: int
-    axes: Axes
 
     def forward(self, tensors: Tensors) -> None: ...
     def backward(self, tensors: Tensors, gradients: Tensors, marginals: Marginals) -> None: ...

@@ -48,7 +48,7 @@ class Gates:
             numbers = np.array([link[1] for link in own], np.intp)
             self._links.append(_Links(numbers, matrices, sum(not x[0] for x in own), active))
         self.degrees = list(map(len, found))
-        met = np.count_nonzero(self.degrees)
+        met = sum(map(bool, self.degrees))
         volume = width * float(np.dot(self.degrees, sizes))
         self.cost = Cost(5000 * met, 0.3 * volume * (1 + width / 16), 8 * volume)
         self.propagation_work = 6000 * len(sizes) + volume * width
