@@ -7,7 +7,7 @@ import numpy as np
 
 from bnx.errors import LimitError
 from bnx.inference import exact
-from bnx.inference.answer import Answer, chances
+from bnx.inference.answer import Answer
 from bnx.inference.problem import SAMPLED_AIM, Problem
 from bnx.inference.result import Estimate
 from bnx.inference.sample.discrete.cutset import Cutset
@@ -17,6 +17,7 @@ from bnx.inference.sample.discrete.resampling import draws
 from bnx.inference.sample.discrete.run import block_size
 from bnx.inference.sample.discrete.settings import DEFAULT, Meter, Settings
 from bnx.inference.sample.discrete.tally import Tally
+from bnx.inference.sample.doubtful import with_doubtful
 from bnx.inference.sample.replicates import SCRAMBLES, SEARCHES
 from bnx.tensor.plan import Budget
 
@@ -24,7 +25,6 @@ __all__ = ["draws", "estimate", "solve"]
 
 _ROUNDING = 1e-12
 _EXACT_BYTES = 5e7  # more would let large tables be built before a refusal
-_FEW_RARE = 8
 _SEARCH_PASSES = 30  # about, over the draws of one round
 
 
@@ -34,10 +34,7 @@ def solve(problem: Problem, settings: Settings = DEFAULT) -> Answer:
         error = _ROUNDING * (1 if problem.query.needed else max(1, abs(result.log_evidence)))
         return Answer(replace(result, method="sample", error=error))
     result = best_run(problem, settings, np.random.default_rng(problem.seed)).result
-    rare = [chance for chance in chances(problem, result) if chance.value < result.doubt / 10]
-    if len(rare) > _FEW_RARE:
-        rare = [chance for chance in rare if chance.state is None or not chance.value]
-    return Answer(result, rare)
+    return with_doubtful(problem, result)
 
 
 def estimate(problem: Problem) -> Estimate:

@@ -14,9 +14,9 @@ from bnx.inference.sample.discrete.gibbs import modes
 from bnx.inference.sample.discrete.proposal import EXTRA_DIMENSIONS, draw, mixing_cost
 from bnx.inference.sample.discrete.search import search
 from bnx.inference.sample.discrete.settings import Cost, Meter, Settings
-from bnx.inference.sample.discrete.tally import REPLICATES, Tally
+from bnx.inference.sample.discrete.tally import Tally
 from bnx.inference.sample.points import Points
-from bnx.inference.sample.replicates import SCRAMBLES, SEARCHES
+from bnx.inference.sample.replicates import REPLICATES, SCRAMBLES, SEARCHES
 from bnx.tensor.plan import OverBudgetError
 
 _PROPAGATION_SWEEPS = 12
@@ -56,7 +56,7 @@ class Run:
         self.search_work = meter.spent - start
         self._split = EXTRA_DIMENSIONS + len(cutset.sizes)
         dimensions = self._split + tally.completion.dimensions
-        self._points = [Points(dimensions, own) for own in random.spawn(REPLICATES)]
+        self._points = [Points(dimensions, own, SCRAMBLES) for own in random.spawn(SEARCHES)]
         # The first dimensions of the points are the most even, so the least certain take them.
         certainty = [belief.max() for belief in self.found[0].proposal.lookahead.beliefs]
         ranks = np.argsort(np.argsort([*[0] * EXTRA_DIMENSIONS, *certainty], kind="stable"))
@@ -90,9 +90,8 @@ class Run:
             for number, found in enumerate(self.found):
                 start = cutset.meter.spent
                 own = slice(number * SCRAMBLES, (number + 1) * SCRAMBLES)
-                points = np.hstack([each.take(size) for each in self._points[own]])
+                points = self._points[number].take(size)[self._dimensions]
                 cutset.meter.spend(10_000 + points.size + 10 * points.shape[1])
-                points = points[self._dimensions]
                 draws = draw(cutset, found.proposal, points)
                 work += cutset.meter.spent - start
                 tally.add(draws.states, draws.log_weights, points[self._split :], own)

@@ -13,13 +13,18 @@ from bnx.inference.sample.discrete.completion import Completion
 from bnx.inference.sample.discrete.cutset import Cutset
 from bnx.inference.sample.discrete.elimination import masses, needed_for, normalised
 from bnx.inference.sample.discrete.settings import Cost
-from bnx.inference.sample.replicates import SCRAMBLES, SEARCHES, replicate_error
+from bnx.inference.sample.replicates import (
+    REPLICATES,
+    SCRAMBLES,
+    SEARCHES,
+    ratio_error,
+    replicate_error,
+)
 from bnx.model.statement import Statement
 from bnx.tensor.drawing import flat_index
 from bnx.tensor.factor import Array
 from bnx.tensor.prune import States
 
-REPLICATES = SEARCHES * SCRAMBLES
 _UNSEEN = 5  # effective draws: the mass of what no replicate may have met
 
 
@@ -139,7 +144,7 @@ def _error(estimates: Array) -> float:
 
 
 def _error_of_ratios(sums: Array, totals: Array) -> float:
-    """Each replicate's own ratio shows a mode that it lacks, and the linear form a heavy draw."""
-    pooled = sums.sum(0) / totals.sum()
-    linear = (sums - np.outer(totals, pooled)) / totals.mean()
-    return _error(np.hstack([linear, sums / totals[:, None]])) if totals.all() else math.inf
+    """Each replicate's own ratio counts too: if one draw outweighs all, the pooled looks sure."""
+    if not totals.all():
+        return math.inf
+    return max(float(ratio_error(sums, totals).max()), _error(sums / totals[:, None]))
