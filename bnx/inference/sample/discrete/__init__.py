@@ -1,5 +1,6 @@
 """`sample` for discrete networks: importance sampling of a cutset, with the rest summed exactly."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
@@ -25,7 +26,8 @@ __all__ = ["draws", "estimate", "solve"]
 
 _ROUNDING = 1e-12
 _EXACT_BYTES = 5e7  # more would let large tables be built before a refusal
-_SEARCH_PASSES = 30  # about, over the draws of one round
+_MANY_LINKS = 1000
+_SEARCH_PASSES = 12  # about, over the draws of one round
 
 
 def solve(problem: Problem, settings: Settings = DEFAULT) -> Answer:
@@ -45,14 +47,18 @@ def estimate(problem: Problem) -> Estimate:
     block = SCRAMBLES * block_size(problem, cost)
     # With perfect weights, and the variance of a probability of one in ten.
     count = (1.2 / (problem.tolerance or SAMPLED_AIM)) ** 2
-    work = (
-        SEARCHES * _SEARCH_PASSES * cutset.cost.of(DEFAULT.draws) + cost.of(block) * count / block
-    )
+    searching = SEARCHES * _SEARCH_PASSES * cutset.cost.of(DEFAULT.draws)
+    work = searching + cost.of(block) * count / block
     steps = len(cutset.sizes) + len(cutset.buckets)
     return Estimate("sample", steps, min(work, problem.budget.work), block * cost.memory, 1)
 
 
 def _if_cheap(problem: Problem, settings: Settings) -> Problem:
     """With a budget that allows summing everything only if sampling would take longer."""
+    network = problem.network
+    gates = (v for v in problem.evidence_ancestors if network.variables[v].form.is_gate)
+    effects = Counter(cause for gate in gates for cause in network.parents[gate])
+    if sum(count for count in effects.values() if count > 2) > _MANY_LINKS:
+        raise LimitError("its gates share so many causes that even a plan is slow to make")
     work = settings.exact_share * replace(problem, tolerance=None).effort
     return replace(problem, budget=Budget(min(problem.budget.memory, _EXACT_BYTES), work))

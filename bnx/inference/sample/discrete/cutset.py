@@ -19,7 +19,8 @@ from bnx.inference.sample.discrete.tables import Tables
 from bnx.tensor.factor import Array, Axes, Factor
 from bnx.tensor.prune import States
 
-_UNSEEN = 1e-4
+_UNSEEN = 1e-4  # a probability that the draws of a fit would not show
+_BLIND_SAVING = 0.6  # of a variable's share in a pass
 _BYTES_AN_ENTRY = 1000  # of a clique: its tables, each proposal's guide, and 16 replicates' masses
 
 
@@ -109,9 +110,8 @@ class Cutset:
         One is of the factors that it completes, and one of what the others are expected to give.
         A blind variable goes without the second.
         """
-        self.meter.spend(
-            self.cost.of(states.shape[1] * (1 - 0.6 * len(blind) / max(len(states), 1)))
-        )
+        saved = _BLIND_SAVING * len(blind) / max(len(states), 1)
+        self.meter.spend(self.cost.of(states.shape[1] * (1 - saved)))
         passes = [
             kind.ahead(own, states, blind) for kind, own in zip(self._kinds, lookahead.guides)
         ]
