@@ -124,7 +124,7 @@ def main():
         times = "median CPU (s)", "slowest (s)"
         gaps = "largest `error`", "largest gap between seeds", "from exact, in so many cases"
         header(f"Positive findings, {options.sampled} cases each", *times, *gaps)
-        for positives in (40, 50, 60):
+        for positives in (35, 40, 50, 60):
             sampled(model, network, random, positives, options.sampled)
         return
 

@@ -48,7 +48,8 @@ def two_kinds(rare, findings, causes=12):
     return model(variables), {f"F{n}": "yes" for n in range(findings)}, means, joint.sum()
 
 
-@pytest.mark.parametrize("seed", range(24))
+# In the last two, belief propagation settles on one cut set of a fault tree and hides another.
+@pytest.mark.parametrize("seed", [*range(20), 1118, 1130])
 def test_the_error_covers_the_truth(seed):
     network, evidence = case(seed)
     found = solve(network, evidence, seed=seed, tolerance=0.01)

@@ -1,5 +1,6 @@
 """How long to draw, and when to search again with more room."""
 
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -15,6 +16,7 @@ _POLISHED = 1e-4
 _SETTLED = 0.6  # of the aim
 _ENLARGEMENTS = 2
 _INEFFICIENT = 0.25
+_DISPUTED = 8  # over the root of the effective size: more than noise, so a search lacks a mode
 
 
 def best_run(problem: Problem, settings: Settings, random: Generator) -> Run:
@@ -53,7 +55,9 @@ def _refine(run: Run, may_leave: bool) -> bool:
         run.tally.settle(_SETTLED * min(target, aim))
         left, needed = ceiling - meter.spent, run.work_for(target)
         if run.count * run.draw_work > run.search_work / 3:  # enough to judge the proposals by
-            is_slow = run.efficiency < _INEFFICIENT and needed > 10 * run.search_work
+            is_disputed = error > _DISPUTED / math.sqrt(run.tally.effective_size)
+            is_poor = is_disputed or run.efficiency < _INEFFICIENT
+            is_slow = is_poor and needed > 10 * run.search_work
             if may_leave and is_slow and error > aim and 6 * run.search_work < left:
                 return False
             if error > limit and needed > 2 * left + run.count * run.draw_work:

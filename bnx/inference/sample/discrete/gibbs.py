@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from bnx.inference.sample.discrete.cutset import Cutset, Lookahead
 from bnx.inference.sample.discrete.elimination import log_sum
+from bnx.inference.sample.discrete.metropolis import redraw
 from bnx.inference.sample.discrete.proposal import Draws, density, untilted, weights_of
 from bnx.inference.sample.discrete.settings import Settings
 from bnx.inference.sample.replicates import SEARCHES
@@ -15,7 +16,8 @@ from bnx.tensor.factor import Array
 from bnx.tensor.prune import States
 
 _HOTTEST = 0.03  # the least power to which the distribution is raised
-_HELD_SWEEPS = 3
+_WARM = 0.1  # the same for a held chain, where zeros call for redraws
+_HELD_SWEEPS, _REDRAWS = 3, 4  # the second for each sweep
 _MOST_CHAINS = 4096  # each is compared with every other
 
 
@@ -45,8 +47,18 @@ def modes(
             states[variable, own] = held_at[own]
         return rows
 
+    has_zeros = False
     for variable, (exact, expected) in enumerate(cutset.ahead(lookahead, states)):
-        move(variable, (exact if expected is None else exact + expected) * powers, True)
+        logs = exact if expected is None else exact + expected
+        has_zeros |= not move(variable, logs * powers, True).all()
+    if has_zeros:
+        log_target = density(cutset, untilted(cutset, lookahead), states).log_target
+        warm = np.where(holds < 0, _HOTTEST, _WARM) * (1 + 2 * random.random(len(holds)))
+        for stage in np.linspace(0, 1.3, _REDRAWS * settings.sweeps):
+            kept = np.where(stage < 1, holds, -1)
+            redraw(cutset, lookahead, states, log_target, warm ** max(0, 1 - stage), kept, random)
+        holds[:] = -1
+        powers[random.random(len(holds)) < 0.5] = 1  # heat would undo what the redraws found
     for sweep in range(settings.sweeps):
         cooled = powers ** max(0, 1 - sweep / (settings.sweeps - 2))
         around = cutset.around(states, range(len(states)))
