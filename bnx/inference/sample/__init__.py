@@ -8,13 +8,15 @@ from functools import partial
 from typing import Protocol
 
 from bnx.errors import LimitError
-from bnx.inference.answer import Answer, chances
+from bnx.inference.answer import Answer
 from bnx.inference.moments import existing_moments
 from bnx.inference.problem import SAMPLED_AIM, WORST, Problem
 from bnx.inference.progress import announce
 from bnx.inference.result import Estimate, Result
 from bnx.inference.rewriting import prepared_for_samples
 from bnx.inference.rewriting.centring import restored
+from bnx.inference.sample import discrete
+from bnx.inference.sample.doubtful import with_doubtful
 from bnx.inference.sample.filtering import ParticleFilter, stages_of
 from bnx.inference.sample.importance import ImportanceSampler
 from bnx.inference.sample.replicates import RATE, SEARCHES
@@ -27,7 +29,6 @@ _SPARE, _NEEDED, _LAST_RESORT = 0.15, 3.0, 10.0
 _FINE = 1e-4  # an error that no spare work is spent on
 _MANY_DRAWN = 40
 _UNDER_WAY = 0.15  # a first error
-_FEW_RARE = 8
 
 
 class _Estimator(Protocol):
@@ -38,15 +39,14 @@ class _Estimator(Protocol):
 
 
 def solve(original: Problem) -> Answer:
+    if original.is_discrete:
+        return discrete.solve(original)
     problem, origins = prepared_for_samples(original)
     try:
         result, marginals = _refined(problem, _started(problem, sums=True))
     except IllegalInSumError:
         result, marginals = _refined(problem, _started(problem, sums=False))
-    rare = [chance for chance in chances(problem, result) if chance.value < result.doubt / 10]
-    if len(rare) > _FEW_RARE:
-        rare = [chance for chance in rare if chance.state is None or not chance.value]
-    return restored(original, origins, Answer(result, rare), marginals, problem)
+    return restored(original, origins, with_doubtful(problem, result), marginals, problem)
 
 
 def _started(problem: Problem, sums: bool) -> _Estimator:
@@ -91,6 +91,8 @@ def _refined(problem: Problem, estimator: _Estimator) -> tuple[Result, Marginals
 
 
 def estimate(problem: Problem) -> Estimate:
+    if problem.is_discrete:
+        return discrete.estimate(problem)
     simulator = Simulator(problem)
     cost = 2 * simulator.whole.cost + Tally(problem, {}, 0).cost
     # With perfect weights, and at the rate of a 5% quantile or of a probability of one half.
