@@ -17,6 +17,7 @@ from bnx.inference.problem import WORST, Problem
 from bnx.inference.rewriting import prepared_for_samples
 from bnx.inference.rewriting.centring import Origins
 from bnx.inference.sample.importance import ImportanceSampler
+from bnx.inference.sample.rejection import accepted, log_bound
 from bnx.inference.simulation.proposal import Component, draw, effective_size
 from bnx.inference.simulation.simulator import Simulator
 from bnx.model.evidence import Evidence
@@ -27,7 +28,6 @@ Columns = dict[str, NDArray[Any]]
 _BLOCK, _PILOT = 1 << 14, 1 << 12  # cases
 _QUICK = 1e9  # work
 _PILOT_BLOCKS = 4
-_REPEATED = 1e-3  # the share of cases that may be copies of another
 
 
 def sample_blocks(
@@ -52,7 +52,7 @@ def sample_blocks(
             rough = replace(problem.given(problem.evidence), tolerance=WORST, budget=quick)
             methods.solve(rough, "auto")
     with np.errstate(all="ignore"):
-        blocks = _Rejection(*prepared_for_samples(problem), count).blocks()
+        blocks = _Rejection(*prepared_for_samples(problem, keeps_joint=True), count).blocks()
     return names, blocks
 
 
@@ -94,18 +94,12 @@ def _discrete_draws(problem: Problem) -> Draw:
 
 
 class _Rejection:
-    """Keeps each case of an importance sampler with a chance in proportion to its weight.
-
-    The rare case whose weight is past the bound is repeated instead, so that none is under-drawn.
-    """
+    """Unweighted cases from the importance sampler."""
 
     def __init__(self, problem: Problem, origins: Origins, count: int) -> None:
         self._origins = {problem.network.names[v]: origin for v, origin in origins.items()}
-        self._problem, self._count, self._sampler = (
-            problem,
-            count,
-            Simulator(problem, draws_all=True),
-        )
+        self._problem, self._count = problem, count
+        self._sampler = Simulator(problem, draws_all=True)
         self._random = np.random.default_rng(problem.seed)
         fastest = int(np.clip(2e6 / max(len(problem.relevant), 1), 500, 1 << 14))
         self._size = int(np.clip(self._sampler.most_cases, 1, fastest))
@@ -119,10 +113,7 @@ class _Rejection:
         logs = np.concatenate([self._draw()[1] for _ in range(0, pilot, self._size)])
         if effective_size(logs) < 50:
             raise LimitError("the evidence is too unlikely to draw cases for, or is impossible")
-        weights = np.sort(np.exp(logs - logs.max()))[::-1]
-        excess = weights.cumsum() - weights * np.arange(1, len(weights) + 1)
-        bound = weights[np.searchsorted(excess, _REPEATED * weights.sum(), "right") - 1]
-        self._log_bound = logs.max() + np.log(bound)
+        self._log_bound = log_bound(logs)
 
     def _draw(self) -> tuple[Columns, NDArray[Any]]:
         batch = draw(self._sampler, self._sampler.whole, self._proposal, self._random, self._size)
@@ -138,10 +129,7 @@ class _Rejection:
         while left:
             with np.errstate(all="ignore"):
                 values, logs = self._draw()
-            copies = np.exp(np.minimum(logs - self._log_bound, 40)) + self._random.random(len(logs))
-            if copies.max() > max(30, self._count / 100):
-                raise LimitError("the sampler missed a part of the posterior; try another --seed")
-            kept = self._random.permutation(np.arange(len(logs)).repeat(copies.astype(int)))[:left]
+            kept = accepted(logs - self._log_bound, self._count, self._random)[:left]
             left -= len(kept)
             if len(kept):  # each column is freed as it is copied
                 yield {name: np.broadcast_to(values.pop(name), len(logs))[kept] for name in names}

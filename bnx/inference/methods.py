@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from typing import Protocol, cast
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from bnx.choices import METHODS
 from bnx.errors import BnxError, ImpossibleEvidenceError, LimitError
 from bnx.inference.answer import Answer
 from bnx.inference.conflict import smallest_conflict
-from bnx.inference.problem import AIM, WORST, Problem, UnsuitedError
+from bnx.inference.problem import AIM, SAMPLED_AIM, USUAL_EFFORT, WORST, Problem, UnsuitedError
 from bnx.inference.progress import announce
 from bnx.inference.rare import Reruns, with_rare_events
 from bnx.inference.result import Estimate, Result
@@ -22,7 +22,9 @@ from bnx.inference.statistics import require_moments, with_statistics
 from bnx.model.names import listing
 from bnx.model.statement import Finding
 
-_SAMPLER_CAN_BEAT = 3e-3
+_SAMPLER_REACH = 1e-3  # the least tolerance for which sampling is tried before a slow method
+# Times the usual effort: the most for a method's first turn, and for `mte` with no other to follow.
+_QUICK_EXACT, _QUICK_MTE, _PATIENT = 6, 3, 5
 _CONFLICT_EFFORT = 100_000
 
 
@@ -47,14 +49,55 @@ def _candidates(problem: Problem, method: str) -> Sequence[str]:
     return ("exact", "sample") if problem.is_discrete else ("gaussian", "mte", "sample")
 
 
+class _Turn(NamedTuple):
+    name: str
+    problem: Problem
+    content: float = 0.0
+    """The error at which an earlier answer makes this turn needless."""
+    most_work: float = math.inf
+    """That its estimate may be."""
+
+
+def _turns(problem: Problem, method: str) -> list[_Turn]:
+    """A method that would be slow waits until the sampler has had its turn, and has missed."""
+    names, tolerance, budget = _candidates(problem, method), problem.tolerance, problem.budget
+    patient = problem if tolerance else replace(problem, allowance=_PATIENT * problem.usual_effort)
+    if len(names) == 1 or "sample" not in names:
+        return [_Turn(name, patient if name == "mte" else problem) for name in names]
+    sampled = _Turn("sample", problem, tolerance or SAMPLED_AIM)
+    if (tolerance or SAMPLED_AIM) < _SAMPLER_REACH:
+        return [*(_Turn(name, problem) for name in names[:-1]), sampled]
+    effort = max(problem.usual_effort, USUAL_EFFORT)
+    if not problem.is_discrete:
+        quick = replace(problem, allowance=effort) if tolerance else problem
+        first = _Turn("mte", quick, most_work=_QUICK_MTE * effort)
+        return [
+            _Turn("gaussian", problem),
+            first,
+            sampled,
+            _Turn("mte", patient, tolerance or WORST),
+        ]
+    if budget.work <= _QUICK_EXACT * effort:
+        return [_Turn("exact", problem), sampled]
+    quick = replace(problem, budget=budget._replace(work=_QUICK_EXACT * effort))
+    return [_Turn("exact", quick), sampled, sampled._replace(name="exact")]
+
+
+def _estimate(turn: _Turn) -> Estimate:
+    found = _method(turn.name).estimate(turn.problem)
+    if found.work > turn.most_work:
+        raise LimitError("it would take more than a few seconds")
+    return found
+
+
 def estimate(problem: Problem, method: str) -> Estimate:
     failures: dict[str, BnxError] = {}
-    for name in _candidates(problem, method):
+    for turn in _turns(problem, method):
         try:
             with np.errstate(all="ignore"):
-                return _method(name).estimate(problem)
+                return _estimate(turn)
         except (UnsuitedError, LimitError) as error:
-            failures[name] = error
+            failures[turn.name] = error
     raise _refusal(failures, method)
 
 
@@ -76,12 +119,17 @@ def _solve(problem: Problem, method: str) -> Result:
     limit = min(WORST, problem.tolerance or WORST)
     failures: dict[str, BnxError] = {}
     best = None
-    for name in _candidates(problem, method):
-        if best and name == "sample" and (best.result.error or 0) < _SAMPLER_CAN_BEAT:
-            break
+    for turn in _turns(problem, method):
+        name = turn.name
+        if (best and best.result.doubt <= turn.content) or isinstance(
+            failures.get(name), UnsuitedError
+        ):
+            continue
         announce(name)
         try:
-            answer = _method(name).solve(problem)
+            if turn.most_work < math.inf:
+                _estimate(turn)
+            answer = _method(name).solve(turn.problem)
         except (UnsuitedError, LimitError) as error:
             failures[name] = error
             continue
@@ -97,6 +145,8 @@ def _solve(problem: Problem, method: str) -> Result:
     require_moments(problem, best.result)
     names = _candidates(problem, method)
     fallbacks = names[names.index(best.result.method) :]
+    if not fallbacks[1:] and best.result.method == "mte":
+        problem = _turns(problem, "mte")[0].problem
     reruns = Reruns(fallbacks, _attempt, lambda joint: _is_impossible(joint, joint.evidence))
     result = with_statistics(problem, with_rare_events(problem, best, reruns), reruns)
     if not (result.error or 0) <= limit:  # a rerun contradicted the answer
@@ -128,7 +178,7 @@ def _notes(
         because = f" ({'; '.join(limits)})" if limits else ""
         yield f"settled for an error of {result.error:.2g}, by method {result.method}{because}"
     elif method == "auto" and result.method == "sample":
-        yield "the network is too large for the other methods, so the answer is sampled"
+        yield "the other methods would be slow or do not apply, so the answer is sampled"
 
 
 def _refusal(failures: dict[str, BnxError], method: str) -> BnxError:
@@ -148,7 +198,7 @@ def _attempt(name: str, problem: Problem) -> Result | None:
 
 def _is_impossible(problem: Problem, evidence: Sequence[Finding]) -> bool:
     """False if that is too hard to tell, so that the findings stay in the conflict."""
-    some = replace(problem.given(evidence), tolerance=WORST)
+    some = replace(problem.given(evidence), tolerance=WORST, allowance=problem.usual_effort)
     try:
         if some.is_plainly_impossible:
             return True

@@ -29,7 +29,9 @@ WORST = 0.02
 """The largest error with which an answer is printed."""
 REAL_MASS = 1e-6
 """The chance of an illegal parameter above which the model is at fault."""
-_EFFORT_SHARE = 0.01  # of the work budget: by default, about three seconds
+_EFFORT_SHARE = 0.01  # of the work budget
+USUAL_EFFORT = _EFFORT_SHARE * Budget().work
+"""About three seconds."""
 
 
 class UnsuitedError(BnxError):
@@ -50,11 +52,18 @@ class Problem:
     """The interventions as typed, for messages."""
     needs_density: bool = False
     """Whether densities are wanted, so that `error` must bound their total variation too."""
+    allowance: float | None = None
+    """If given, the effort."""
+
+    @property
+    def usual_effort(self) -> float:
+        return self.budget.work * _EFFORT_SHARE
 
     @property
     def effort(self) -> float:
         """The work to spend on improving an answer. A tolerance may take the whole budget."""
-        return self.budget.work * (1 if self.tolerance else _EFFORT_SHARE)
+        wanted = self.budget.work if self.tolerance else self.usual_effort
+        return min(self.allowance or wanted, self.budget.work)
 
     def given(self, evidence: Iterable[Finding]) -> Self:
         """The problem of finding only the probability of this evidence."""

@@ -31,6 +31,7 @@ _RELATIVE, _RELATIVE_IF_SAMPLED = 1e-4, 0.02
 _MAX_LOG_ERROR = 0.25  # of a log evidence that can still be used
 _ROUNDING = 1e-14  # of a probability that is a difference of tails, and of a logarithm
 _MAX_STATES = 24
+_MORE_EFFORT = 4  # times the query's own, for all its reruns
 
 
 class Reruns(NamedTuple):
@@ -163,6 +164,8 @@ class _Ratios:
         share = problem.budget._replace(work=problem.budget.work / max(2, runs))
         self._problem = replace(problem.given(problem.evidence), budget=share, tolerance=None)
         self._result, self._reruns, self._structure = result, reruns, structure
+        self._allowance = problem.effort * max(1, _MORE_EFFORT / max(runs, 1))
+        """Of a run that is given a tolerance."""
         self.disputed: dict[str, float] = {}
         """By event, an error that covers both of two estimates which contradict each other."""
 
@@ -250,9 +253,11 @@ class _Ratios:
         for method in methods:
             if best and method == "sample" and best.error < _share(method):
                 break
-            # A tolerance unlocks more of the budget, but would lower the aim of `mte`.
+            # A tolerance comes with more effort, but would lower the aim of `mte`.
             for tolerance in (None, _share(method))[method == "sample" :]:
-                found = self._reruns.attempt(method, replace(problem, tolerance=tolerance))
+                allowance = self._allowance if tolerance else problem.allowance
+                own = replace(problem, tolerance=tolerance, allowance=allowance)
+                found = self._reruns.attempt(method, own)
                 if found is None:
                     break
                 if found.doubt < (best.error if best else _MAX_LOG_ERROR):

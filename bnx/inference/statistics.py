@@ -96,7 +96,7 @@ def _bracketed_quantiles(
                 brackets[key := statistic_key(name, level)] = level, reach
                 events.append(NumericStatement(variable, _up_to(low, is_open=True), f"below {key}"))
                 events.append(NumericStatement(variable, _up_to(high), f"above {key}"))
-    check = replace(problem, query=Query([], events), tolerance=aim)
+    check = replace(problem, query=Query([], events), tolerance=aim, allowance=problem.effort)
     if events and (found := reruns.attempt(result.method, check)):
         for key, (level, reach) in brackets.items():
             below, above = found.events[f"below {key}"], found.events[f"above {key}"]
@@ -116,8 +116,9 @@ def _checked_means(problem: Problem, result: Result, reruns: Reruns) -> Iterator
     if not wanted:
         return
     query = Query([problem.network.number[name] for name in wanted], [])
-    budget = problem.budget._replace(work=problem.budget.work / 10)
-    check = replace(problem, query=query, tolerance=min(wanted.values()), budget=budget)
+    check = replace(
+        problem, query=query, tolerance=min(wanted.values()), allowance=2 * problem.effort
+    )
     if (found := reruns.attempt(result.method, check)) is None:
         return
     for name, closer in found.posteriors.items():

@@ -34,7 +34,9 @@ def test_densities_and_point_masses(form, evidence, has_density, has_point_mass)
 
 
 def test_a_prior_that_needs_no_rewriting_is_surveyed_once(monkeypatch):
-    draw, calls = survey.draw, []
-    monkeypatch.setattr(survey, "draw", lambda *arguments: calls.append(1) or draw(*arguments))
+    draw, calls = survey.draw_widely, []
+    monkeypatch.setattr(
+        survey, "draw_widely", lambda *arguments: calls.append(1) or draw(*arguments)
+    )
     bnx.infer(bnx.loads(MODEL % "{gamma: {shape: 2, rate: 1}}"), query="Y", method="mte")
     assert len(calls) == 1

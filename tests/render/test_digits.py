@@ -81,5 +81,6 @@ def test_counts_and_points_are_whole():
 
 
 def test_a_sampled_answer_shows_its_own_error(run):
-    lines = run("infer", "crop.yaml", "-q", "Price>10", "-q", "mean(Price)", "--method", "sample")
+    query = "-q", "Price>10", "-q", "mean(Price)"
+    lines = run("infer", "crop.yaml", *query, "--method", "sample", "--tolerance", "0.02")
     assert lines.stdout.count("±") == 2

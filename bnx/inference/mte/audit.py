@@ -13,8 +13,7 @@ from bnx.inference.mte.axis import NumericAxes
 from bnx.inference.mte.potentials import GridSolution
 from bnx.inference.mte.settings import Tuning
 from bnx.inference.problem import Problem
-from bnx.inference.simulation import survey
-from bnx.inference.simulation.proposal import defensive, draw, pick_at
+from bnx.inference.simulation.proposal import defensive, draw, draw_widely, pick_at
 from bnx.inference.simulation.search import ALLOWANCE, search
 from bnx.inference.simulation.simulator import Cases, Simulator
 from bnx.inference.simulation.target import Target
@@ -46,7 +45,7 @@ def contradictions(
     ):
         batch = draw(simulator, simulator.whole, defensive(fitted), random, settings.audit_cases)
     else:
-        batch = survey.draw(simulator, random, settings.audit_cases, 0.3)
+        batch = draw_widely(simulator, random, settings.audit_cases, 0.3)
     logs, values = _shares(batch.cases, batch.log_weights, solution)
     weights = np.exp(np.minimum(logs, 300))
     in_excess = np.zeros(len(weights), bool)

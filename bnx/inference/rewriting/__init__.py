@@ -27,11 +27,11 @@ def prepared(
     return solved if is_same else with_ties_resolved(solved, must_resolve_ties)
 
 
-def prepared_for_samples(problem: Problem) -> tuple[Problem, Origins]:
+def prepared_for_samples(problem: Problem, keeps_joint: bool) -> tuple[Problem, Origins]:
     """Samples show a tie by themselves, to within rounding, so one that is too long may stay."""
     if problem.is_discrete:
         return problem, {}
-    problem = prepared(problem, must_resolve_ties=False, keeps_joint=True)
+    problem = prepared(problem, must_resolve_ties=False, keeps_joint=keeps_joint)
     if problem.is_plainly_impossible:
         raise ImpossibleEvidenceError
     origins = prior_origins(problem)

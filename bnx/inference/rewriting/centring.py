@@ -201,7 +201,8 @@ def restored(
         if variable in origins and isinstance(marginal, Marginal):
             found[variable] = _Shifted(marginal, origins[variable])
     before = answer.result
-    result = report(original, before.method, before.error, before.log_evidence, found)
+    numbers = replace(original, query=original.query._replace(events=[]))
+    result = report(numbers, before.method, before.error, before.log_evidence, found)
     result = replace(result, events=before.events)
     doubted = {chance.finding.text for chance in answer.doubtful}
     return Answer(result, [own for own in chances(original, result) if own.finding.text in doubted])

@@ -41,7 +41,7 @@ class _Estimator(Protocol):
 def solve(original: Problem) -> Answer:
     if original.is_discrete:
         return discrete.solve(original)
-    problem, origins = prepared_for_samples(original)
+    problem, origins = prepared_for_samples(original, keeps_joint=False)
     try:
         result, marginals = _refined(problem, _started(problem, sums=True))
     except IllegalInSumError:
@@ -69,7 +69,7 @@ def _refined(problem: Problem, estimator: _Estimator) -> tuple[Result, Marginals
     """Doubles the cases until the error is small enough, or that costs too much."""
     aim, effort = min(problem.tolerance or SAMPLED_AIM, WORST), problem.effort
     most = problem.budget.work
-    before, last, default = 0.0, 0.0, replace(problem, tolerance=None).effort
+    before, last = 0.0, 0.0
     while True:
         result, marginals = estimator.result()
         # An error that falls faster than nets allow is luck, and stopping there would favour it.
@@ -82,8 +82,10 @@ def _refined(problem: Problem, estimator: _Estimator) -> tuple[Result, Marginals
             allowed = _NEEDED * effort
         else:
             factor = min(error / (aim if problem.tolerance else WORST), 1e3) ** (1 / RATE)
-            allowed = most if problem.tolerance else _LAST_RESORT * effort
-            allowed = allowed if last * factor < allowed else _NEEDED * default
+            allowed = effort if problem.tolerance else _LAST_RESORT * effort
+            allowed = (
+                allowed if last * factor < allowed else min(allowed, _NEEDED * problem.usual_effort)
+            )
         if work + 2 * last > min(allowed, most):
             return replace(result, error=error), marginals
         estimator.grow()

@@ -20,7 +20,7 @@ from bnx.inference.simulation.search import ALLOWANCE, search
 from bnx.inference.simulation.simulator import Simulator
 from bnx.inference.simulation.target import Target
 
-_PILOT = 2048
+_PILOT, _FEWEST_CASES = 2048, 1000
 _POOR = 0.01
 _EFFICIENT = 0.6  # effective cases over cases, from which more cases do more than another search
 _MOST_ROUNDS = 5
@@ -34,6 +34,9 @@ class ImportanceSampler:
     def __init__(self, simulator: Simulator, moments: Mapping[int, Moments]) -> None:
         self.simulator, self._problem, self._moments = simulator, simulator.problem, moments
         problem = simulator.problem
+        if simulator.informed.steps and simulator.most_cases < _FEWEST_CASES:
+            needed = problem.budget.memory * _FEWEST_CASES / simulator.most_cases / 1e9
+            raise LimitError(f"steering samples would need {needed:.2g} GB; raise --max-memory")
         self._random = np.random.default_rng(problem.seed)
         self._targets = [
             Target(simulator, simulator.informed, own) for own in self._random.spawn(SEARCHES)

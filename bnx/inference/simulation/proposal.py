@@ -19,6 +19,9 @@ from bnx.model.distributions.families import Gamma
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
+WIDE = 2.5
+"""In sds: the spread of cases that look into the tails."""
+
 _LEAST_CHANGE = 0.02  # of a log sd, below which a direction is left to the prior
 _BROAD_SHARE, _PRIOR_SHARE = 1 / 16, 1 / 64
 _BROAD_DF, _LEAST_DF, _DF_A_DIRECTION = 3, 8, 4
@@ -202,6 +205,18 @@ def draw(
         np.arange(len(counts)).repeat(counts),
     )
     return weighted(simulator, scope, proposal, scores, uniforms, source, is_relaxed)
+
+
+def draw_widely(simulator: Simulator, random: Generator, count: int, wide_share: float) -> Weighted:
+    """From the prior, with a share of the cases spread wider."""
+    scores = random.standard_normal((simulator.whole.scores, count))
+    scores[:, random.random(count) < wide_share] *= WIDE
+    cases = simulator.run(
+        simulator.whole, scores, lambda _, rows: pick_at(rows, random.random(count))
+    )
+    wide = (scores * scores).sum(0) * (1 - WIDE**-2) / 2 - len(scores) * np.log(WIDE)
+    log_ratios = -np.logaddexp(np.log1p(-wide_share), np.log(wide_share) + wide)
+    return Weighted(cases, scores, log_ratios, np.zeros((1, count)))
 
 
 def effective_size(log_weights: Array) -> float:

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-from bnx.inference.simulation.proposal import Component, pick_at
+from bnx.inference.simulation.proposal import WIDE, Component, pick_at
 from bnx.inference.simulation.simulator import Cases, Scope, Simulator
 from bnx.model.expression import Expression
 from bnx.model.layout import Given
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-_WIDE = 2.5  # in sds
 _FAR = 3.0, 30.0  # the scores to which one at a time is moved
 _MAX_TILT = 1e250
 
@@ -113,7 +112,7 @@ class Target(NamedTuple):
         """Each case stays, or spreads, or has one score far out; and likewise for its states."""
         random, (size, count) = self.random, about.scores.shape
         noise, kind = component.whitened(about.scores), random.integers(4, size=count)
-        noise[:, kind == 0] *= _WIDE
+        noise[:, kind == 0] *= WIDE
         if size:
             [far] = np.nonzero(kind == 1)
             reach = np.exp(random.uniform(*np.log(_FAR), len(far))) * random.choice(
