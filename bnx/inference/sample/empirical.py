@@ -109,5 +109,5 @@ class Empirical(Marginal):
         reach = float(ratio_error(np.asarray(sums), self._totals)) + 2 * near.max()
         if not reach < shares[0]:
             return math.inf
-        ends = self.values[self.place(shares + [-reach, reach], upper)]
+        ends = self.values[self.place(shares + np.array([-reach, reach]), upper)]
         return float(np.abs(ends - self.values[at]).max())

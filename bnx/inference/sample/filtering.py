@@ -153,7 +153,7 @@ class ParticleFilter:
         self, stage: Stage, values: Mapping[str, Any], logs: Array, wanted: int
     ) -> tuple[Indices, Array]:
         """Each particle's ancestor and log weight. Chances go by the roots of the weights, and
-        every discrete state keeps a share, so that what is light now is there if it matters later."""
+        every discrete state keeps a share, since what is light now may matter later."""
         network, (rows, count) = self._problem.network, logs.shape
         strata, place = np.zeros(rows * count, np.intp), np.zeros(rows * count)
         for variable in stage.kept:

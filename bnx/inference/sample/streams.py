@@ -83,7 +83,7 @@ class Stream:
 def steepest_directions(simulator: Simulator, pilot: Weighted) -> Array:
     """(scores, directions): those along which the queried numbers, by rank, are nearly linear.
 
-    A quantile's cut then lies across one coordinate, where a net is at its best (Imai and Tan 2006).
+    A quantile's cut then lies across one coordinate, where a net is best (Imai and Tan 2006).
     """
     problem, size = simulator.problem, len(pilot.scores)
     names = [

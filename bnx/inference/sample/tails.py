@@ -37,7 +37,7 @@ def moment_emphasis(result: Result) -> Emphasis | None:
 
     def emphasis(values: Given) -> Array:
         sizes = ((np.abs(values[name] - mean) / unit, k) for name, (mean, unit, k) in terms.items())
-        return np.log(sum(np.minimum(size, 1e150) ** k for size, k in sizes) + 0.1)
+        return np.asarray(np.log(sum(np.minimum(size, 1e150) ** k for size, k in sizes) + 0.1))
 
     return emphasis if terms else None
 

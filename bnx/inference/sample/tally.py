@@ -53,7 +53,7 @@ class Tally:
             v: [] for v in problem.query.variables if network.names[v] in problem.unknown
         }
         self._spreads: dict[int, list[Array]] = {variable: [] for variable in self._draws}
-        """For each batch: by replicate Σw, Σw·d and Σw·d², for d = (x - centre) / scale; then those two."""
+        """By batch: each replicate's Σw, Σw·d and Σw·d², then c and s, where d = (x - c) / s."""
         events = (
             e
             for e in problem.query.events
@@ -74,7 +74,8 @@ class Tally:
         kept = slice(None) if weights.all() else np.flatnonzero(weights)
         if not len(weights := weights[kept]):
             return
-        replicates, marks = replicates[kept], replicates[kept].astype(np.int8)
+        replicates = replicates[kept]
+        marks: Any = replicates.astype(np.int8)  # these are held
 
         def sums(terms: Array) -> Array:
             return np.asarray(np.bincount(replicates, terms, REPLICATES))
@@ -92,9 +93,9 @@ class Tally:
             else:  # Rao-Blackwellised
                 columns = np.broadcast_to(rows, (count, own.shape[1]))[kept].T
                 own += np.array([sums(weights * column) for column in columns]).T
-        for event, own in self._events:
+        for event, inside in self._events:
             has_ties = not network.numeric_form(event.variable).has_density
-            own += sums(weights * event.region.contains(values(event.variable), has_ties))
+            inside += sums(weights * event.region.contains(values(event.variable), has_ties))
         for variable, parts in self._draws.items():
             parts.append(Draws(x := values(variable).copy(), weights, marks))
             offsets = x - (centre := x[weights.argmax()])
@@ -115,7 +116,7 @@ class Tally:
 
     @property
     def dissent(self) -> float:
-        """By how much more than its noise one search's evidence differs from the others', relatively."""
+        """How far one search's evidence is from the mean, as a share of it, beyond its noise."""
         by_search = (self.totals / self.totals.mean()).reshape(SEARCHES, SCRAMBLES)
         noise = math.sqrt(by_search.var(1, ddof=1).mean() / SCRAMBLES)
         return float(np.abs(by_search.mean(1) - 1).max() - 3.5 * noise)
@@ -140,7 +141,7 @@ class Tally:
         events = {
             event.text: (counted | result.events)[event.text] for event in problem.query.events
         }
-        sums = [own for _, own in self._events]
+        sums: list[Array] = [own for _, own in self._events]
         sums += [self._states[e.variable] @ e.weights for e in others if isinstance(e, Statement)]
         sums += [self._states[v] for v in problem.query.variables if v in self._states]
         errors = [0.0, *(float(ratio_error(own, totals).max()) for own in sums)]

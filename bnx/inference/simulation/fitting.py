@@ -120,7 +120,7 @@ def _repeats(old: Component, new: Component) -> bool:
 
 def _born_at(fitted: Mixture, batch: Weighted, case: int, share: float) -> Component:
     """A smaller copy of the nearest component, at a case that the mixture draws too seldom."""
-    nearest = fitted[batch.log_shares[:-2, case].argmax()]
+    nearest = fitted[int(batch.log_shares[:-2, case].argmax())]
     offset = batch.scores[:, case] - nearest.mean
     if len(offset) > 12:  # in most directions, the case is only noise
         offset = nearest.basis @ (offset @ nearest.basis)
@@ -147,12 +147,12 @@ def _tempered(logs: Array, log_shares: Array, wanted: float) -> Array:
 
 
 def _refit(component: Component, batch: Weighted, logs: Array, log_shares: Array) -> Component:
-    """The component moved towards its share of the cases, as far as they stand above their noise."""
+    """The component moved towards its share of the cases, as far as they outweigh their noise."""
     [cases], size = np.nonzero((logs > -np.inf) & (log_shares > -12)), len(component.mean)
     if not len(cases):
         return component
     weights = _tempered(logs[cases], log_shares[cases], 30 + 5 * size)
-    effective = 1 / (weights @ weights)
+    effective = 1 / float(weights @ weights)
     tilts = {}
     for variable, (rows, states) in batch.cases.picks.items():
         own, tilt = rows if rows.ndim == 1 else rows[cases], component.tilts.get(variable)
@@ -187,7 +187,7 @@ def _root(covariance: Array, effective: float) -> Array:
     """A root of a covariance that was about 1, less what chance alone would give it."""
     if not (size := len(covariance)):
         return covariance
-    # First the variances, about their mean; then the eigenvalues outside Marchenko and Pastur's band.
+    # First the variances; then the eigenvalues outside Marchenko and Pastur's band.
     logs, chance = np.log(np.maximum(covariance.diagonal(), 1e-4)), 3 / effective
     sds = np.exp(
         (_shrunk(logs.mean(), 2 * chance / size) + _shrunk(logs - logs.mean(), chance * size)) / 2

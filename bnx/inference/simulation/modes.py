@@ -60,12 +60,12 @@ def find_modes(
         return _with_tilts(target, _distinct(target, found[0]))
     if not found:
         return []
-    starts = _rivals(target, _joined(found), max(most, 4))
-    if (starts.clamps >= 0).any():
-        starts = climb(target, starts, is_dense).particles
-        starts.clamps[:] = -1
-    if len(starts.clamps):
-        modes = _distinct(target, _joined([*found, _ascent(target, starts, is_dense)]))
+    rivals = _rivals(target, _joined(found), max(most, 4))
+    if (rivals.clamps >= 0).any():
+        rivals = climb(target, rivals, is_dense).particles
+        rivals.clamps[:] = -1
+    if len(rivals.clamps):
+        modes = _distinct(target, _joined([*found, _ascent(target, rivals, is_dense)]))
     return _with_tilts(target, modes)
 
 

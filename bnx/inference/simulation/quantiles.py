@@ -14,7 +14,7 @@ _CUBIC = np.linalg.inv(np.vander([-1.0, 0.0, 1.0, 2.0]))
 
 
 class QuantileTable:
-    """Of a distribution with fixed parameters. Where a table would err, it asks the distribution."""
+    """Of a distribution with fixed parameters. Where a table would err, it asks that."""
 
     def __init__(self, law: Distribution, centre: float = 0.0) -> None:
         self._law, self._centre = law, centre

@@ -248,12 +248,9 @@ class Simulator:
         if not np.isnan(logs.sum()):
             return logs
         is_illegal, count = np.isnan(logs), len(cases.log_likelihood)
-        by_row = is_illegal.any(tuple(range(len(stack.shape))))
-        for row in np.flatnonzero(by_row.any(1))[:3]:
+        by_row = np.asarray(np.any(is_illegal, axis=tuple(range(len(stack.shape)))))
+        for row in np.flatnonzero(by_row.any(1)).tolist():
             cases.illegal[stack.variables[row]] = np.broadcast_to(by_row[row], count)
-        cases.illegal[stack.variables[by_row.any(1).argmax()]] = np.broadcast_to(
-            by_row.any(0), count
-        )
         return np.where(is_illegal, 0, logs)
 
     def _sum(

@@ -1,4 +1,4 @@
-"""Likelihoods that differ only in their constants and parents, computed as the rows of one array."""
+"""Likelihoods that differ only in their constants and parents, as the rows of one array."""
 
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence

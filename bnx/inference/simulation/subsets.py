@@ -51,7 +51,8 @@ class _Walkers(NamedTuple):
     misses: Array
 
     def take(self, *index: Any) -> "_Walkers":
-        return _Walkers(*(each[..., *index] for each in self))
+        arrays: Any = self
+        return _Walkers(*(each[..., *index] for each in arrays))
 
     def ranks(self) -> Indices:
         """The least miss first, and then the highest density."""
@@ -78,7 +79,7 @@ class SubsetSimulation:
         )
 
     def _start(self, goals: Sequence[Goal]) -> _Walkers:
-        """The best of many cases. Wide ones save levels, but among many scores they start astray."""
+        """The best of many cases. Wide ones save levels, but go astray among many scores."""
         size, count = self._target.scope.scores, GROUP * len(_FIRST_SCALES)
         may_widen = size <= _FEW_SCORES or len(goals) >= _MANY_GOALS
         is_wide = np.array([may_widen or not goal.is_required for goal in goals])[:, None]
@@ -91,7 +92,7 @@ class SubsetSimulation:
     def _moved(
         self, goals: Sequence[Goal], old: _Walkers, steps: Array, heat: Array
     ) -> tuple[_Walkers, Array]:
-        """After one step that leaves the base as it is (Crank and Nicolson's), and the share taken."""
+        """After a Crank-Nicolson step, which keeps the base; and the share that moved."""
         random, sizes = self._random, self._target.sizes[:, None, None]
         step = np.minimum(steps[:, None] * np.exp(random.normal(0, 0.7, old.logs.shape)), 1)
         noise = np.sqrt(1 - step**2) * old.noise + heat * step * random.standard_normal(
@@ -131,13 +132,13 @@ class SubsetSimulation:
             is_done = settled >= _SETTLING
             found += [
                 Cloud(goals[at], *walkers.take(at, slice(None))[:2])
-                for at in np.flatnonzero(is_done)
+                for at in np.flatnonzero(is_done).tolist()
             ]
             is_needed = np.array([goal.is_required for goal in goals]) | (level < _OPTIONAL_LEVELS)
             if not len(
                 going := np.flatnonzero(~is_done & ((settled > 0) | (stalls < _STALLS) & is_needed))
             ):
                 break
-            goals, walkers = [goals[at] for at in going], walkers.take(going, slice(None))
+            goals, walkers = [goals[at] for at in going.tolist()], walkers.take(going, slice(None))
             steps, bounds, stalls, settled = (x[going] for x in (steps, bounds, stalls, settled))
         return found

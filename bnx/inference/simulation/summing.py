@@ -52,7 +52,7 @@ def summable(problem: Problem, drawn: Collection[int]) -> set[int]:
 
 
 class Summation:
-    """The sum over `summed` of the factors of `owners`. Raises if that is too much for each case."""
+    """The sum over `summed` of the factors of `owners`. Raises if that is too slow."""
 
     def __init__(
         self, problem: Problem, owners: Sequence[int], summed: set[int], wanted: Sequence[int]
@@ -82,7 +82,8 @@ class Summation:
         Each stack's logarithms are (entries, rows, cases).
         """
         count, batch = factors[0].shape[-1] if factors else 1, self._batch
-        scale, tables, lossy, first = np.zeros(count), [], {}, len(self._wanted)
+        scale, tables, first = np.zeros(count), [], len(self._wanted)
+        lossy: dict[int, Array] = {}
         for stack, logs in zip(self.stacks, factors):
             top = np.maximum(logs.max(0), -1e300)
             logs, is_present = logs - top, logs > -np.inf
@@ -110,5 +111,5 @@ class Summation:
 
 def _lossy(stack: Stack, logs: Array, is_present: Array, first: int) -> dict[int, Array]:
     """By factor, the logarithms of those that doubles do not hold."""
-    rows = np.flatnonzero(((logs < LEAST_PLAIN) & is_present).any((0, 2)))
+    rows = np.flatnonzero(np.any((logs < LEAST_PLAIN) & is_present, axis=(0, 2)))
     return {first + row: logs[:, row].reshape(*stack.shape, -1) for row in rows.tolist()}

@@ -1,4 +1,4 @@
-"""The density that a search climbs: the posterior, perhaps with a weight that stresses its tails."""
+"""The density that a search climbs: the posterior, perhaps weighted towards its tails."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -86,7 +86,7 @@ class Target(NamedTuple):
                 states[:] = np.where(chances > 0, states, every.argmax(1))
                 chances = every[cases, states]
             logs.append(np.log(chances))
-            return states
+            return np.asarray(states)
 
         scores, _, clamps = particles
         found = self.simulator.run(self.scope, scores, pick, self.is_relaxed, clamps)
@@ -115,7 +115,7 @@ class Target(NamedTuple):
         noise[:, kind == 0] *= WIDE
         if size:
             [far] = np.nonzero(kind == 1)
-            reach = np.exp(random.uniform(*np.log(_FAR), len(far))) * random.choice(
+            reach = np.exp(random.uniform(*map(math.log, _FAR), size=len(far))) * random.choice(
                 [-1, 1], len(far)
             )
             noise[random.integers(size, size=len(far)), far] = reach

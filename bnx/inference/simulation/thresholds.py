@@ -1,4 +1,4 @@
-"""The regions that thresholds mark out, each as inequalities, with every union split in its parts."""
+"""The regions that thresholds mark out, as inequalities, with every union split in its parts."""
 
 import itertools
 import math
@@ -154,8 +154,8 @@ class Thresholds:
         """max(A, B) > c is A > c or B > c, and likewise for min, abs and if."""
         value, is_strict = margin
         if self._simulator.known.keys() >= set(value.names):
-            at = value.value_at(self._simulator.known)
-            return _ALWAYS if at > 0 or (at == 0 and not is_strict) else []
+            known = value.value_at(self._simulator.known)
+            return _ALWAYS if known > 0 or (known == 0 and not is_strict) else []
         terms = list(terms_of(value))
         for at, (factor, term) in enumerate(terms if self._depth <= _DEEPEST else ()):
             if 0 < len(options := self._options(factor, term)) <= room:
