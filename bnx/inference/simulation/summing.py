@@ -11,6 +11,7 @@ from bnx.inference.leaves import is_count
 from bnx.inference.problem import Problem, UnsuitedError
 from bnx.inference.simulation.stacking import Stack, stacks
 from bnx.model.forms.numeric import Conditional
+from bnx.model.layout import Mask
 from bnx.model.statement import Statement
 from bnx.tensor.batch import Batch
 from bnx.tensor.factor import LEAST_PLAIN, Array
@@ -109,7 +110,7 @@ class Summation:
         return np.concatenate(totals) + scale, found
 
 
-def _lossy(stack: Stack, logs: Array, is_present: Array, first: int) -> dict[int, Array]:
+def _lossy(stack: Stack, logs: Array, is_present: Mask, first: int) -> dict[int, Array]:
     """By factor, the logarithms of those that doubles do not hold."""
     rows = np.flatnonzero(np.any((logs < LEAST_PLAIN) & is_present, axis=(0, 2)))
     return {first + row: logs[:, row].reshape(*stack.shape, -1) for row in rows.tolist()}

@@ -115,9 +115,9 @@ class Target(NamedTuple):
         noise[:, kind == 0] *= WIDE
         if size:
             [far] = np.nonzero(kind == 1)
-            reach = np.exp(random.uniform(*map(math.log, _FAR), size=len(far))) * random.choice(
-                [-1, 1], len(far)
-            )
+            reach = np.exp(
+                random.uniform(math.log(_FAR[0]), math.log(_FAR[1]), len(far))
+            ) * random.choice([-1, 1], len(far))
             noise[random.integers(size, size=len(far)), far] = reach
         states, kind = about.states.copy(), random.integers(4, size=count)
         if len(states):
