@@ -18,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from hybrid_oracle import Trial
 from hybrid_oracle.comparison import MOMENTS, against_answer
+from hybrid_oracle.multimodal import Multimodal
 from hybrid_oracle.trial import Verdict
 
 CASES = 300_000
@@ -52,6 +53,26 @@ def judge_sampler(seed):
     except bnx.LimitError:
         return None
     return list(against_answer(exact, sampled._replace(log_evidence=exact.log_evidence)))
+
+
+def judge_modes(seed):
+    """The sampler's stated and true errors, with rare branches and modes; None if it refuses."""
+    network = Multimodal(seed)
+    try:
+        result = network.ask()
+    except bnx.LimitError:
+        return None
+    return result.error, network.worst(result)
+
+
+def modes_table(seeds, each):
+    runs = []
+    for seed, errors in zip(seeds, each(judge_modes, seeds)):
+        runs += [errors] if errors else []
+        if not errors or errors[1] > errors[0]:
+            print(f"seed {seed}, modes: {errors or 'not answered'}", flush=True)
+    header("sample, with modes: networks", "answered", "to 5e-3", "error covers every number")
+    row(len(seeds), len(runs), sum(e <= 5e-3 for e, _ in runs), sum(t <= e for e, t in runs))
 
 
 def deterministic_table(seeds, each):
@@ -127,6 +148,7 @@ def main():
     parser.add_argument("--networks", type=int, default=1000)
     parser.add_argument("--first-seed", type=int, default=9000)
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--modes", action="store_true", help="only the sampler, with modes")
     parser.add_argument("--show", type=int, metavar="SEED", help="one network, in full")
     options = parser.parse_args()
     if options.show is not None:
@@ -135,6 +157,9 @@ def main():
     seeds = range(options.first_seed, options.first_seed + options.networks)
     with ProcessPoolExecutor(options.jobs) as pool:
         each = pool.map if options.jobs > 1 else map
+        if options.modes:
+            modes_table(seeds, each)
+            return
         deterministic, sampler = deterministic_table(seeds, each), sampler_table(seeds[:200], each)
     header("sample: networks", "answered", "error covers every number")
     row(*sampler)

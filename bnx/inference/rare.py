@@ -76,7 +76,8 @@ def with_rare_events(problem: Problem, answer: Answer, reruns: Reruns) -> Result
         posterior[str(chance.state)] = found[key].value
     refined = {text: own for (_, text), own in found.items()}
     values = {t: refined[t].value if t in refined else p for t, p in result.events.items()}
-    errors = _errors_of_states(result) | {text: own.error for text, own in refined.items()}
+    errors = result.own_errors | _errors_of_states(result)
+    errors |= {text: own.error for text, own in refined.items()}
     errors.update(_errors_of_certain_states(result, posteriors))
     notes = result.notes
     if vague := [f"P({text})" for text, own in refined.items() if _is_imprecise(own, result)]:
@@ -97,7 +98,7 @@ def _first_error(event: Finding, result: Result) -> float:
     """Even an exact method loses digits where it subtracts one tail from another."""
     intervals = event.region.intervals if isinstance(event, NumericStatement) else ()
     is_difference = any(math.isfinite(interval.high - interval.low) for interval in intervals)
-    return max(result.doubt, _ROUNDING if is_difference else 0.0)
+    return max(result.error_of(event.text), _ROUNDING if is_difference else 0.0)
 
 
 def _is_doubtful(event: Reported, result: Result) -> bool:

@@ -203,7 +203,7 @@ def restored(
     before = answer.result
     numbers = replace(original, query=original.query._replace(events=[]))
     result = report(numbers, before.method, before.error, before.log_evidence, found)
-    result = replace(result, events=before.events)
+    result = replace(result, events=before.events, own_errors=before.own_errors)
     doubted = {chance.finding.text for chance in answer.doubtful}
     return Answer(result, [own for own in chances(original, result) if own.finding.text in doubted])
 

@@ -25,7 +25,7 @@ from bnx.inference.simulation.search import ALLOWANCE
 from bnx.inference.simulation.simulator import IllegalInSumError, Simulator
 
 # Times the effort: to better the aim, to reach it, and to have an answer at all.
-_SPARE, _NEEDED, _LAST_RESORT = 0.15, 3.0, 10.0
+_SPARE, _NEEDED, _LAST_RESORT = 0.15, 4.0, 10.0
 _FINE = 1e-4  # an error that no spare work is spent on
 _MANY_DRAWN = 40
 _UNDER_WAY = 0.15  # a first error

@@ -21,6 +21,7 @@ from bnx.inference.sample.replicates import (
     replicate_error,
 )
 from bnx.inference.simulation.simulator import Cases
+from bnx.model.query import MOMENTS
 from bnx.model.statement import NumericStatement, Statement
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
@@ -141,33 +142,29 @@ class Tally:
         events = {
             event.text: (counted | result.events)[event.text] for event in problem.query.events
         }
-        sums: list[Array] = [own for _, own in self._events]
-        sums += [self._states[e.variable] @ e.weights for e in others if isinstance(e, Statement)]
-        sums += [self._states[v] for v in problem.query.variables if v in self._states]
-        errors = [0.0, *(float(ratio_error(own, totals).max()) for own in sums)]
-        for variable, own in moment_errors.items():
-            marginal, posterior = (
-                marginals[variable],
-                result.posteriors[problem.network.names[variable]],
-            )
-            found = [
-                error for key, error in zip(("mean", "sd"), own) if posterior.get(key) is not None
-            ]
-            found += map(
-                marginal.quantile_error, (*LEVELS, *problem.query.levels.get(variable, ()))
-            )
-            errors.append(np.max(found) / unit(posterior))
         squares = self._squares / total**2
-        if problem.query.needed:
-            error = float(np.max(errors)) + _UNSEEN * max(squares, self._heaviest / total / 4)
-        else:
-            error = float(replicate_error((totals / totals.mean()).reshape(SEARCHES, SCRAMBLES)))
-            error += _UNSEEN * squares
+        unseen = _UNSEEN * max(squares, self._heaviest / total / 4)
+        sums: dict[str, Array] = {event.text: own for event, own in self._events}
+        sums |= {
+            e.text: self._states[e.variable] @ e.weights for e in others if isinstance(e, Statement)
+        }
+        own_errors = {text: float(ratio_error(own, totals)) + unseen for text, own in sums.items()}
+        errors = [unseen, *own_errors.values()]
+        for variable in self._states.keys() & problem.query.variables:
+            errors.append(ratio_error(self._states[variable], totals).max() + unseen)
+        for variable, own in moment_errors.items():
+            posterior = result.posteriors[problem.network.names[variable]]
+            found = [error for key, error in zip(MOMENTS, own) if posterior.get(key) is not None]
+            levels = *LEVELS, *problem.query.levels.get(variable, ())
+            found += map(marginals[variable].quantile_error, levels)
+            errors.append(np.max(found) / unit(posterior) + unseen)
+        if not problem.query.needed:
+            shares = (totals / totals.mean()).reshape(SEARCHES, SCRAMBLES)
+            errors = [float(replicate_error(shares)) + _UNSEEN * squares]
         # If a few cases carry the answer, their spread says nothing.
-        is_sound = (
-            squares < 1 / _FEWEST_CASES and self._heaviest < _HEAVIEST_CASE * total and error >= 0
-        )
-        return replace(result, events=events, error=error if is_sound else math.inf), marginals
+        is_sound = squares < 1 / _FEWEST_CASES and self._heaviest < _HEAVIEST_CASE * total
+        error = float(np.max(errors)) if is_sound and not np.isnan(errors).any() else math.inf
+        return replace(result, events=events, error=error, own_errors=own_errors), marginals
 
     def _mean_and_sd(self, variable: int) -> tuple[tuple[float, float], tuple[float, float]]:
         """And their errors."""

@@ -9,8 +9,9 @@ from bnx.inference.simulation.quantiles import QuantileTable
 from bnx.model.distributions.base import Distribution, Truncated
 from bnx.model.distributions.families import LogNormal, Normal
 from bnx.model.expression.analysis import signature
+from bnx.model.expression.nodes import Constant
 from bnx.model.expression.switches import select
-from bnx.model.forms.numeric import Conditional, Equation, Numeric, Parametric
+from bnx.model.forms.numeric import EVERYWHERE, Conditional, Equation, Numeric, Parametric
 from bnx.model.layout import Given
 from bnx.model.region import Interval, Region
 from bnx.tensor.factor import Array
@@ -24,6 +25,7 @@ class Drawer:
 
     def __init__(self) -> None:
         self._keys: dict[int, Hashable] = {}
+        self._centred: dict[int, Conditional] = {}
         self._fixed: dict[Hashable, tuple[Any, Array, int]] = {}
         """Each law or its table, its log weight, and how many values it has given."""
 
@@ -48,6 +50,17 @@ class Drawer:
             if not np.isfinite(values.sum()):
                 logs = np.where(np.isfinite(values), 0, -np.inf if leaf.is_partial else np.nan)
         else:
+            if not region and (key := lone_location(leaf)):
+                assert isinstance(leaf, Parametric)
+                if id(leaf) not in self._centred:
+                    self._centred[id(leaf)] = leaf.with_expressions(
+                        lambda own: [Constant(0.0) if each.names else each for each in own]
+                    )
+                location = leaf.parameters[key].value_at(given)
+                noise, logs = self._leaf(self._centred[id(leaf)], None, given, z)
+                return noise + location, logs if np.isfinite(
+                    location.sum()
+                ) else logs + 0 * location
             fixed = None if leaf.parents else self._remembered(leaf, region, len(z))
             law, logs = fixed or _within(leaf, region, given)
             # A density has no mass at 0, though the draws of a vague prior underflow to it.
@@ -72,6 +85,14 @@ class Drawer:
             law = QuantileTable(law)
         self._fixed[key] = law, logs, drawn + count
         return law, logs
+
+
+def lone_location(leaf: Conditional) -> str | None:
+    """The parameter that shifts the leaf, if no other has parents: it is then noise plus that."""
+    if not isinstance(leaf, Parametric) or leaf.range != EVERYWHERE or leaf.kind.is_normal:
+        return None
+    moving = [key for key, each in leaf.parameters.items() if each.names]
+    return leaf.kind.location if moving == [leaf.kind.location] else None
 
 
 def _within(leaf: Conditional, region: Region | None, given: Given) -> tuple[Distribution, Array]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from bnx.errors import LimitError
 from bnx.inference.problem import REAL_MASS, Problem, UnsuitedError
-from bnx.inference.simulation.draws import Drawer
+from bnx.inference.simulation.draws import Drawer, lone_location
 from bnx.inference.simulation.stacking import Stack, stacks
 from bnx.inference.simulation.summing import Summation, summable
 from bnx.model.distributions.families import Gumbel, LogNormal, Normal, Uniform, Weibull
@@ -315,6 +315,5 @@ def _has_formula(leaf: Conditional) -> bool:
     """Whether its quantiles need no search."""
     if not isinstance(leaf, Parametric) or np.isfinite(leaf.range).any():
         return False
-    return (
-        leaf.kind.law in (Normal, LogNormal, Weibull, Gumbel, Uniform) or "rate" in leaf.parameters
-    )
+    is_closed = leaf.kind.law in (Normal, LogNormal, Weibull, Gumbel, Uniform)
+    return is_closed or "rate" in leaf.parameters or bool(lone_location(leaf))

@@ -1,0 +1,26 @@
+"""Which method `auto` takes."""
+
+import pytest
+from oracle import model
+
+import bnx
+from bnx.inference.progress import listening
+
+TIDE = {
+    "T": {"uniform": {"low": 0, "high": 8760}},
+    "H": {"normal": {"mean": "2 * sin(2 * pi * T / 12)", "sd": 0.3}},
+}
+
+
+def test_a_method_that_would_be_slow_gives_way_to_the_sampler():
+    heard = []
+    with listening(lambda method, error: heard.append((method, error))):
+        result = bnx.infer(model(TIDE), query="H")
+    assert result.method == bnx.plan(model(TIDE), query="H").method == "sample"
+    assert result.posteriors["H"]["sd"] == pytest.approx(2.09**0.5, rel=result.error)
+    assert heard[-1] == ("sample", result.error)
+    assert [error for method, error in heard if method == "mte"] == [None]  # it ran no round
+
+
+def test_a_tolerance_past_the_sampler_keeps_the_slow_method():
+    assert bnx.plan(model(TIDE), query="H", tolerance=1e-6).method == "mte"
