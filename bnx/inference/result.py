@@ -53,6 +53,11 @@ class Result(Record):
     own_errors: dict[str, float] = field(default_factory=dict, repr=False)
     """What `error_of` gives, where that is not `error`."""
 
+    def __post_init__(self) -> None:
+        """NumPy's scalars print and compare otherwise than Python's."""
+        object.__setattr__(self, "error", None if self.error is None else float(self.error))
+        object.__setattr__(self, "log_evidence", float(self.log_evidence))
+
     @property
     def doubt(self) -> float:
         """`error`, or infinity if the method states none."""

@@ -48,7 +48,7 @@ def test_small_blocks_keep_the_distribution():
 
 
 def test_evidence_that_cannot_be_adapted_to_within_the_budget_is_refused():
-    with pytest.raises(bnx.LimitError, match=r"would need 0\.02 GB; raise --max-memory"):
+    with pytest.raises(bnx.LimitError, match=r"would need 0\.019 GB; raise --max-memory"):
         bnx.sample(chain(100, NORMAL), 1, {"X99": "yes"}, max_memory=BUDGET)
 
 

@@ -175,7 +175,7 @@ class Tally:
         shift = (totals * (centres - origin) + firsts * scales).sum() / totals.sum()
         gaps = centres - origin - shift
         # The unit keeps squares within doubles.
-        size = max(scales.max(), np.abs(gaps * np.sqrt(totals)).max())
+        size = float(max(scales.max(), np.abs(gaps * np.sqrt(totals)).max()))
         gaps, scales = gaps / size, scales / size
         means = (totals * gaps + firsts * scales).sum(0)
         squares = (totals * gaps * gaps + 2 * gaps * firsts * scales + seconds * scales**2).sum(0)
