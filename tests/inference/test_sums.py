@@ -289,3 +289,15 @@ def test_the_rewritten_problem_has_the_same_answer(seed, monkeypatch):
     monkeypatch.setattr(collapsing, "collapsed", lambda problem, _: problem)
     plain = bnx.infer(model(variables), evidence, query, method="mte", tolerance=1e-3)
     assert list(against_answer(rewritten, plain)) == []
+
+
+def test_sharp_readings_elsewhere_do_not_hide_how_deep_in_its_tail_a_sum_lies():
+    variables = {name: {"weibull": {"shape": 3, "scale": at + 1}} for at, name in enumerate("ABQ")}
+    variables["Y"] = {"normal": {"mean": "A + B + Q", "sd": 0.05}}
+    sharp = {f"R{at}": {"normal": {"mean": 0, "sd": 1e-100}} for at in range(100)}
+    alone = bnx.infer(model(variables), "Y=110", "mean(Q)")
+    beside = bnx.infer(
+        model(variables | sharp), {"Y": "110"} | dict.fromkeys(sharp, "0"), "mean(Q)"
+    )
+    assert beside.log_evidence > 0 > alone.log_evidence
+    assert beside.error == pytest.approx(alone.error, rel=0.01)

@@ -14,15 +14,14 @@ from bnx.inference.leaves import with_leaves
 from bnx.inference.marginal import Marginal, Point
 from bnx.inference.problem import Problem
 from bnx.inference.rewriting.definitions import Definitions
+from bnx.inference.rewriting.table_error import with_table_error
 from bnx.inference.simulation.survey import survey
-from bnx.model.distributions.numerical.interpolation import stated_error
 from bnx.model.expression import Expression
 from bnx.model.expression.analysis import distributed, product, substitute, terms_of, total
 from bnx.model.expression.atoms import has_atoms
 from bnx.model.expression.nodes import COMPARISONS, Call, Constant, Number, call, parts
 from bnx.model.forms.base import DiscreteForm, Form, Rewriter
 from bnx.model.forms.cases import Cases
-from bnx.model.forms.derived import Located
 from bnx.model.forms.links import Bins, Link
 from bnx.model.forms.numeric import Equation, Leaf, Numeric, Parametric, names_in
 from bnx.model.forms.transformed import Transformed
@@ -193,7 +192,7 @@ def restored(
     solved: Problem,
 ) -> Answer:
     """The answer to the rewritten problem, as one to the original."""
-    answer = _with_table_error(answer, solved)
+    answer = with_table_error(answer, solved)
     if not origins:
         return answer
     found = {**marginals, **{variable: Point(value) for variable, value in solved.values.items()}}
@@ -206,20 +205,6 @@ def restored(
     result = replace(result, events=before.events, own_errors=before.own_errors)
     doubted = {chance.finding.text for chance in answer.doubtful}
     return Answer(result, [own for own in chances(original, result) if own.finding.text in doubted])
-
-
-def _with_table_error(answer: Answer, solved: Problem) -> Answer:
-    """With an error that covers distributions which were found numerically."""
-    network, result = solved.network, answer.result
-    leaves = (
-        x for v in solved.relevant if not network.sizes[v] for x in network.numeric_form(v).leaves
-    )
-    bases = (leaf.base if isinstance(leaf, Transformed) else leaf for leaf in leaves)
-    own = sum(leaf.error for leaf in bases if isinstance(leaf, Located))
-    if not own or result.error is None:
-        return answer
-    error = max(result.error, stated_error(own, result.log_evidence))
-    return answer._replace(result=replace(result, error=error))
 
 
 class _Shifted(Marginal):
