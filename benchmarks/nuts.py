@@ -166,7 +166,7 @@ def main():
             path.write_text(json.dumps({"variables": variables}))
             evidence.write_text(json.dumps({f"Y{at}": str(own) for at, own in enumerate(y)}))
             ours, answer = timed(
-                *BNX, "infer", path, "-e", evidence, "-q", query, "--format", "json"
+                BNX, "infer", path, "-e", evidence, "-q", query, "--format", "json"
             )
             shared = "--seed", options.seed, "--draws", options.draws
             theirs, (sampled, error) = timed(options.python, __file__, "--nuts", name, *shared)

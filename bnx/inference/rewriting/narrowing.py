@@ -155,7 +155,7 @@ class _Splitter:
     def _linear(self, expression: Expression) -> tuple[Hashable, float, Expression]:
         """The key of u, a and b, where the expression is a·u + b and b is known."""
         terms = list(terms_of(expression, 1.0))
-        varying = sorted(((repr(signature(t)), c) for c, t in terms if uses(t, self._unknown)))
+        varying = sorted((repr(signature(t)), c) for c, t in terms if c and uses(t, self._unknown))
         factor = varying[0][1] if varying else 1.0
         rest = _combination((c, t) for c, t in terms if not uses(t, self._unknown))
         return tuple((key, f"{c / factor:.14e}") for key, c in varying), factor, rest
