@@ -175,3 +175,17 @@ def test_cases_are_drawn_from_a_mode_that_only_a_search_finds():
     odds = stats.norm.sf(6.2) * exp(6.6**2 / 2 - 0.4**2 / 2)
     cases = bnx.sample(model(variables), 4000, "Y=6.6")
     assert np.mean(cases["X"] > 6.2) == pytest.approx(odds / (1 + odds), abs=0.035)
+
+
+def test_quantiles_that_lie_on_point_masses():
+    variables = {
+        "X": NORMAL,
+        "Excess": {"equation": "max(X - 1, 0)"},
+        "K": {"poisson": {"mean": 4}},
+    }
+    result = sampled(variables)
+    assert result.error <= 5e-3
+    assert_covers(result, "K", stats.poisson(4))
+    wanted = [0, 0, stats.norm.ppf(0.95) - 1]
+    found = result.posteriors["Excess"]
+    assert [*found["quantiles"].values()] == pytest.approx(wanted, abs=result.error * found["sd"])

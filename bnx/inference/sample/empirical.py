@@ -103,10 +103,14 @@ class Empirical(Marginal):
         """How far the quantile moves with the error of the mass beyond it."""
         shares, [upper] = smaller_tail(np.array([level]))
         [at] = self.place(shares, upper)
-        beyond = slice(at, None) if upper else slice(at + 1)
-        sums = np.bincount(self._replicates[beyond], self.weights[beyond], REPLICATES)
-        near = self.weights[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS]
-        reach = float(ratio_error(np.asarray(sums), self._totals)) + 2 * near.max()
+        reach = 0.0
+        # Equal values lie in no order, so the mass is cut on each side of them all.
+        for side in ("left", "right"):
+            cut = int(np.searchsorted(self.values, self.values[at], side))
+            beyond = slice(cut, None) if upper else slice(cut)
+            sums = np.bincount(self._replicates[beyond], self.weights[beyond], REPLICATES)
+            near = self.weights[max(cut - _NEIGHBOURS, 0) : cut + _NEIGHBOURS]
+            reach = max(reach, float(ratio_error(np.asarray(sums), self._totals) + 2 * near.max()))
         if not reach < shares[0]:
             return math.inf
         ends = self.values[self.place(shares + np.array([-reach, reach]), upper)]
