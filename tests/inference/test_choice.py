@@ -28,6 +28,6 @@ def test_a_tolerance_past_the_sampler_keeps_the_slow_method():
 
 @pytest.mark.parametrize("odds", ["0 * A + B + C", "0 * A + 0 * B + C", "A + 0 * B + 0 * C"])
 def test_a_coefficient_may_be_zero(odds):
-    variables = dict.fromkeys("ABC", {"uniform": {"low": -1, "high": 1}})
+    variables = {name: {"uniform": {"low": -1, "high": 1}} for name in "ABC"}
     result = bnx.infer(model(variables | {"Y": {"logistic": odds}}), "Y=yes", method="mte")
     assert result.log_evidence == pytest.approx(-0.6931471805599453, abs=1e-6)  # by symmetry
