@@ -24,7 +24,7 @@ from bnx.model.statement import Finding
 
 _SAMPLER_REACH = 1e-3  # the least tolerance for which sampling is tried before a slow method
 # Times the usual effort: the most for a method's first turn, and for `mte` with no other to follow.
-_QUICK_EXACT, _QUICK_MTE, _PATIENT = 6, 3, 5
+_QUICK_EXACT, QUICK_MTE, _PATIENT = 6, 3, 5
 _CONFLICT_EFFORT = 100_000
 
 
@@ -70,7 +70,7 @@ def _turns(problem: Problem, method: str) -> list[_Turn]:
     effort = max(problem.usual_effort, USUAL_EFFORT)
     if not problem.is_discrete:
         quick = replace(problem, allowance=effort) if tolerance else problem
-        first = _Turn("mte", quick, most_work=_QUICK_MTE * effort)
+        first = _Turn("mte", quick, most_work=QUICK_MTE * effort)
         return [
             _Turn("gaussian", problem),
             first,

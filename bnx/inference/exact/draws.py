@@ -2,21 +2,35 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from bnx.errors import ImpossibleEvidenceError
 from bnx.inference.exact.compiled import CompiledQuery
 from bnx.inference.exact.forward import draw_forward
 from bnx.inference.exact.job import Extras, Job
 from bnx.inference.problem import Problem
+from bnx.model.network import Network
 from bnx.tensor.drawing import Drawing
+from bnx.tensor.factor import Array
 from bnx.tensor.prune import States
 
 Draw = Callable[[int], dict[int, States]]
 """From a count to so many independent cases: by variable, its states or places on its axis."""
+Columns = dict[str, NDArray[Any]]
+Take = Callable[[int], Columns]
+"""From a count to at most so many cases: by name, numbers or the places of states."""
+WeightedDraw = Callable[[int], tuple[Columns, Array]]
+"""From a count to so many cases, and their log weights."""
+
+
+def by_name(network: Network, states: Mapping[int, States]) -> Columns:
+    """Of the discrete variables."""
+    return {network.names[v]: own for v, own in states.items() if network.sizes[v]}
 
 
 def draws(problem: Problem, extras: Extras, random: Generator) -> Draw:

@@ -38,6 +38,17 @@ class Belief(NamedTuple):
     sd: Array
 
 
+class Block(NamedTuple):
+    """Its rows are the previous block's coordinates and then `names`, in terms of its own."""
+
+    names: list[str]
+    means: Any
+    loadings: Any
+    residuals: Any
+    """The loadings on what nothing later depends on; of `names`, only if blocks are kept."""
+    residual_sds: Any
+
+
 class Conditioned(NamedTuple):
     evidence: LogProb
     """For each configuration, of the part's observed values."""
@@ -46,6 +57,8 @@ class Conditioned(NamedTuple):
     """(configurations, planes, rank + 1): the slopes along t, and then the value at t = 0."""
     errors: Array
     """For each configuration, how far rounding may have moved anything, in sds."""
+    blocks: Sequence[Block] = ()
+    """If kept: the joint distribution, which then stands in place of the beliefs."""
 
     @property
     def rank(self) -> int:
@@ -53,19 +66,10 @@ class Conditioned(NamedTuple):
         return int(self.lines.shape[2]) - 1
 
 
-class _Block(NamedTuple):
-    """Its rows are the previous block's coordinates and then `names`, in terms of its own."""
-
-    names: list[str]
-    means: Any
-    loadings: Any
-    residuals: Any
-    """Of the previous coordinates, their loadings on what nothing later depends on."""
-    residual_sds: Any
-
-
-def condition(part: Part, wanted: Collection[str], in_doubles: bool = False) -> Conditioned:
-    found, rounding, work = _filter(part, wanted, Doubles())
+def condition(
+    part: Part, wanted: Collection[str], in_doubles: bool = False, keeps_blocks: bool = False
+) -> Conditioned:
+    found, rounding, work = _filter(part, wanted, Doubles(), keeps_blocks)
     error = found.errors.max()
     allowed = part.problem.budget.work * (1 if error > AIM / 10 else _DECIMAL_SHARE)
     if in_doubles or _DECIMAL_COST * work > allowed or not (error or rounding.has_ties):
@@ -74,19 +78,21 @@ def condition(part: Part, wanted: Collection[str], in_doubles: bool = False) -> 
     while digits < (needed := 2 * math.ceil(math.log10(min(rounding.loss.max(), 1e300)))):
         digits = needed + 2
         with localcontext(Context(prec=digits + _SPARE_DIGITS, traps=[])):
-            found, rounding, _ = _filter(part, wanted, Decimals(digits + _SPARE_DIGITS))
+            found, rounding, _ = _filter(
+                part, wanted, Decimals(digits + _SPARE_DIGITS), keeps_blocks
+            )
     return found
 
 
 def _filter(
-    part: Part, wanted: Collection[str], numbers: Doubles
+    part: Part, wanted: Collection[str], numbers: Doubles, keeps_blocks: bool
 ) -> tuple[Conditioned, Rounding, float]:
     """Also returns the multiplications that it took."""
     planes, nodes = part.factors.planes, _ordered(part.nodes)
     lines_used = [node.mean for node in nodes] + [plane.line for plane in planes]
     uses = Counter(name for line in lines_used for name in line.slopes)
     evidence, rounding = part.evidence, Rounding(part.count)
-    blocks: list[_Block] = []
+    blocks: list[Block] = []
     active: list[str] = []
     means, loadings = numbers.zeros((part.count, 0)), numbers.zeros((part.count, 0, 0))
     lines = np.zeros((part.count, 0, 1))
@@ -112,11 +118,13 @@ def _filter(
             basis, lines = _span(part, state, numbers)
         means, loadings = state.means[:, rows], _product(state.loadings[:, rows], basis, numbers)
         new = [node.name for node in chunk if node.name in wanted and node.name in state.row]
-        blocks.append(_block(state, carried, new, basis, numbers))
+        blocks.append(_block(state, carried, new, basis, numbers, keeps_blocks))
     errors = rounding.input_error if isinstance(numbers, Decimals) else EPSILON * rounding.loss
     may_be_certain = bool(planes) or not all(n.observed is None or n.sd.all() for n in nodes)
-    beliefs = _smooth(blocks, numbers, may_be_certain) if blocks else {}
-    return Conditioned(evidence, beliefs, lines, errors * (errors > NEGLIGIBLE)), rounding, work
+    found = Conditioned(evidence, {}, lines, errors * (errors > NEGLIGIBLE))
+    if keeps_blocks or not blocks:
+        return found._replace(blocks=blocks), rounding, work
+    return found._replace(beliefs=_smooth(blocks, numbers, may_be_certain)), rounding, work
 
 
 def _product(left: Any, right: Any, numbers: Doubles) -> Any:
@@ -138,15 +146,18 @@ def _span(part: Part, state: State, numbers: Doubles) -> tuple[Any, Array]:
     return basis, np.dstack([_product(loadings, basis, numbers), means]).astype(float)
 
 
-def _block(state: State, carried: int, names: list[str], basis: Any, numbers: Doubles) -> _Block:
+def _block(
+    state: State, carried: int, names: list[str], basis: Any, numbers: Doubles, is_whole: bool
+) -> Block:
     rows = [*range(carried), *state.rows(names)]
     loadings = _product(state.loadings[:, rows], basis, numbers)
     residuals = state.loadings[:, rows] - _product(loadings, basis.mT, numbers)
     sds = numbers.norm(residuals[:, carried:])
-    return _Block(names, state.means[:, rows], loadings, residuals[:, :carried].copy(), sds)
+    residuals = residuals if is_whole else residuals[:, :carried].copy()
+    return Block(names, state.means[:, rows], loadings, residuals, sds)
 
 
-def _smooth(blocks: Sequence[_Block], numbers: Doubles, may_be_certain: bool) -> dict[str, Belief]:
+def _smooth(blocks: Sequence[Block], numbers: Doubles, may_be_certain: bool) -> dict[str, Belief]:
     """Carry the last block's coordinates, `mean + loadings @ t + root @ noise`, backwards."""
     count, _, rank = blocks[-1].loadings.shape
     mean, root = numbers.zeros((count, rank, 1)), numbers.zeros((count, rank, 0))

@@ -8,6 +8,7 @@ import itertools
 import math
 
 import numpy as np
+from numpy.random import Generator
 
 from bnx.errors import LimitError
 from bnx.inference.gaussian.arithmetic import EPSILON
@@ -29,6 +30,7 @@ _MAX_WORK = 4e8
 _BLOCK = 1 << 12  # panels evaluated at a time
 _RADIUS = 8.6  # a standard normal has 1e-16 of its mass outside
 _MAX_RADIUS = 1e6  # in which to search for a configuration's region
+_TRIES = 40  # at drawing t from its prior
 _COINCIDENT = 1e-13  # planes this close, relative to their distance, may hide a region
 
 
@@ -132,18 +134,7 @@ class Quadrature:
     def _profile(self, direction: Array) -> Panels:
         key = (direction.round(13) + 0.0).tobytes()
         if key not in self._profiles:
-            turn, triangle = np.linalg.qr(direction[:, :, None], mode="complete")
-            turn = turn * triangle[:, :1]  # so that its first column is the direction itself
-            cuts, corners = (
-                np.concatenate([lines[..., :-1] @ turn, lines[..., -1:]], 2)
-                for lines in (self._cut_planes, self._corners)
-            )
-            levels = [cuts]
-            for _ in range(1, self._rank):
-                corners = _projected_crossings(corners)
-                planes = _parallel(levels[0]), _exits(levels[0], self._radius), corners
-                levels.insert(0, np.concatenate(planes, 1))
-            count = self._part.count
+            count, (turn, levels) = self._part.count, self._frame(direction)
             panels = self._integrate(np.arange(count), np.zeros((count, 0)), turn, levels)
             self._profiles[key], (mean, variance) = panels, panels.moments
             rough = 20 * np.bincount(panels.row, panels.roughness, count)
@@ -152,6 +143,53 @@ class Quadrature:
             own = rough + np.nan_to_num(rounding) + (1e-12 if self._rank == 1 else 1e-9)
             self.errors = np.maximum(self.errors, own)
         return self._profiles[key]
+
+    def _frame(self, direction: Array) -> tuple[Array, list[Array]]:
+        """Axes of which this is the first, and along each the planes that cut its panels."""
+        turn, triangle = np.linalg.qr(direction[:, :, None], mode="complete")
+        turn = turn * triangle[:, :1]  # so that its first column is the direction itself
+        cuts, corners = (
+            np.concatenate([lines[..., :-1] @ turn, lines[..., -1:]], 2)
+            for lines in (self._cut_planes, self._corners)
+        )
+        levels = [cuts]
+        for _ in range(1, self._rank):
+            corners = _projected_crossings(corners)
+            planes = _parallel(levels[0]), _exits(levels[0], self._radius), corners
+            levels.insert(0, np.concatenate(planes, 1))
+        return turn, levels
+
+    def work_of_a_draw(self) -> float:
+        """In the worst configuration. Each coordinate but the first takes a quadrature."""
+        if self._rank < 2:
+            return 0.0
+        logs = self.log_weights()
+        undrawn = (1 - np.exp(logs[logs > -np.inf].min(initial=0))) ** _TRIES
+        nodes = (16 * (8 + self._cut_planes.shape[1])) ** (self._rank - 1)
+        return float(undrawn * nodes * (2 + 1.25 * len(self._planes)))
+
+    def draw(self, config: Indices, random: Generator) -> Array:
+        """(rank, cases): t given each case's configuration. By rejection, or else by inversion."""
+        t, left = np.zeros((len(config), self._rank)), np.arange(len(config) * bool(self._rank))
+        for _ in range(_TRIES * (self.log_weights().max() > -math.log(_TRIES))):
+            t[left] = random.standard_normal((len(left), self._rank))
+            logs = self._log_factors(config[left], t[left, None])
+            left = left[(np.log(random.random((len(left), 1))) > logs)[:, 0]]
+            if not len(left):
+                return t.T
+        for start in range(0, len(left), _BLOCK // 4):
+            some = left[start : start + _BLOCK // 4]
+            t[some] = self._inverted(config[some], random.random((self._rank, len(some))))
+        return t.T
+
+    def _inverted(self, config: Indices, shares: Array) -> Array:
+        direction = np.broadcast_to(np.eye(self._rank)[0], (self._part.count, self._rank))
+        turn, levels = self._frame(direction)
+        points = self._profile(direction).quantile(config, shares[0], False)[:, None]
+        for own in shares[1:]:
+            panels = self._integrate(config, points, turn, levels)
+            points = np.column_stack([points, panels.quantile(np.arange(len(own)), own, False)])
+        return np.asarray((turn[config] @ points[:, :, None])[..., 0])
 
     def _integrate(self, config: Indices, outer: Array, turn: Array, levels: list[Array]) -> Panels:
         """Panels along the next coordinate, for each row of values of the outer ones."""

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -39,10 +39,13 @@ class Integrator(Protocol):
     def components(self, belief: Belief) -> Components: ...
 
 
-class _Run:
+AnyIntegrator = TypeVar("AnyIntegrator", bound=Integrator)
+
+
+class Run(Generic[AnyIntegrator]):
     """One sub-query. Construction does the linear algebra, and `solve` the rest."""
 
-    def __init__(self, problem: Problem, integrator: type[Integrator]) -> None:
+    def __init__(self, problem: Problem, integrator: type[AnyIntegrator]) -> None:
         self.problem, network = problem, problem.network
         needed = problem.query.needed
         self.discrete = [variable for variable in needed if network.sizes[variable]]
@@ -69,10 +72,13 @@ class _Run:
         weights = [LogProb(np.zeros(part.count)) for part, *_ in self.parts]
         return cost(method, self.problem, self.discrete, self.extras(weights))
 
+    def weights(self) -> list[LogProb]:
+        """By part, the probability of its evidence in each configuration."""
+        return [own.evidence.times(LogProb(each.log_weights())) for _, own, each in self.parts]
+
     def solve(self, marginals: dict[int, Array | Marginal]) -> float:
         """Adds its marginals, and returns the logarithm of the evidence."""
-        problem = self.problem
-        weights = [own.evidence.times(LogProb(each.log_weights())) for _, own, each in self.parts]
+        problem, weights = self.problem, self.weights()
         log_evidence, discrete, joints = posteriors(problem, self.discrete, self.extras(weights))
         for (_, conditioned, each), own in zip(self.parts, weights):
             missed = (conditioned.evidence.log + each.log_missed).max()
@@ -118,7 +124,7 @@ def _sub_queries(problem: Problem) -> Iterator[Problem]:
 
 
 def solve_with(problem: Problem, method: str, integrator: type[Integrator]) -> Result:
-    runs = [_Run(each, integrator) for each in _sub_queries(problem)]
+    runs = [Run(each, integrator) for each in _sub_queries(problem)]
     marginals: dict[int, Array | Marginal] = {}
     log_evidence, *_ = (run.solve(marginals) for run in runs)
     error = float(max(run.error for run in runs))
@@ -131,7 +137,7 @@ def solve_with(problem: Problem, method: str, integrator: type[Integrator]) -> R
 
 
 def estimate_with(problem: Problem, method: str, integrator: type[Integrator]) -> Estimate:
-    runs = [_Run(each, integrator) for each in _sub_queries(problem)]
+    runs = [Run(each, integrator) for each in _sub_queries(problem)]
     costs = [run.cost(method) for run in runs]
     every = [(part, each) for run in runs for part, _, each in run.parts]
     held = sum(200.0 * part.count * len(part.nodes) for part, _ in every)

@@ -79,12 +79,14 @@ def estimate(problem: Problem) -> Estimate:
 class Refinement:
     """The state of the loop."""
 
-    def __init__(self, problem: Problem, settings: Tuning, meter: Meter) -> None:
+    def __init__(
+        self, problem: Problem, settings: Tuning, meter: Meter, is_prepared: bool = False
+    ) -> None:
         self._original, self._settings = problem, settings
         self.meter, self._pace = meter, Pace(meter, settings)
         self._restarts, self._must_grade = 0, False
         with meter.counting():
-            self._prepared = prepared(problem)
+            self._prepared = problem if is_prepared else prepared(problem)
             if self._prepared.is_plainly_impossible:
                 raise ImpossibleEvidenceError
             self._start(prior_origins(self._prepared))

@@ -68,7 +68,8 @@ class Potentials:
         """The unknown numbers with an axis. One that only carries evidence needs none."""
         self._children = problem.discrete_children
         self._queried = [variable for variable in problem.query.needed if network.sizes[variable]]
-        owners = [*dict.fromkeys([*self.gridded, *problem.regions]), *self._children]
+        self.owners = owners = [*dict.fromkeys([*self.gridded, *problem.regions]), *self._children]
+        """The variables that have a factor."""
         self._has_axis, self._fixed = {*self.gridded, *self._children}, problem.fixed()
         self._scopes = {variable: self._axes(variable) for variable in owners}
         self.batches = batches(problem, owners, self._has_axis)
@@ -106,17 +107,24 @@ class Potentials:
         own = cost(method, self.problem, self._queried, extras)
         return replace(own, memory=own.memory + memory)
 
+    def extras(self, grids: Grids) -> Extras:
+        """With a factor for each owner."""
+        return self._extras(grids, self._potentials(grids))
+
+    def _extras(self, grids: Grids, built: Mapping[int, Potential]) -> Extras:
+        factors = [built[v].factor._replace(axes=sum(axes, ())) for v, axes in self._scopes.items()]
+        return Extras(self._points(grids), set(self._children), factors)
+
     def solve(self, grids: Grids, tilt: Scaled | None = None) -> GridSolution:
         """With `tilt`, one more likelihood."""
         names, scopes, built = self.problem.network.names, self._scopes, self._potentials(grids)
-        factors = [built[v].factor._replace(axes=sum(axes, ())) for v, axes in scopes.items()]
         illegal = {v: mask for v in scopes if (mask := built[v].illegal) is not None}
         suspects = {v: sum(scopes[v][:2], ()) for v in illegal}
         mixed = {v: scopes[v][0] for v, each in built.items() if each.densities.ndim}
         targets = [*zip(self.gridded), *suspects.values(), *mixed.values()]
-        factors += [tilt] if tilt else []
-        extras = Extras(self._points(grids), set(self._children), factors, targets)
-        extras = extras._replace(charge=partial(self.meter.require, "contracted entry"))
+        extras, charge = self._extras(grids, built), partial(self.meter.require, "contracted entry")
+        factors = [*extras.factors, *([tilt] if tilt else [])]
+        extras = extras._replace(factors=factors, targets=targets, charge=charge)
         found = posteriors(self.problem, self._queried, extras)
         self.meter.add("solved factor", len(factors))
         if found.log_evidence == -math.inf:

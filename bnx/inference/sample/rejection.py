@@ -3,15 +3,49 @@
 The rare case whose weight is past the bound is repeated instead, so that none is under-drawn.
 """
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 
 from bnx.errors import LimitError
+from bnx.inference.exact.draws import Columns, WeightedDraw
+from bnx.inference.result import Result
+from bnx.inference.simulation.proposal import effective_size
 from bnx.tensor.factor import Array
 from bnx.tensor.prune import States
 
 _REPEATED = 1e-3  # the share of cases that may be copies of another
 _MOST_COPIES = 30
+_LEAST_PILOT = 50  # effective cases
+_STANDARD_ERRORS = 5
+
+
+class Rejection:
+    def __init__(
+        self,
+        source: WeightedDraw,
+        pilot: Array,
+        count: int,
+        random: Generator,
+        solved: Result | None = None,
+    ) -> None:
+        """`pilot` has log weights. If the evidence is `solved`, their mean must be its chance."""
+        if (effective := effective_size(pilot)) < _LEAST_PILOT:
+            raise LimitError("the evidence is too unlikely to draw cases for, or is impossible")
+        log_mean = float(np.logaddexp.reduce(pilot)) - math.log(len(pilot))
+        slack = _STANDARD_ERRORS * math.sqrt(max(1 / effective - 1 / len(pilot), 0)) + _REPEATED
+        if solved and log_mean < solved.log_evidence - slack - solved.doubt:
+            raise LimitError("its draws would miss a part of the posterior")
+        self._source, self._count, self._random = source, count, random
+        self._log_bound = log_bound(pilot)
+        self.efficiency = math.exp(log_mean - self._log_bound)
+        """The share of cases that are kept."""
+
+    def take(self, size: int) -> Columns:
+        values, logs = self._source(size)
+        kept = accepted(logs - self._log_bound, self._count, self._random)
+        return {name: np.broadcast_to(values.pop(name), size)[kept] for name in list(values)}
 
 
 def log_bound(log_weights: Array) -> float:

@@ -30,7 +30,7 @@ _DIVERGENT = 1e-25  # the share of a second moment at the last edge, above which
 _SLACK, _TRIES = 20.0, 4  # roughness overstates the error by at least this factor
 
 
-def _posterior(problem: Problem) -> Posterior:
+def closed_posterior(problem: Problem) -> Posterior:
     reversed_ = with_arcs_reversed(problem, with_normals=False)
     posterior = Posterior(reversed_)
     if not posterior.structure.latents and reversed_ is problem:
@@ -42,14 +42,14 @@ def _posterior(problem: Problem) -> Posterior:
 
 
 def estimate(problem: Problem) -> Estimate:
-    posterior = _posterior(problem)
+    posterior = closed_posterior(problem)
     return Estimate(
         "gaussian", len(problem.relevant), posterior.typical_work, 8e3 * posterior.held, 1
     )
 
 
 def solve(problem: Problem) -> Result:
-    integral = _Integral(problem, _posterior(problem))
+    integral = _Integral(problem, closed_posterior(problem))
     best = integral.answer(0)
     with suppress(LimitError):
         for turn in range(1, _TRIES):
@@ -66,6 +66,23 @@ def _axis_of(posterior: Posterior, name: str) -> int:
     if len(used) != 1 or not posterior.structure.is_monotone(expression):
         raise UnsuitedError(f"{owner(name)} is not a monotone function of one scale")
     return used[0]
+
+
+def mass_beyond(posterior: Posterior, cubature: Cubature, shares: Array, aim: float) -> float:
+    """The mass past the last edges. A moment that still has some there may not exist."""
+    lost = np.zeros(len(shares))
+    for place, axis in enumerate(posterior.axes):
+        for upper, ends in enumerate((cubature.low, cubature.high)):
+            at = ends[:, place] == axis.edges[-upper]
+            weights = np.exp(
+                nodes(cubature.low[at][:, [place]], cubature.high[at][:, [place]], ORDER)[1]
+            )
+            last = np.take(shares[:, at], -upper, 2 + place).reshape(len(shares), at.sum(), -1)
+            own = last.sum(2) @ (1 / weights[:, 0]) * axis.reach(bool(upper))
+            if own[-1] > max(_DIVERGENT, 1e6 * own[0]) or not own.max() < aim:
+                raise UnsuitedError(f"the posterior of {owner(axis.name)} has too long a tail")
+            lost += own
+    return float(lost.max())
 
 
 class _Integral:
@@ -101,7 +118,7 @@ class _Integral:
         gain = 1.6 if posterior.structure.derived.keys().isdisjoint(posterior.asked) else 1.2
         cubature.refine(self.aim * _SLACK ** (1 - turn), gain)
         shares = np.exp(cubature.log_shares())
-        beyond = self._beyond(shares)
+        beyond = mass_beyond(posterior, cubature, shares, self.aim)
         shares = shares.max(0).reshape(len(cubature.low), -1).sum(1)
         is_kept = shares > _DROPPED * self.aim / len(shares)
         cells = cubature.low[is_kept], cubature.high[is_kept]
@@ -111,22 +128,6 @@ class _Integral:
         if not math.isfinite(gap + self.floor):
             raise LimitError("the integral over its scales does not settle")
         return replace(fine, error=_SAFETY * gap + self.floor)
-
-    def _beyond(self, shares: Array) -> float:
-        """The mass past the last edges. A moment that still has some there may not exist."""
-        cubature, lost = self._cubature, np.zeros(len(shares))
-        for place, axis in enumerate(self._posterior.axes):
-            for upper, ends in enumerate((cubature.low, cubature.high)):
-                at = ends[:, place] == axis.edges[-upper]
-                weights = np.exp(
-                    nodes(cubature.low[at][:, [place]], cubature.high[at][:, [place]], ORDER)[1]
-                )
-                last = np.take(shares[:, at], -upper, 2 + place).reshape(len(shares), at.sum(), -1)
-                own = last.sum(2) @ (1 / weights[:, 0]) * axis.reach(bool(upper))
-                if own[-1] > max(_DIVERGENT, 1e6 * own[0]) or not own.max() < self.aim:
-                    raise UnsuitedError(f"the posterior of {owner(axis.name)} has too long a tail")
-                lost += own
-        return float(lost.max())
 
     def _result(self, low: Array, high: Array, order: int) -> tuple[Result, float]:
         """Also how far rounding may have moved it."""

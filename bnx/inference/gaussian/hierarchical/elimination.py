@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from bnx.errors import LimitError
 from bnx.tensor.factor import Array
@@ -135,8 +136,13 @@ class Elimination:
             filled[whole[1] if whole[1:] else -1].update(whole[1:])
             self._steps.append(_Step(pivot, rotations, whole, _places(own, whole)))
 
-    def run(self, make: Callable[[int], Array], count: int) -> tuple[Array, Array, Array]:
-        """log ∫ exp(-|residuals|² / 2) dx less its 2π's, and the wanted means and sds."""
+    def run(
+        self, make: Callable[[int], Array], count: int, random: Generator | None = None
+    ) -> tuple[Array, Array, Array]:
+        """log ∫ exp(-|residuals|² / 2) dx less its 2π's, and the wanted means and sds.
+
+        With `random`, the means are a joint draw, and the sds 0.
+        """
         logs, left, kept = np.zeros(count), dict[int, Array](), {}
         for row in self._bare:
             logs -= make(row)[0] ** 2 / 2
@@ -159,7 +165,19 @@ class Elimination:
             logs -= np.log(np.abs(pivot[0]))
             if variable in self._kept:
                 kept[variable] = _widened(pivot, step.columns, len(step.pattern) + 1)
+        if random:
+            return logs, (drawn := self._draw(kept, count, random)), np.zeros(drawn.shape)
         return logs, *self._moments(kept, count)
+
+    def _draw(self, rows: dict[int, Array], count: int, random: Generator) -> Array:
+        """By back substitution, with each row's noise."""
+        x = dict[int, Array]()
+        for variable in reversed(list(rows)):
+            row, later = rows.pop(variable), self._steps[variable].pattern[1:]
+            noise = 0 if variable in self._exact else random.standard_normal(count)
+            known = sum(slope * x[other] for slope, other in zip(row[1:-1], later))
+            x[variable] = (row[-1] + noise - known) / row[0]
+        return np.reshape([x[variable] for variable in self._wanted], (-1, count))
 
     def _moments(self, rows: dict[int, Array], count: int) -> tuple[Array, Array]:
         means, sds = dict[int, Array](), dict[int, Array]()

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from bnx.errors import LimitError
 from bnx.inference.gaussian.hierarchical.marginals import moments
@@ -115,10 +116,10 @@ class Posterior:
             raise LimitError("the integral over its scales does not settle within the effort")
         return np.array_split(t, -(-t.shape[1] // self._block), 1)
 
-    def at(self, t: Array) -> Conditioned:
-        """With a mean and an sd for each variable that is asked for."""
+    def at(self, t: Array, random: Generator | None = None) -> Conditioned:
+        """With a mean and an sd for each asked variable; or with `random`, a joint draw."""
         given, structure, count = self.given(t), self.structure, t.shape[1]
-        logs, means, sds, rounding = self._rows.at(given, count)
+        logs, means, sds, rounding = self._rows.at(given, count, random)
         logs += self._log_constant + sum(axis.log_prior(own) for axis, own in zip(self.axes, t))
         for leaf, region, copies in self._factors:
             logs += copies * leaf.log_prob(region, given).log
@@ -129,6 +130,9 @@ class Posterior:
         for place, name in enumerate(self.asked):
             if name in structure.derived:
                 found[0, place] = structure.derived[name].value_at(given)
+            elif name in structure.others and random:
+                z = random.standard_normal((count,))
+                found[0, place] = structure.others[name].law(given).at_score(z)
             elif name in structure.others:
                 found[0, place], found[1, place] = moments(structure.others[name].law(given))
             else:

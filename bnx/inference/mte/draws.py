@@ -1,0 +1,149 @@
+"""Joint draws, guided by a solution.
+
+Its pieces are cut into cells, and a cell for every number is drawn exactly from that discrete
+model. Each number is then drawn from its own form within its cell. A case's weight is the product
+of the true factors over the cells' ones, so the grid steers the draws and does not bias them.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from bnx.errors import ImpossibleEvidenceError, LimitError
+from bnx.inference.exact.draws import Columns, by_name, draws
+from bnx.inference.leaves import equations_in
+from bnx.inference.mte import DEFAULTS, Refinement
+from bnx.inference.mte.axis import Axis, make_grids
+from bnx.inference.mte.forecast import solution_work
+from bnx.inference.mte.potentials import Potentials
+from bnx.inference.mte.sharing import Group, by_group
+from bnx.inference.mte.work import Meter
+from bnx.inference.problem import Problem
+from bnx.inference.simulation.draws import Drawer
+from bnx.model.distributions.base import Truncated
+from bnx.model.expression.switches import select
+from bnx.model.forms.numeric import Equation, Leaf, Numeric
+from bnx.model.layout import Given
+from bnx.mte.grid import Grid
+from bnx.mte.roots import Indices
+from bnx.tensor.factor import Array, Scaled
+
+_CUTS = 32, 16, 8, 4, 2  # cells in a piece: the most that is affordable
+_COARSER = 4  # an equation's cells, so that most of its parents' cells fall within one
+_EFFORT_SHARE = 0.25
+
+
+class GridDraws:
+    """Construction solves the problem, which is prepared and has no query."""
+
+    def __init__(self, problem: Problem, most_work: float) -> None:
+        self._solved = Refinement(problem, DEFAULTS, Meter(problem, DEFAULTS), is_prepared=True)
+        if self._solved.cost().work > most_work:
+            raise LimitError("it would take more than a few seconds")
+        self.result = self._solved.run().result
+
+    def start(self, random: Generator) -> None:
+        """Builds the cells."""
+        problem = self._problem = self._solved.problem
+        potentials = Potentials(problem, Meter(problem, DEFAULTS), takes_peaks=False)
+        self._grids, self._random, self._drawer = self._cells(potentials), random, Drawer()
+        extras = potentials.extras(self._grids)
+        self._factors = dict(zip(potentials.owners, extras.factors))
+        try:
+            self._draw_cells = draws(problem, extras, random)
+        except ImpossibleEvidenceError:
+            raise LimitError("the evidence falls between its cells") from None
+        self._log_total = potentials.solve(self._grids).log_evidence
+
+    def _cells(self, potentials: Potentials) -> dict[str, Grid]:
+        problem, solved = self._problem, self._solved
+        pieces = make_grids(problem, solved.axes, 1)
+
+        def cut(parts: int, group: Group) -> Axis:
+            variable = group[0]
+            axis, grid = solved.axes[variable], pieces[problem.network.names[variable]]
+            if equations_in(problem.network.numeric_form(variable)):
+                parts = max(2, parts // _COARSER)
+            edges = grid.place(np.arange(grid.pieces)[:, None], np.linspace(-1, 1, parts + 1)[1:-1])
+            return axis.with_edges(edges.ravel()) if grid.pieces else axis
+
+        for parts in _CUTS:
+            grids = make_grids(problem, by_group(solved.axes, partial(cut, parts)), 1)
+            if solution_work(potentials, grids) < _EFFORT_SHARE * problem.effort:
+                break
+        return grids
+
+    def draw(self, count: int) -> tuple[Columns, Array]:
+        """The mean weight is the probability of the evidence."""
+        problem, network = self._problem, self._problem.network
+        cells = self._draw_cells(count)
+        known = {network.names[v]: np.asarray(x) for v, x in problem.values.items()}
+        values, logs = by_name(network, cells) | known, np.full(count, self._log_total)
+        for variable in filter(self._factors.__contains__, problem.relevant):
+            name, factor = network.names[variable], self._factors[variable]
+            if network.sizes[variable]:
+                logs += network.discrete_form(variable).log_prob(values[name], values).log
+            elif variable in problem.values:
+                logs += (
+                    network.numeric_form(variable).log_prob(problem.regions[variable], values).log
+                )
+            else:
+                values[name], own = self._number(variable, cells.get(variable), values, count)
+                logs += own
+            logs -= _log_entries(factor, tuple(cells[axis] for axis in factor.axes))
+        for variable, origin in self._solved.origins.items():
+            if (name := network.names[variable]) in values:
+                values[name] = values[name] + origin
+        return values, np.where(logs < np.inf, logs, -np.inf)
+
+    def _number(
+        self, variable: int, cells: Indices | None, given: Given, count: int
+    ) -> tuple[Array, Array]:
+        """Its values, and the log probability of its cells and of any evidence on it."""
+        form, z = self._problem.network.numeric_form(variable), self._random.standard_normal(count)
+        region = self._problem.regions.get(variable)
+        if cells is None:
+            return self._drawer.draw(form, region, given, z)
+        values, logs = _in_cells(form, self._grids[form.name], cells, given, z)
+        return values, np.where(region.contains(values), logs, -np.inf) if region else logs
+
+
+def _in_cells(
+    form: Numeric, grid: Grid, cells: Indices, given: Given, z: Array
+) -> tuple[Array, Array]:
+    values, logs = np.zeros(len(z)), np.full(len(z), -np.inf)
+    for branch in form.branches:
+        if len(here := np.flatnonzero(np.broadcast_to(branch.applies(given), z.shape))):
+            own = select({name: given[name] for name in branch.leaf.parents}, here)
+            values[here], logs[here] = _leaf_in_cells(branch.leaf, grid, cells[here], own, z[here])
+    return values, logs
+
+
+def _leaf_in_cells(
+    leaf: Leaf, grid: Grid, cells: Indices, given: Mapping[str, Any], z: Array
+) -> tuple[Array, Array]:
+    if isinstance(leaf, Equation):
+        x = np.broadcast_to(leaf.expression.value_at(given), z.shape)
+        return x, np.where(np.isfinite(x) & (_cell_at(grid, x) == cells), 0, -np.inf)
+    low, high = (np.append(ends, grid.atoms)[cells] for ends in (grid.low, grid.high))
+    law = Truncated(leaf.law(given), low, high)
+    # A count that has nodes of its own lies in no piece, even one that another branch spreads over.
+    is_elsewhere = law.is_count and len(grid.atoms) > 0 and cells < grid.pieces
+    return law.at_score(z), np.where(law.legal & ~np.asarray(is_elsewhere), law.log_kept, -np.inf)
+
+
+def _cell_at(grid: Grid, x: Array) -> Indices:
+    cells = grid.piece_at(x) if grid.pieces else np.full(len(x), -1)
+    if len(grid.atoms):
+        atom, is_tied = grid.atom_at(x)
+        cells = np.where(is_tied, grid.pieces + atom, cells)
+    return cells
+
+
+def _log_entries(factor: Scaled, index: tuple[Indices, ...]) -> Array:
+    if factor.whole is None:
+        return np.asarray(np.log(factor.values[index]) + factor.log_unit)
+    return np.asarray(np.log(factor.whole[0][index]) + factor.whole[1][index] + factor.log_unit)
