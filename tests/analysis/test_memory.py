@@ -48,8 +48,19 @@ def test_small_blocks_keep_the_distribution():
 
 
 def test_evidence_that_cannot_be_adapted_to_within_the_budget_is_refused():
-    with pytest.raises(bnx.LimitError, match=r"would need 0\.019 GB; raise --max-memory"):
-        bnx.sample(chain(100, NORMAL), 1, {"X99": "yes"}, max_memory=BUDGET)
+    weights = {f"W{at}": {"uniform": {"low": -1, "high": 1}} for at in range(100)}
+    network = model(weights | {"Y": {"logistic": " + ".join(weights)}})
+    with pytest.raises(bnx.LimitError, match=r"would need 0\.0\d+ GB; raise --max-memory"):
+        bnx.sample(network, 1, {"Y": "yes"}, max_memory=BUDGET)
+
+
+def test_cases_with_evidence_on_a_number_are_drawn_within_the_budget():
+    def draw():
+        blocks = sample_blocks(chain(100, NORMAL), 5000, {"X99": "yes"}, max_memory=BUDGET)[1]
+        assert sum(len(block["X0"]) for block in blocks) == 5000
+
+    bnx.sample(chain(2, NORMAL), 1, {"X1": "yes"})
+    assert peak(draw) < BUDGET
 
 
 def test_bins_are_made_within_the_budget_or_refused():

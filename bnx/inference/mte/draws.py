@@ -5,7 +5,7 @@ model. Each number is then drawn from its own form within its cell. A case's wei
 of the true factors over the cells' ones, so the grid steers the draws and does not bias them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 from bnx.errors import ImpossibleEvidenceError, LimitError
 from bnx.inference.exact.draws import Columns, by_name, draws
+from bnx.inference.exact.jobs import posteriors
 from bnx.inference.leaves import equations_in
 from bnx.inference.mte import DEFAULTS, Refinement
 from bnx.inference.mte.axis import Axis, make_grids
@@ -52,11 +53,19 @@ class GridDraws:
         self._grids, self._random, self._drawer = self._cells(potentials), random, Drawer()
         extras = potentials.extras(self._grids)
         self._factors = dict(zip(potentials.owners, extras.factors))
+        extras = extras._replace(factors=[*extras.factors, *self._insides()])
         try:
             self._draw_cells = draws(problem, extras, random)
         except ImpossibleEvidenceError:
             raise LimitError("the evidence falls between its cells") from None
-        self._log_total = potentials.solve(self._grids).log_evidence
+        self._log_total = posteriors(problem, [], extras).log_evidence
+
+    def _insides(self) -> Iterator[Scaled]:
+        """For each number, 1 on the cells that the solution covers."""
+        for variable, axis in self._solved.axes.items():
+            if (grid := self._grids[self._problem.network.names[variable]]).pieces:
+                is_inside = (grid.high > axis.edges[0]) & (grid.low < axis.edges[-1])
+                yield Scaled((variable,), np.append(is_inside, np.ones(len(grid.atoms))))
 
     def _cells(self, potentials: Potentials) -> dict[str, Grid]:
         problem, solved = self._problem, self._solved
@@ -67,8 +76,11 @@ class GridDraws:
             axis, grid = solved.axes[variable], pieces[problem.network.names[variable]]
             if equations_in(problem.network.numeric_form(variable)):
                 parts = max(2, parts // _COARSER)
+            if not grid.pieces:
+                return axis
             edges = grid.place(np.arange(grid.pieces)[:, None], np.linspace(-1, 1, parts + 1)[1:-1])
-            return axis.with_edges(edges.ravel()) if grid.pieces else axis
+            # An end cell takes all that lies beyond it, so one more is added and then ruled out.
+            return axis.with_edges(np.append(edges, 2 * axis.edges[[0, -1]] - axis.edges[[1, -2]]))
 
         for parts in _CUTS:
             grids = make_grids(problem, by_group(solved.axes, partial(cut, parts)), 1)
