@@ -189,3 +189,36 @@ def test_quantiles_that_lie_on_point_masses():
     wanted = [0, 0, stats.norm.ppf(0.95) - 1]
     found = result.posteriors["Excess"]
     assert [*found["quantiles"].values()] == pytest.approx(wanted, abs=result.error * found["sd"])
+
+
+def test_a_window_between_two_thresholds_is_found():
+    variables = {"X": NORMAL, "F": {"when": "X > 0.7"}, "G": {"when": "X < 0.7000001"}}
+    readings = {f"Y{name}": {"normal": {"mean": f"14 * {name}", "sd": 1}} for name in "FG"}
+    result = sampled(variables | readings, {"YF": 14, "YG": 14}, "X")
+    assert_covers(result, "X", stats.uniform(0.7, 1e-7))
+
+
+def spike(*names):
+    return " * ".join(f"exp(-({name} - 1) ** 2 * 1e6)" for name in names)
+
+
+# Each mean is 10 on a tiny set, whose prior mass is given, and 0 elsewhere.
+@pytest.mark.parametrize(
+    ("mean", "log_mass"),
+    [
+        ("10 * exp(-((A - 1) ** 2 + (B - 1) ** 2) * 1e6)", -15),
+        (f"10 * {spike('A', 'B')}", -15),
+        ("5 * tanh((A + B - 2) * 1e6) - 5 * tanh((A + B - 2) * 1e6 - 20)", -13),
+        pytest.param(
+            "10 * (1 if A > 0.9999 else 0) * (1 if A < 1 else 0) * " + spike("B"),
+            -19,
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_a_spike_on_a_flat_likelihood_is_found(mean, log_mass):
+    variables = {"A": NORMAL, "B": NORMAL, "Y": {"normal": {"mean": mean, "sd": 1}}}
+    result = sampled(variables, {"Y": 10}, "A")
+    own = result.posteriors["A"]
+    assert own["mean"] == pytest.approx(1, abs=1e-4 + result.error * own["sd"])
+    assert result.log_evidence == pytest.approx(log_mass, abs=5)  # the plateau alone gives -51

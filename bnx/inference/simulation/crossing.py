@@ -1,6 +1,7 @@
 """Components for the regions beyond thresholds, which no climb can see into."""
 
-from collections.abc import Hashable, Sequence
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,15 @@ from bnx.inference.simulation.subsets import Cloud, Goal, SubsetSimulation
 from bnx.inference.simulation.target import Particles, Target
 from bnx.inference.simulation.thresholds import Part
 from bnx.model.expression.analysis import signature
+from bnx.model.layout import Given
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 _PILOT = 512
 _COMMON = 0.03  # the share of the pilot from which a region needs no search
+_STEEP = 4.0  # the spread of a transition's argument
 _GROUPS = 8, 72
+_MOST_TOGETHER = 8
 _PROBE_STRIDE, _PROBE_STEP = 4, 0.1  # among a cloud's cases, and in sds
 _NEAR = 1.5  # sds, within which an inequality shapes the component
 _FEW_SCORES = 6
@@ -59,6 +63,20 @@ def _key(part: Part) -> Hashable:
     return tuple(signature(margin.expression) for margin in part)
 
 
+def _is_rare(misses: Array) -> bool:
+    return bool(np.mean(misses == 0) < _COMMON)
+
+
+def _windows(misses: Misses, sides: Sequence[tuple[Part, Array]], values: Given) -> Iterator[Part]:
+    """Pairs of common regions that no case lies in both of."""
+    common = [(part, miss == 0) for part, miss in sides if not _is_rare(miss) and not part[1:]]
+    for (one, inside), (other, within) in itertools.combinations(common[: _GROUPS[1]], 2):
+        if not (inside & within).any():
+            gap = misses.value(one[0], values) + misses.value(other[0], values)
+            if gap.any() and not (gap < 0).all():  # or they are two sides of one line, or lie apart
+                yield (*one, *other)
+
+
 def _goals(
     target: Target, misses: Misses, bases: Sequence[tuple[Component, Indices]]
 ) -> list[Goal]:
@@ -67,15 +85,25 @@ def _goals(
     needed += [()] * bool(required and (not needed or len(required) > 1))
     keys = set(map(_key, needed))
     optional = {key: own for own in misses.thresholds.optional if (key := _key(own)) not in keys}
-    for base, states in bases if needed or optional else ():
+    smooth = {_key(own): own for own in misses.thresholds.transitions}
+    for place, (base, states) in enumerate(bases if needed or optional or smooth else ()):
         noise = target.random.standard_normal((target.scope.scores, _PILOT))
         values = target.run(target.plain(base.scores(noise), states))[1].values
         evidence = misses.of_evidence(values)
-        for at, part in enumerate([*needed, *optional.values()]):
-            miss = misses.of_part(part, values) + (evidence if at < len(needed) else 0)
-            if np.mean(miss == 0) < _COMMON:
-                found.append(Goal(part, base, states, at < len(needed)))
-        if len(found) > 2 * _GROUPS[1]:
+        # A climb finds a gentle transition by itself.
+        steep = [
+            own for own in smooth.values() if not place and misses.spread(own[0], values) > _STEEP
+        ]
+        rare = [own for own in needed if _is_rare(misses.of_part(own, values) + evidence)]
+        found += [Goal(part, base, states, True) for part in rare]
+        own_misses = [(own, misses.of_part(own, values)) for own in (*optional.values(), *steep)]
+        rare = [part for part, miss in own_misses if _is_rare(miss)]
+        if not place and target.smooth_scores:
+            rare += itertools.islice(_windows(misses, own_misses, values), _MOST_TOGETHER)
+        # A product of several may be flat until all are met.
+        together = [sum(rare, ())] * (1 < len(rare) <= _MOST_TOGETHER)
+        found += [Goal(part, base, states, False) for part in (*rare, *together)]
+        if len(found) > 2 * _GROUPS[1] or not (needed or optional):
             break
     found = [found[at] for at in target.random.permutation(len(found))]
     found.sort(key=lambda goal: (not goal.is_required, -round(np.log(goal.base.share) / 10)))

@@ -12,6 +12,10 @@ from bnx.tensor.factor import Array
 _CALL_COST, _OPERATION_COST = 4000, 500
 
 
+def _spread(values: Array) -> float:
+    return float(np.median(np.abs(values - np.median(values))))
+
+
 class Misses:
     def __init__(self, target: Target) -> None:
         self._simulator, network = target.simulator, target.simulator.problem.network
@@ -29,13 +33,16 @@ class Misses:
         self._simulator.work += _CALL_COST + _OPERATION_COST * margin.expression.operations
         return margin.expression.value_at({n: x[cases] if x.ndim else x for n, x in own.items()})
 
+    def spread(self, margin: Margin, values: Given) -> float:
+        return _spread(self.value(margin, values))
+
     def of_part(self, part: Part, values: Given, cases: slice = slice(None)) -> Array:
         """The sum of the shortfalls, each in its own spread; 0 where all hold."""
         total = np.zeros(())
         for margin in part:
             value = self.value(margin, values, cases)
             if id(margin) not in self._scales:
-                spread = np.median(np.abs(value - np.median(value))) or np.abs(value).max()
+                spread = _spread(value) or np.abs(value).max()
                 self._scales[id(margin)] = float(spread) if 0 < spread < np.inf else 1.0
             short = np.maximum(-value / self._scales[id(margin)], 1e-300 * margin.is_strict)
             total = total + np.where(value > 0, 0, np.fmin(short, 1e300))

@@ -23,6 +23,7 @@ _MOST_LEVELS, _OPTIONAL_LEVELS, _STALLS = 150, 10, 6
 _CULLED, _SETTLING = 2, 4  # levels inside the region: with selection, and in all
 _COOL_LEVELS = 8  # after which the walk heats up, to cross a far tail sooner
 _ACCEPTED = 0.35
+_CLOSING = 0.75  # of the last level's miss, below which a group is closing in on a small region
 _OFF_SUPPORT = -1e6  # stands for the log likelihood of a case outside a support
 _FEW_SCORES, _MANY_GOALS = 8, 12
 
@@ -123,7 +124,7 @@ class SubsetSimulation:
             rows = np.arange(len(goals))[:, None]
             walkers = walkers.take(rows, walkers.ranks()[rows, places % survivors])
             stalls = np.where(walkers.misses.max(1) < bounds, 0, stalls + 1)
-            bounds = walkers.misses.max(1)
+            is_closing, bounds = walkers.misses.max(1) < _CLOSING * bounds, walkers.misses.max(1)
             settled += bounds == 0
             heat = np.where(settled > 0, 1, 1 + max(level - _COOL_LEVELS, 0) / 4)[:, None]
             for _ in range(_MOVES):
@@ -134,7 +135,8 @@ class SubsetSimulation:
                 Cloud(goals[at], *walkers.take(at, slice(None))[:2])
                 for at in np.flatnonzero(is_done).tolist()
             ]
-            is_needed = np.array([goal.is_required for goal in goals]) | (level < _OPTIONAL_LEVELS)
+            is_needed = np.array([goal.is_required for goal in goals])
+            is_needed |= level < np.where(is_closing, 4, 1) * _OPTIONAL_LEVELS
             if not len(
                 going := np.flatnonzero(~is_done & ((settled > 0) | (stalls < _STALLS) & is_needed))
             ):

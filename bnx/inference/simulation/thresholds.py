@@ -11,6 +11,7 @@ from bnx.inference.simulation.simulator import Scope, Simulator, is_threshold
 from bnx.model.expression import Expression
 from bnx.model.expression.analysis import difference, product, terms_of, total, uses
 from bnx.model.expression.nodes import COMPARISONS, ByState, Constant, Number, call
+from bnx.model.expression.switches import Switch
 from bnx.model.forms.base import Form
 from bnx.model.forms.links import Bins, Probability
 from bnx.model.forms.numeric import Equation, Leaf, Parametric
@@ -21,6 +22,7 @@ _MOST_PARTS = 64
 _MOST_OPTIONAL = 400
 _DEEPEST = 60  # variables looked through
 _FEW_OPERANDS = 8
+_TRANSITION = 3.0  # the size of the argument of exp, tanh or a logistic, within which it changes
 
 
 class Margin(NamedTuple):
@@ -53,11 +55,28 @@ class Thresholds:
         self.required = [union for union in unions if union and all(union)]
         """The evidence lies within each of these."""
         is_whole = scope is simulator.whole
-        own = (v for v in problem.relevant if is_whole or v in problem.evidence_ancestors)
-        forms = (problem.network.variables[v].form for v in own if problem.unknown_parents(v))
-        parts = (part for form in forms for part in self._sides(form) if part)
+        informed = (v for v in problem.relevant if is_whole or v in problem.evidence_ancestors)
+        own = [v for v in informed if problem.unknown_parents(v)]
+        parts = (
+            part for v in own for part in self._sides(problem.network.variables[v].form) if part
+        )
         self.optional = list(itertools.islice(parts, _MOST_OPTIONAL))
         """Where a form behaves otherwise than elsewhere, so that a mode may hide there."""
+        soft = (each for v in own for each in self._switches(v) if each.is_soft and each.levels[1:])
+        self.transitions: list[Part] = [
+            tuple(Margin(difference(Constant(_TRANSITION), x)) for x in (u, call("neg", u)))
+            for u, *_ in itertools.islice(soft, _MOST_OPTIONAL)
+        ]
+        """Where a function that is flat elsewhere, such as exp(-u²), does its changing."""
+
+    def _switches(self, variable: int) -> list[Switch]:
+        problem, network = self._problem, self._problem.network
+        varying = problem.unknown_parents(variable)
+        if network.sizes[variable]:
+            return network.discrete_form(variable).switches(varying)
+        ends = problem.regions[variable].ends if variable in problem.regions else []
+        leaves = network.numeric_form(variable).leaves
+        return [each for leaf in leaves for each in leaf.switches(ends, varying)]
 
     def where(self, condition: Expression, truth: bool) -> Union:
         """A union that holds all cases in which the condition has this truth."""
@@ -212,13 +231,6 @@ def _branches(node: Expression) -> bool:
     return node.symbol in ("min", "max", "abs", "if")
 
 
-def _is_even(node: Expression) -> bool:
-    has_repeat = node.symbol == "*" and sum(len(each.names) for each in node.operands) > len(
-        node.names
-    )
-    return has_repeat or node.symbol in ("**", "abs")
-
-
 def _tests(node: Expression) -> Iterator[Expression]:
     """The conditions at which it turns from one behaviour to another."""
     operands = node.operands
@@ -226,10 +238,6 @@ def _tests(node: Expression) -> Iterator[Expression]:
         yield node
     elif node.symbol in ("min", "max") and len(operands) <= _FEW_OPERANDS:
         yield from (call(">", difference(a, b)) for a, b in itertools.combinations(operands, 2))
-    elif node.symbol == "+":  # a bump on a floor
-        for _, term in terms_of(node):
-            if term.symbol == "exp" and any(map(_is_even, _nodes(term.operands[0]))):
-                yield call(">", term.operands[0], Constant(1.0))
 
 
 def _either(unions: Iterable[Union]) -> Union:
