@@ -222,3 +222,27 @@ def test_a_spike_on_a_flat_likelihood_is_found(mean, log_mass):
     own = result.posteriors["A"]
     assert own["mean"] == pytest.approx(1, abs=1e-4 + result.error * own["sd"])
     assert result.log_evidence == pytest.approx(log_mass, abs=5)  # the plateau alone gives -51
+
+
+def test_a_life_test_whose_likelihood_is_astronomically_small_at_some_starts():
+    random = np.random.default_rng(1)
+    stress = random.normal(size=40).round(2)
+    hours = (random.weibull(1.5, 40) * np.exp(5 - 0.5 * stress)).round(1)
+    variables = {
+        "K": {"gamma": {"shape": 2, "rate": 1}},
+        "A": {"normal": {"mean": 5, "sd": 2}},
+        "B": NORMAL,
+    }
+    for at, x in enumerate(stress):
+        variables[f"T{at}"] = {"weibull": {"shape": "K", "scale": f"exp(A + {x} * B)"}}
+    evidence = {f"T{at}": str(t) if t < 200 else ">200" for at, t in enumerate(hours)}
+    result = sampled(variables, evidence, "B", tolerance=0.02)
+    k, a, b = np.meshgrid(*np.linspace([0.4, 4, -1.8], [3.5, 6.5, 0.6], 50).T, sparse=True)
+    logs = np.log(k) - k - (a - 5) ** 2 / 8 - b**2 / 2
+    for x, t in zip(stress, hours):
+        hazard = (min(t, 200) / np.exp(a + x * b)) ** k
+        logs = logs - hazard + (t < 200) * np.log(k * hazard)
+    mean = (special.softmax(logs) * b).sum()
+    assert result.posteriors["B"]["mean"] == pytest.approx(
+        mean, abs=result.error * result.posteriors["B"]["sd"]
+    )

@@ -33,9 +33,9 @@ class Draws(NamedTuple):
 
     def thinned(self, spacing: float, random: Generator) -> "Draws":
         """In each replicate, the middle value of each run this wide in scores takes its weight."""
-        parts = []
-        for replicate in range(REPLICATES):
-            values, weights, own = (each[self.replicates == replicate] for each in self)
+        parts, order = [], np.argsort(self.replicates, kind="stable")
+        ends = np.bincount(self.replicates, minlength=REPLICATES).cumsum()[:-1]
+        for values, weights, own in zip(*(np.split(each[order], ends) for each in self)):
             below, above = tail_sums(weights / weights.sum())
             tails = np.minimum(below[1:], above[:-1])
             runs = np.floor(scipy.ndtri(tails) / spacing + random.random())

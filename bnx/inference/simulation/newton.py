@@ -66,7 +66,7 @@ def climb(target: Target, starts: Particles, is_dense: bool) -> Peaks:
         best, gains = tried.argmax(1), tried.max(1) - logs[going]
         [rose] = np.nonzero(gains > 0)
         particles.scores[:size, going[rose]] += moves[rose, :, best[rose]].T
-        logs[going[rose]] += gains[rose]
+        logs[going[rose]] = tried.max(1)[rose]  # a gain of 1e28 would cancel if it were added
         is_scaled = (np.abs(np.log(change)) < 1).all(1) | (step > TYPICAL_STEPS)
         going = going[(gains > _SETTLED) | ~is_scaled]
         target.simulator.work += 4e4 + len(rises) * size**2 * (3 + size / 10)
