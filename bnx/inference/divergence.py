@@ -43,6 +43,8 @@ _MAX_POLES = 6  # on one line
 _OUTWARDS = 10.0 ** np.array([0.5, 1, 1.5, 2, 2.5, 3, 4, 6, 10, 20, 40, 70, 100])
 _INWARDS = 2.0 ** -np.array([2, 4, 6, 8, 10, 13, 16, 20, 24, 27, 30, 33, 36])  # of a pole's size
 _FLAT = 1e-4  # a slope of logarithms that is 0 but for rounding
+_LEAST_STEPS = 3  # of a ray that is cut short
+_DOUBTFUL = 0.1  # a slope of such a ray that may yet be 0
 _ROUNDING = 1e-12
 _LEAST_CHANGE = 1e-9
 _HUGE = 1e290
@@ -202,13 +204,17 @@ class _Search:
             last = x.shape[1] - 1 - is_finite[:, ::-1].argmax(1)
             overflows = ~(sizes[:, -1] < np.log(_HUGE)) & (sizes[ray, last] > 30)
             is_usable = is_finite[:, -1] | (overflows & (logs[:, -1] != -np.inf))
-            is_usable &= (last > 0) & is_finite[ray, last - 1]
+            # Rounding alone can end a ray: `low: X, high: X + 1` is illegal from X = 1e16.
+            is_cut = np.isnan(logs[:, -1]) & (last >= _LEAST_STEPS)
+            is_usable = (is_usable | is_cut) & (last > 0) & is_finite[ray, last - 1]
             curves = sizes, logs, *(np.log(each.distances) for each in rays.values())
             size, log, *distances = (own[ray, last] - own[ray, last - 1] for own in curves)
             log -= _ROUNDING * np.abs(logs[ray, last])  # a huge constant can swamp a fall
             # A density that still rises this far below its peak has not reached its tail.
             is_usable &= (log < 0) | (logs[ray, last] > -(_ORDINARY**3))
             length = np.abs(distances).sum(0)
+            is_near = 2 * size + log + sum(distances) > -_DOUBTFUL * length
+            self.is_thorough &= not (is_cut & is_usable & is_near & (size > 0)).any()
             yield (size / length)[is_usable], ((log + sum(distances)) / length)[is_usable]
 
     def _rays(self, variable: int) -> Iterator[_Rays]:

@@ -5,6 +5,7 @@ from math import comb, cos, e, exp, gamma, log, pi, sin, sqrt, tanh
 
 import numpy as np
 import pytest
+from oracle import model
 from scipy import integrate, optimize, special, stats
 
 import bnx
@@ -353,3 +354,12 @@ def test_a_threshold_beside_a_point_mass_is_an_edge():
     )
     result = bnx.infer(model, "T>0.7", ["W", "T", "F"], method="mte", tolerance=1e-8)
     assert result.log_evidence == pytest.approx(log(0.3 + 0.25 * (1 - exp(-0.7))), abs=1e-8)
+
+
+@pytest.mark.parametrize("width", [1, 1e-7])
+def test_a_window_that_rounding_closes_far_out_keeps_its_parents_tail(width):
+    parent = {"student_t": {"df": 2, "loc": 0, "scale": 1}}
+    network = model({"A": parent, "B": {"uniform": {"low": "A", "high": f"A + {width}"}}})
+    posterior = bnx.infer(network, query="B").posteriors["B"]
+    assert posterior["sd"] is None
+    assert posterior["mean"] == pytest.approx(width / 2, abs=1e-5)
