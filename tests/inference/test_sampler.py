@@ -246,3 +246,38 @@ def test_a_life_test_whose_likelihood_is_astronomically_small_at_some_starts():
     assert result.posteriors["B"]["mean"] == pytest.approx(
         mean, abs=result.error * result.posteriors["B"]["sd"]
     )
+
+
+def test_a_mixed_model_with_three_scales_has_its_normals_integrated():
+    random, groups, each = np.random.default_rng(3), 6, 12
+    x = random.normal(size=(groups, each)).round(2)
+    y = (
+        random.normal(0, 2, (groups, 1))
+        + random.normal(0, 1, (groups, 1)) * x
+        + random.normal(0, 0.1, x.shape)
+    ).round(2)
+    variables = {name: {"lognormal": {"mu": 0, "sigma": 1}} for name in ("Level", "Slope", "Noise")}
+    evidence = {}
+    for g in range(groups):
+        variables |= {
+            f"U{g}": {"normal": {"mean": 0, "sd": "Level"}},
+            f"V{g}": {"normal": {"mean": 0, "sd": "Slope"}},
+        }
+        for at in range(each):
+            variables[f"Y{g}_{at}"] = {
+                "normal": {"mean": f"U{g} + V{g} * {x[g, at]}", "sd": "Noise"}
+            }
+            evidence[f"Y{g}_{at}"] = str(y[g, at])
+    result = sampled(variables, evidence, ["Slope", "U0"])
+    t = np.array(np.meshgrid(*np.linspace([-1.5, -2.2, -2.9], [3, 2.5, -1.6], 24).T)).reshape(3, -1)
+    logs, (level, slope, noise) = -(t**2).sum(0) / 2, np.exp(2 * t)[:, :, None, None]
+    for g in reversed(range(groups)):
+        covariance = level + slope * np.outer(x[g], x[g]) + noise * np.eye(each)
+        solved = np.linalg.solve(covariance, y[g][:, None])[..., 0]
+        logs -= (solved @ y[g] + np.linalg.slogdet(covariance)[1]) / 2
+    assert result.error < 6e-3
+    for name, values in (("Slope", np.exp(t[1])), ("U0", level.ravel() * solved.sum(1))):
+        own = result.posteriors[name]
+        assert own["mean"] == pytest.approx(
+            special.softmax(logs) @ values, abs=result.error * own["sd"]
+        )

@@ -10,7 +10,7 @@ from typing import Protocol
 from bnx.errors import LimitError
 from bnx.inference.answer import Answer
 from bnx.inference.moments import existing_moments
-from bnx.inference.problem import SAMPLED_AIM, WORST, Problem
+from bnx.inference.problem import SAMPLED_AIM, WORST, Problem, UnsuitedError
 from bnx.inference.progress import announce
 from bnx.inference.result import Estimate, Result
 from bnx.inference.rewriting import prepared_for_samples
@@ -56,13 +56,24 @@ def _started(problem: Problem, sums: bool) -> _Estimator:
     drawn = simulator.informed.scores + len(simulator.informed.picked)
     if drawn > _MANY_DRAWN and (stages := stages_of(problem)):
         starts.insert(0, partial(ParticleFilter, problem, moments, stages))
+    if collapsed := _collapsed(problem):
+        starts.insert(0, partial(ImportanceSampler, collapsed, moments))
     found = list[_Estimator]()
     for start in starts:
         with suppress(*[LimitError] * (bool(found) or start is not starts[-1])):
             found.append(start())
-            if start is starts[0] and (not starts[1:] or found[0].result()[0].doubt < _UNDER_WAY):
-                return found[0]
-    return min(found, key=lambda each: each.result()[0].doubt)
+            if start is starts[-1] or found[-1].result()[0].doubt < _UNDER_WAY:
+                break
+    return min(found, key=lambda each: each.result()[0].doubt) if found[1:] else found[0]
+
+
+def _collapsed(problem: Problem) -> Simulator | None:
+    if problem.values and len(problem.unknown) > 2:
+        from bnx.inference.sample.collapsed import CollapsedSimulator
+
+        with suppress(UnsuitedError, LimitError):
+            return CollapsedSimulator(problem)
+    return None
 
 
 def _refined(problem: Problem, estimator: _Estimator) -> tuple[Result, Marginals]:
@@ -89,7 +100,7 @@ def _refined(problem: Problem, estimator: _Estimator) -> tuple[Result, Marginals
         if work + 2 * last > min(allowed, most):
             return replace(result, error=error), marginals
         estimator.grow()
-        last = estimator.work - work
+        last = min(estimator.work - work, 2.5 * last or math.inf)  # the rest was a search
 
 
 def estimate(problem: Problem) -> Estimate:

@@ -26,6 +26,8 @@ _EFFICIENT = 0.6  # effective cases over cases, from which more cases do more th
 _MOST_ROUNDS = 5
 _MOST_TAIL_ROUNDS = 12
 _TAIL_SHARE = 0.4
+_SETTLED_UNITS = 4
+_LAGGING = 2.0  # a moment's error over the quantiles', which shows that a tail carries it
 
 
 class ImportanceSampler:
@@ -45,6 +47,7 @@ class ImportanceSampler:
         self._tails: dict[object, list[Mixture]] = {}
         """For each tail, what each search fitted to it."""
         self._bodies: list[Mixture] = [[]] * SEARCHES
+        self._error = math.inf
         self._search()
         self._stress_tails()
 
@@ -90,10 +93,9 @@ class ImportanceSampler:
         """Adds components for whatever tails the answer turns on."""
         whole = [target._replace(scope=self.simulator.whole) for target in self._targets]
         result = self.result()[0]
-        stressed = [target._replace(emphasis=moment_emphasis(result)) for target in whole]
-        if stressed[0].emphasis and has_long_tail(stressed[0], self._bodies[0]):
-            self._tails["moments"] = self._searched(stressed)
-            self._restart()
+        stressed = whole[0]._replace(emphasis=moment_emphasis(result))
+        if stressed.emphasis and has_long_tail(stressed, self._bodies[0]):
+            self._stress_moments()
         reached = set[object]()
         for _ in range(_MOST_TAIL_ROUNDS * bool(result.levels)):
             if not (
@@ -106,6 +108,12 @@ class ImportanceSampler:
                 )
                 reached |= {key} if is_reached or not any(self._tails[key]) else set()
             self._restart()
+
+    def _stress_moments(self) -> None:
+        scope, emphasis = self.simulator.whole, moment_emphasis(self.result()[0])
+        targets = [own._replace(scope=scope, emphasis=emphasis) for own in self._targets]
+        self._tails["moments"] = self._searched(targets)
+        self._restart()
 
     def _searched(self, targets: Sequence[Target]) -> list[Mixture]:
         announce("sample")
@@ -134,6 +142,9 @@ class ImportanceSampler:
         self.grow()
 
     def grow(self) -> None:
+        is_lagging = self.units >= _SETTLED_UNITS and self._tally.moment_share > _LAGGING
+        if is_lagging and "moments" not in self._tails and self._error > SAMPLED_AIM:
+            self._stress_moments()
         simulator, more = self.simulator, self.units or 1
         for at, stream in enumerate(self._streams):
             for batch, scrambles in stream.batches(more):
@@ -147,7 +158,9 @@ class ImportanceSampler:
             self._search()
 
     def result(self) -> tuple[Result, Marginals]:
-        return self._tally.result(self.units)
+        found = self._tally.result(self.units)
+        self._error = found[0].doubt
+        return found
 
 
 def _pooled(mixtures: Sequence[Mixture]) -> list[Component]:

@@ -63,6 +63,8 @@ class Tally:
         self._events = [(event, np.zeros(REPLICATES)) for event in events]
         self._squares, self._heaviest, self.count, self._held = 0.0, 0.0, 0, 0
         self._most_held = min(_MOST_HELD, problem.budget.memory / 2 / _HELD_BYTES)
+        self.moment_share = 0.0
+        """Of the last result: the largest error of a mean or sd, over that of all else."""
         self._random = np.random.default_rng(problem.seed)
         states = sum(network.sizes[v] for v in self._states) + len(self._events)
         self.cost = _NUMBER_COST * len(self._draws) + _STATE_COST * states + 3
@@ -152,12 +154,16 @@ class Tally:
         errors = [unseen, *own_errors.values()]
         for variable in self._states.keys() & problem.query.variables:
             errors.append(ratio_error(self._states[variable], totals).max() + unseen)
+        of_moments = [0.0]
         for variable, own in moment_errors.items():
             posterior = result.posteriors[problem.network.names[variable]]
-            found = [error for key, error in zip(MOMENTS, own) if posterior.get(key) is not None]
+            found = (error for key, error in zip(MOMENTS, own) if posterior.get(key) is not None)
+            of_moments += (error / unit(posterior) + unseen for error in found)
             levels = *LEVELS, *problem.query.levels.get(variable, ())
-            found += map(marginals[variable].quantile_error, levels)
-            errors.append(np.max(found) / unit(posterior) + unseen)
+            errors += (
+                marginals[variable].quantile_error(p) / unit(posterior) + unseen for p in levels
+            )
+        self.moment_share, errors = max(of_moments) / max(errors), errors + of_moments
         if not problem.query.needed:
             shares = (totals / totals.mean()).reshape(SEARCHES, SCRAMBLES)
             errors = [float(replicate_error(shares)) + _UNSEEN * squares]

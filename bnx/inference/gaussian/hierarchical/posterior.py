@@ -1,33 +1,27 @@
 """The joint density of the hyperparameters and the evidence, in coordinates where it is smooth."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from bnx.errors import LimitError
-from bnx.inference.gaussian.hierarchical.marginals import moments
-from bnx.inference.gaussian.hierarchical.rows import Conditioned, Rows
+from bnx.inference.gaussian.hierarchical.closed import ClosedForms
+from bnx.inference.gaussian.hierarchical.rows import Conditioned
 from bnx.inference.gaussian.hierarchical.structure import Structure
 from bnx.inference.problem import Problem, UnsuitedError
 from bnx.model.distributions.base import Distribution, Truncated
-from bnx.model.distributions.families import Normal
 from bnx.model.distributions.numerical.warp import Warp
 from bnx.model.expression.enclosure import Bounds
-from bnx.model.forms.derived import leaf_key
-from bnx.model.forms.numeric import Parametric
 from bnx.model.layout import Given
 from bnx.model.region import Region
 from bnx.tensor.factor import Array
 
 _EDGES = np.array([-150.0, -30, -6, 0, 6, 30, 150])  # to 1e65 scales, whose 4th power is a double
 _BOUNDED_EDGES = np.array([-35.0, -6, 0, 6, 35])
+_MAX_HYPERPARAMETERS = 2
 _VAGUE = 1e-20  # a median this far below the bulk of its prior is no scale
-# In table entries moved: for each case, a row's entry and a distribution; for each block, a step.
-_ENTRY_COST, _LAW_COST, _CALL_COST = 1.2, 15.0, 2500.0
 _WORK = 1.2e9  # allowed whatever the effort: no other method comes near the answer for less
 _TYPICAL_CASES, _TYPICAL_BLOCKS = (1200, 25_000), 15
 _BLOCK, _HELD = 8192, 1.2e7  # cases at once, and numbers kept for them
@@ -73,38 +67,29 @@ def _hyperparameter(name: str, law: Distribution, region: Region | None) -> Hype
 
 class Posterior:
     def __init__(self, problem: Problem) -> None:
-        self.structure = structure = Structure(problem)
+        self.structure = structure = Structure(problem, _MAX_HYPERPARAMETERS)
         names = problem.network.names
         regions = {names[v]: own for v, own in problem.regions.items()}
         self.axes = [
-            _hyperparameter(name, prior.law(structure.given), regions.pop(name, None))
+            _hyperparameter(name, prior.law(structure.given), regions.get(name))
             for name, prior in structure.priors.items()
         ]
         structure.require_gentle({x.name: Bounds(x.law.low, x.law.high) for x in self.axes})
-        self.asked = [names[v] for v in problem.query.needed if names[v] in problem.unknown]
-        self._intervals = {name: own for name, own in regions.items() if own.point is None}
-        # Only with nothing asked is an interval on another variable just one more factor.
-        if len(self._intervals) > (not self.asked) or self._intervals.keys() & structure.derived:
-            raise UnsuitedError("an interval is observed")
-        self.wanted = [n for n in (*self.asked, *self._intervals) if n in structure.latents]
-        self._factors = _distinct_factors(structure.others, regions)
-        self._log_constant = _log_states(problem, structure.given)
-        self._log_constant += sum(axis.log_kept for axis in self.axes)
+        self._log_kept = sum(axis.log_kept for axis in self.axes)
         self.most_work = min(max(_WORK, problem.effort), problem.budget.work)
-        cases, normals = _TYPICAL_CASES[len(self.axes) - 1], list(structure.normals.values())
-        kinds = structure.latents, self.wanted, structure.exact
-        self._rows = Rows(normals, *kinds, structure.given, self.most_work / cases / _ENTRY_COST)
-        self.held = self._rows.plan.held + 2 * len(self.asked) + 20
+        cases = _TYPICAL_CASES[len(self.axes) - 1]
+        self._closed = ClosedForms(problem, structure, self.most_work / cases)
+        self.asked, self.held = self._closed.asked, self._closed.held
         self._block = int(np.clip(min(_HELD, problem.budget.memory / 32) / self.held, 16, _BLOCK))
         self.typical_work, self.work = self._cost(cases, _TYPICAL_BLOCKS), 0.0
         if self.typical_work > self.most_work / 1.5:
             raise LimitError("integrating over its scales would take too long")
 
     def _cost(self, cases: float, blocks: float) -> float:
-        plan, laws = self._rows.plan, len(self._factors) + len(self.asked) - len(self.wanted) + 2
-        calls = plan.calls + 4 * (laws + self._rows.varying)
-        by_case = _ENTRY_COST * plan.entries + _LAW_COST * laws
-        return cases * by_case + (blocks + cases / self._block) * _CALL_COST * calls
+        return (
+            cases * self._closed.case_work
+            + (blocks + cases / self._block) * self._closed.block_work
+        )
 
     def given(self, t: Array) -> Given:
         return {**self.structure.given, **{x.name: x.value(own) for x, own in zip(self.axes, t)}}
@@ -118,45 +103,6 @@ class Posterior:
 
     def at(self, t: Array, random: Generator | None = None) -> Conditioned:
         """With a mean and an sd for each asked variable; or with `random`, a joint draw."""
-        given, structure, count = self.given(t), self.structure, t.shape[1]
-        logs, means, sds, rounding = self._rows.at(given, count, random)
-        logs += self._log_constant + sum(axis.log_prior(own) for axis, own in zip(self.axes, t))
-        for leaf, region, copies in self._factors:
-            logs += copies * leaf.log_prob(region, given).log
-        if self.wanted and not self.asked:
-            law, [region] = Normal(means[0], sds[0]), self._intervals.values()
-            logs += np.logaddexp.reduce([law.log_mass(*own[:2]) for own in region.intervals])
-        found, normals = np.zeros((2, len(self.asked), count)), zip(means, sds)
-        for place, name in enumerate(self.asked):
-            if name in structure.derived:
-                found[0, place] = structure.derived[name].value_at(given)
-            elif name in structure.others and random:
-                z = random.standard_normal((count,))
-                found[0, place] = structure.others[name].law(given).at_score(z)
-            elif name in structure.others:
-                found[0, place], found[1, place] = moments(structure.others[name].law(given))
-            else:
-                found[:, place] = next(normals)
-        return Conditioned(logs, found[0], found[1], rounding)
-
-
-def _distinct_factors(
-    leaves: Mapping[str, Parametric], regions: Mapping[str, Region]
-) -> list[tuple[Parametric, Region, int]]:
-    """Each likelihood once, with how many are like it."""
-    keys = {
-        name: (leaf_key(x), regions[name].point) for name, x in leaves.items() if name in regions
-    }
-    counts, one_of = Counter(keys.values()), {key: name for name, key in keys.items()}
-    return [(leaves[name], regions[name], counts[key]) for key, name in one_of.items()]
-
-
-def _log_states(problem: Problem, given: Given) -> float:
-    """The log probability of the discrete evidence, which no unknown affects."""
-    network, total = problem.network, 0.0
-    for variable in (v for v in problem.relevant if network.sizes[v]):
-        total += float(
-            network.discrete_form(variable).log_prob(given[network.names[variable]], given).log
-        )
-    states = problem.fixed()
-    return total + float(sum(np.log(weights[states[v]]) for v, weights, _ in problem.findings))
+        found = self._closed.at(self.given(t), t.shape[1], random)
+        prior = self._log_kept + sum(axis.log_prior(own) for axis, own in zip(self.axes, t))
+        return found._replace(logs=found.logs + prior)

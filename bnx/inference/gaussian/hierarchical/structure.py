@@ -1,4 +1,4 @@
-"""Finding the one or two numbers given which all the rest has a closed form."""
+"""Finding the few numbers given which all the rest has a closed form."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
@@ -25,7 +25,6 @@ from bnx.model.expression.nodes import Constant, Number
 from bnx.model.forms.derived import BETA_BINOMIAL, BETA_PRIME, NEGATIVE_BINOMIAL
 from bnx.model.forms.numeric import EVERYWHERE, Equation, Leaf, Numeric, Parametric
 
-_MAX_HYPERPARAMETERS = 2
 _MAX_OPERATIONS, _MAX_DEPTH = 3000, 40  # of an equation with those behind it in place
 _MAX_POWER = 4
 _PREDICTIVE = (NEGATIVE_BINOMIAL, BETA_BINOMIAL, BETA_PRIME)
@@ -44,10 +43,10 @@ def _is_normal(leaf: Leaf) -> bool:
 class Structure:
     """Every expression in it names only hyperparameters, known values and latent normals."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, most_hyperparameters: int) -> None:
         """Conjugate arcs have been reversed."""
         self._editor = editor = Editor(problem)
-        self.given = editor.given
+        self.given, self._most = editor.given, most_hyperparameters
         self._leaves = {
             name: self._leaf(form) for name, form in editor.forms.items()
             if isinstance(form, Numeric) and (name not in self.given or name in editor.informed)
@@ -89,7 +88,7 @@ class Structure:
             else:
                 _require(not self._unknown(leaf.parents) and not leaf.family.is_count)
                 self.priors[name] = cast(Parametric, leaf)
-                _require(len(self.priors) <= _MAX_HYPERPARAMETERS)
+                _require(len(self.priors) <= self._most)
 
     def _sort(self) -> str | None:
         """Sorts the other variables by kind, or else names one more hyperparameter."""
@@ -161,11 +160,11 @@ class Structure:
                 return Parametric(NORMAL, {"mean": mean, "sd": times(abs(factor), noise["sd"])})
         return leaf
 
-    def require_gentle(self, supports: Mapping[str, Bounds]) -> None:
+    def require_gentle(self, supports: Mapping[str, Bounds], in_means: bool = True) -> None:
         """That every parameter is legal, and has no feature which a quadrature could step over."""
         known = ((name, np.float64(x.value)) for name, x in self._editor.known.items())
         self._box = box = {name: Bounds(x, x) for name, x in known} | dict(supports)
-        for _, residual, _ in self.normals.values():
+        for _, residual, _ in self.normals.values() if in_means else ():
             _require(_is_gentle(residual, box, self.priors))
         spreads = [sd for _, _, sd in self.normals.values()]
         spreads += [
