@@ -363,3 +363,13 @@ def test_a_window_that_rounding_closes_far_out_keeps_its_parents_tail(width):
     posterior = bnx.infer(network, query="B").posteriors["B"]
     assert posterior["sd"] is None
     assert posterior["mean"] == pytest.approx(width / 2, abs=1e-5)
+
+
+@pytest.mark.parametrize(("power", "tolerance"), [(0.5, 1e-2), (0.65, 1e-4)])
+def test_a_mean_that_lies_at_a_parents_pole_is_well_within_its_error(power, tolerance):
+    network = model(
+        {"A": {"gamma": {"shape": 0.8, "scale": 2.46}}, "B": {"equation": f"A ** -{power}"}}
+    )
+    result = bnx.infer(network, method="mte", tolerance=tolerance)
+    mean = special.gamma(0.8 - power) / special.gamma(0.8) / 2.46**power
+    assert result.posteriors["B"]["mean"] == pytest.approx(mean, abs=result.error_of("mean(B)") / 3)

@@ -81,6 +81,12 @@ def indicators(
     is_pole = (sides[:, None] == [-1, 1]) | grid.is_thin[:, None]
     is_pole &= solution.poles[name] > _LEAST_POWER
     unresolved = unresolved + _missed_at_poles(grid, heights[0], is_pole) / settings.unseen_weight
+    for row in heights[1:]:  # a moment of something below, such as 1 / √X, can make a pole too
+        is_steeper = grid.end_powers(np.log(row / heights[0])) > _LEAST_POWER
+        is_steeper &= (
+            np.column_stack([is_break[:-1], is_break[1:]]) & (grid.log_ratio == 0)[:, None]
+        )
+        unresolved = unresolved + _missed_at_poles(grid, row, is_steeper) / settings.unseen_weight
     middle, net = bulk(grid, measures[0], with_atoms=False), np.abs(by_piece.sum(2))
     unseen = beyond.sum() + gaps.sum() + masses @ unresolved + hidden.sum()
     unseen += np.maximum(net.max(0) - _POLE * net[0], 0) @ grid.is_thin
