@@ -34,7 +34,9 @@ _UNDER_WAY = 0.15  # a first error
 class _Estimator(Protocol):
     @property
     def work(self) -> float: ...
-    def grow(self) -> None: ...
+    def grow(self) -> float:
+        """Gives the work of drawing the new cases."""
+
     def result(self) -> tuple[Result, Marginals]: ...
 
 
@@ -99,8 +101,7 @@ def _refined(problem: Problem, estimator: _Estimator) -> tuple[Result, Marginals
             )
         if work + 2 * last > min(allowed, most):
             return replace(result, error=error), marginals
-        estimator.grow()
-        last = min(estimator.work - work, 2.5 * last or math.inf)  # the rest was a search
+        last = estimator.grow()
 
 
 def estimate(problem: Problem) -> Estimate:

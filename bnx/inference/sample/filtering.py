@@ -93,7 +93,12 @@ class ParticleFilter:
         counts = np.clip(self._count * shares, max(least, _FIRST_PARTICLES), self._count)
         return [1 << round(log) for log in np.log2(counts).tolist()]
 
-    def grow(self) -> None:
+    def grow(self) -> float:
+        start = self.work
+        self._run()
+        return self.work - start
+
+    def _run(self) -> None:
         simulator, problem, names = self._simulator, self._problem, self._problem.network.names
         self._count, self._fewest = _GROWTH * self._count, math.inf
         counts, wanted = self._counts(), set(problem.query.needed)

@@ -47,7 +47,7 @@ class ImportanceSampler:
         self._tails: dict[object, list[Mixture]] = {}
         """For each tail, what each search fitted to it."""
         self._bodies: list[Mixture] = [[]] * SEARCHES
-        self._error = math.inf
+        self._error, self._is_pooled = math.inf, False
         self._search()
         self._stress_tails()
 
@@ -141,21 +141,32 @@ class ImportanceSampler:
         self._tally, self.units = Tally(self._problem, self._moments, self._log_unit), 0
         self.grow()
 
-    def grow(self) -> None:
-        is_lagging = self.units >= _SETTLED_UNITS and self._tally.moment_share > _LAGGING
-        if is_lagging and "moments" not in self._tails and self._error > SAMPLED_AIM:
-            self._stress_moments()
-        simulator, more = self.simulator, self.units or 1
+    def _adapt(self) -> None:
+        """Starts again if a tail holds a moment back; and once more, with all that was found."""
+        if self._tally.moment_share > _LAGGING and not self._is_pooled:
+            self._bodies = [_pooled(self._bodies)] * SEARCHES
+            if "moments" in self._tails:
+                self._tails["moments"] = [_pooled(self._tails["moments"])] * SEARCHES
+                self._is_pooled = True
+                self._restart()
+            else:
+                self._stress_moments()
+
+    def grow(self) -> float:
+        if self.units >= _SETTLED_UNITS and self._error > SAMPLED_AIM:
+            self._adapt()
+        simulator, more, start = self.simulator, self.units or 1, self.work
         for at, stream in enumerate(self._streams):
             for batch, scrambles in stream.batches(more):
                 expected = self._log_unit + math.log(more)
                 logs = simulator.without_illegal(batch.cases, batch.log_weights, expected)
                 self._tally.add(batch.cases, logs, at * SCRAMBLES + scrambles)
                 simulator.work += self._tally.cost * len(logs)
-        self.units += more
+        self.units, spent = self.units + more, self.work - start
         if simulator.fewest_densities < self._densities:  # a point mass, which outweighs all so far
             self._bodies, self._tails = [[]] * SEARCHES, {}
             self._search()
+        return spent
 
     def result(self) -> tuple[Result, Marginals]:
         found = self._tally.result(self.units)

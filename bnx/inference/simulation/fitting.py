@@ -66,9 +66,7 @@ def fit(target: Target, start: Mixture, allowance: float) -> list[Component]:
         # The broad copy's cases go to the components that are near them.
         near = batch.log_shares[:-2] - np.logaddexp.reduce(batch.log_shares[:-2], 0)
         near = np.minimum(near, batch.log_shares[:-2] + 5)
-        kept = [
-            at for at in range(len(fitted)) if masses[at] > _NEGLIGIBLE or (turn < 1 and masses[at])
-        ]
+        kept = np.flatnonzero(leverages(fitted, masses[:-2]) > _NEGLIGIBLE * bool(turn)).tolist()
         moved = [
             _refit(fitted[at], batch, logs, near[at])._replace(share=masses[at]) for at in kept
         ]
@@ -83,6 +81,13 @@ def fit(target: Target, start: Mixture, allowance: float) -> list[Component]:
         if is_last:
             break
     return fitted if has_mass else []
+
+
+def leverages(components: Mixture, masses: Array) -> Array:
+    """Each mass times 1 + d², at d sds from the heaviest: its part in a variance."""
+    size = max(len(component.mean) for component in components)
+    means = np.array([component.padded(size).mean for component in components]).T
+    return np.asarray(masses * (1 + (components[masses.argmax()].whitened(means) ** 2).sum(0)))
 
 
 def _of_even_shares(masses: Array, proposal: Mixture) -> float:

@@ -1,9 +1,11 @@
 """Finding a proposal close to the posterior, however unlikely the evidence."""
 
+import itertools
+
 import numpy as np
 
 from bnx.inference.simulation.crossing import cross
-from bnx.inference.simulation.fitting import fit
+from bnx.inference.simulation.fitting import fit, leverages
 from bnx.inference.simulation.modes import find_modes
 from bnx.inference.simulation.proposal import Component, Mixture
 from bnx.inference.simulation.target import Target
@@ -11,7 +13,7 @@ from bnx.inference.simulation.target import Target
 ALLOWANCE = 2.4e7
 """The work of a first search, about a sixth of a second."""
 
-_DEPTH = 1e-9  # the share below which a mode is dropped, unless hard evidence may favour it
+_DEPTH = 1e-9  # the leverage below which a mode is dropped, unless hard evidence may favour it
 
 
 def search(target: Target, allowance: float, known: Mixture = ()) -> list[Component]:
@@ -24,6 +26,9 @@ def search(target: Target, allowance: float, known: Mixture = ()) -> list[Compon
     if reached and target.smooth_scores:  # the likelihood beyond a threshold has modes of its own
         modes += find_modes(relaxed, allowance / 2, about, [cloud for _, cloud in reached])
     least = 0 if simulator.hard or target.condition else _DEPTH
-    found = [component for component, _ in modes if component.share >= least]
+    found = [component for component, _ in modes]
+    if found:
+        sizes = leverages(found, np.array([component.share for component in found]))
+        found = list(itertools.compress(found, sizes >= least))
     found += [component for component, _ in reached]
     return fit(target, [*known, *found] or [about], allowance / 2)
