@@ -373,3 +373,16 @@ def test_a_mean_that_lies_at_a_parents_pole_is_well_within_its_error(power, tole
     result = bnx.infer(network, method="mte", tolerance=tolerance)
     mean = special.gamma(0.8 - power) / special.gamma(0.8) / 2.46**power
     assert result.posteriors["B"]["mean"] == pytest.approx(mean, abs=result.error_of("mean(B)") / 3)
+
+
+@pytest.mark.parametrize("tolerance", [1e-2, 1e-3])
+def test_a_median_at_the_edge_of_a_gap_where_the_density_dies_away(tolerance):
+    variables = {
+        "A": {"beta": {"a": 1.19, "b": 2.79}},
+        "B": {"student_t": {"df": 9, "loc": 0, "scale": 0.58}},
+    }
+    network = model(variables | {"R": {"equation": "sqrt(A**2 + B**2)"}})
+    result = bnx.infer(network, {"R": 1.16}, ["A", "B"], method="mte", tolerance=tolerance)
+    assert result.posteriors["B"]["quantiles"]["0.5"] == pytest.approx(
+        -sqrt(1.16**2 - 1), abs=result.error_of("p50(B)")
+    )

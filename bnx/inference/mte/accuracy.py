@@ -22,6 +22,7 @@ from bnx.tensor.factor import Array
 
 _RARE, _SMALL = 1e-7, 1e-2  # a probability below the first is always found again
 _RELATIVE = 1e-5
+_MASS_SAFETY, _LOOSEST_TIE = 10.0, 1e-6  # on the gap between two orders' masses; and at most
 _AXES_A_DRIFT = 10  # every axis adds its own small error to the logarithm of the evidence
 
 Marginals = Mapping[int, Array | Marginal]
@@ -56,6 +57,7 @@ def compared(
     settings: Tuning,
 ) -> Answer:
     """The answer at the higher of two orders, with the change from the lower as its error."""
+    doubts = {v: _mass_doubt(found[0][v], own, unseen) for v, own in found[1].items()}
     rough, result = (
         report(problem, "mte", None, s.log_evidence, own) for s, own in zip(solutions, found)
     )
@@ -65,7 +67,7 @@ def compared(
         drift = max(drift, abs(fine.log_evidence) / (1 + len(fine.grids) / _AXES_A_DRIFT))
     change = max(distance(result, rough), distance(rough, result), drift)
     change *= 2 if change > settings.poor_gap else 1
-    error = max(settings.safety * change, *_interpolation_errors(problem, result, *found))
+    error = max(settings.safety * change, *_interpolation_errors(problem, result, *found, doubts))
     error += settings.unseen_weight * (unseen + fine.illegal_mass) + settings.rounding
     doubtful = []
     for new, old in zip(chances(problem, result), chances(problem, rough)):
@@ -75,8 +77,23 @@ def compared(
     return Answer(replace(result, error=math.inf if math.isnan(error) else error), doubtful)
 
 
+def _mass_doubt(old: Array | Marginal, new: Array | Marginal, unseen: float) -> float:
+    """Of the mass beyond a gap, as a share of it. If that is small, it becomes their `tie`."""
+    if not (isinstance(old, Piecewise) and isinstance(new, Piecewise) and len(new.gaps[0])):
+        return 0.0
+    starts, _, below = new.gaps
+    tails = np.maximum(np.minimum(below, 1 - below), _SMALL)
+    doubt = _MASS_SAFETY * float(((np.abs(old.tail(starts, False) - below) + unseen) / tails).max())
+    old.tie = new.tie = doubt * (doubt < _LOOSEST_TIE)
+    return doubt
+
+
 def _interpolation_errors(
-    problem: Problem, result: Result, before: Marginals, after: Marginals
+    problem: Problem,
+    result: Result,
+    before: Marginals,
+    after: Marginals,
+    doubts: Mapping[int, float],
 ) -> Iterator[float]:
     """Within pieces: at quantiles, at events and of whole densities."""
     yield 0.0
@@ -84,12 +101,11 @@ def _interpolation_errors(
         marginal, old = after.get(variable), before.get(variable)
         if isinstance(marginal, Piecewise) and isinstance(old, Piecewise):
             yield 0.0 if marginal.is_sound and old.is_sound else math.inf
+            posterior = result.posteriors[problem.network.names[variable]]
+            levels, x = np.array([*posterior["quantiles"].items()], float).T
+            yield float(marginal.gap_errors(levels, x, doubts[variable]).max()) / unit(posterior)
             if marginal.grid.pieces:
-                posterior = result.posteriors[problem.network.names[variable]]
-                shifts = marginal.quantile_errors(
-                    *np.array([*posterior["quantiles"].items()], float).T
-                )
-                yield float(shifts.max()) / unit(posterior)
+                yield float(marginal.quantile_errors(levels, x).max()) / unit(posterior)
                 yield 3 * marginal.distance(old) if problem.needs_density else 0.0
     for event in problem.query.events:
         marginal = after.get(event.variable)

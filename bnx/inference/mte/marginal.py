@@ -1,6 +1,8 @@
 """A posterior held as masses on a grid."""
 
 import math
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -16,11 +18,15 @@ from bnx.tensor.factor import Array
 
 _RIPPLE = 2.0
 _TIE = 1e-10  # of a tail's mass: a count can reach a level exactly
+_FLAT = 1e-13  # the mass that rounding may leave in a gap
 _SECTIONS = np.linspace(0, 1, 33)
 _MAX_LISTED, _UNLISTED = 50_000, 1e-9
 
 
 class Piecewise(Marginal):
+    tie = 0.0
+    """The share of a tail's mass within which a level and a gap cannot be told apart."""
+
     def __init__(self, grid: Grid, masses: Array, axis: Axis, moments: Moments) -> None:
         self._is_rippled = axis.is_rippled
         self.kinks = np.intersect1d(axis.breakpoints, grid.edges)
@@ -87,6 +93,30 @@ class Piecewise(Marginal):
     def quantile_errors(self, levels: Array, x: Array) -> Array:
         """How far interpolation may move the quantiles x."""
         return self.interpolation_error(x) / np.maximum(self.density(x), 1e-300)
+
+    @cached_property
+    def gaps(self) -> tuple[Array, Array, Array]:
+        """Of each stretch without mass: where it starts and ends, and P(X ≤ its start)."""
+        marks = np.union1d(self.kinks, self.atoms)
+        below = self.tail(marks, False)
+        before = below - np.isin(marks, self.atoms) * self.mass_at(marks)
+        is_flat = np.abs(before[1:] - below[:-1]) <= _FLAT
+        return marks[:-1][is_flat], marks[1:][is_flat], below[:-1][is_flat]
+
+    def quantiles(self, levels: Sequence[float]) -> list[float]:
+        """A level that is a gap's, as far as the grid can tell, is reached at its start."""
+        found, (starts, _, below) = super().quantiles(levels), self.gaps
+        for at, level in enumerate(levels):
+            if (is_tied := np.abs(below - level) <= self.tie * min(level, 1 - level)).any():
+                found[at] = float(starts[is_tied.argmax()])
+        return found
+
+    def gap_errors(self, levels: Array, x: Array, doubt: float) -> Array:
+        """How far the quantiles x would jump, if so much mass lay on the other side of a gap."""
+        starts, ends, below = (each[:, None] for each in self.gaps)
+        misses, tails = np.abs(below - levels), np.minimum(levels, 1 - levels)
+        is_near = (misses < doubt * tails) & (misses > max(self.tie, _TIE) * tails)
+        return np.asarray((np.maximum(x - starts, ends - x) * is_near).max(0, initial=0))
 
     def distance(self, other: Marginal) -> float:
         """The total variation between the densities."""
