@@ -28,7 +28,7 @@ class CurveFit:
     def __init__(self, network: Network, blocks: Mapping[int, Blocks], weight: float) -> None:
         self.variables = {variable: network.variables[variable].form for variable in blocks}
         self._unknowns, self._weight = Unknowns(list(blocks.values())), weight
-        self._point = self._unknowns.start
+        self._point, self.free = self._unknowns.start, self._unknowns.free
         self._outward = np.array([_OUTWARD.get(each.role, 0) for each in self._unknowns.parameters])
         self._prior, self._prior_mean = Sample([]), 0.0  # pseudo-data, and its first log likelihood
         self._is_first = True

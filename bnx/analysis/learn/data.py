@@ -9,6 +9,7 @@ import numpy as np
 
 from bnx.analysis.cases.cells import Cells, Column, chunk_rows
 from bnx.errors import BnxError, Fault, LimitError, ModelError
+from bnx.formats.table.rows import Rows, as_cell
 from bnx.model.layout import Mask
 from bnx.model.network import Network
 from bnx.model.statement import NumericStatement, Statement
@@ -45,8 +46,12 @@ class Numbers(NamedTuple):
 
 
 class Data(NamedTuple):
+    """Cases, by variable number. They serve any network with the same variables and states."""
+
     name: str
     lines: Indices
+    weights: Array
+    """How many times each case counts."""
     states: dict[int, States]
     numbers: dict[int, Numbers]
     serves: dict[int, Mask]
@@ -57,11 +62,22 @@ class Data(NamedTuple):
         own = self.states.get(variable)
         return own.state if own else self.numbers[variable].value
 
+    def subset(self, cases: Indices | Mask) -> "Data":
+        states = {v: own._replace(codes=own.codes[cases]) for v, own in self.states.items()}
+        numbers = {v: Numbers(*(part[cases] for part in own)) for v, own in self.numbers.items()}
+        return Data(self.name, self.lines[cases], self.weights[cases], states, numbers, {})
+
 
 def read_data(
-    network: Network, path: str | os.PathLike[str], ignored: Sequence[str], memory: float
+    network: Network,
+    path: str | os.PathLike[str],
+    ignored: Sequence[str],
+    memory: float,
+    weight: str | None = None,
 ) -> Data:
-    cells, sizes = Cells(network, ignored), network.sizes
+    """`weight` names the column that says how many times each row counts."""
+    cells, sizes = Cells(network, [*ignored, weight] if weight else ignored), network.sizes
+    weights = []
     known, lines, codes = [{(1.0,) * size: 0} for size in sizes], list[int](), []
     ends: dict[int, list[Array]] = {variable: [] for variable in network.numeric}
     with closing(cells.headings.open(path)) as file:
@@ -74,6 +90,7 @@ def read_data(
                 shown = sorted(faults)[:_MAX_FAULTS]
                 raise ModelError([Fault(file.name, rows.lines[at], 1, faults[at]) for at in shown])
             kept = np.delete(np.arange(count := len(rows.lines)), rows.empty())
+            weights.append(_weights(rows, weight)[kept])
             lines += map(rows.lines.__getitem__, kept.tolist())
             if bytes_held(network, len(lines)) > memory:
                 fits = f"{memory // bytes_held(network, 1):,.0f} cases fit in {memory / 1e9:.3g} GB"
@@ -89,7 +106,14 @@ def read_data(
     for variable in network.numeric:
         low, high, *is_open = np.vstack(ends.pop(variable)).T
         numbers[variable] = Numbers(low, high, *((low < high) & (end == 1) for end in is_open))
-    return _usable(network, Data(file.name, np.array(lines), states, numbers, {}))
+    return Data(file.name, np.array(lines), np.concatenate(weights), states, numbers, {})
+
+
+def _weights(rows: Rows, heading: str | None) -> Array:
+    if heading is None:
+        return np.ones(len(rows.lines))
+    codes, values = rows.columns[heading]
+    return rows.spelling(heading).numbers(list(map(as_cell, values)))[codes]
 
 
 def bytes_held(network: Network, cases: int) -> int:
@@ -137,12 +161,13 @@ def _check_equation(name: str, computed: Array, written: Array, data: Data) -> N
             raise BnxError(f"{place}: {found}; pass the column over with --ignore")
 
 
-def _usable(network: Network, data: Data) -> Data:
+def usable(network: Network, data: Data) -> Data:
     """Below a missing number, a variable counts only where its own parents are all observed.
 
     Elsewhere its evidence is set aside. What is left is a product of true conditional likelihoods.
     """
     count = len(data.lines)
+    data = data.subset(np.arange(count))
     if not data.numbers:
         return data._replace(serves=dict.fromkeys(data.states, np.ones(count, bool)))
     seen: dict[int, Mask] = {}

@@ -105,16 +105,16 @@ class Group:
 def _distinct(data: Data, variables: list[int], flags: list[Mask]) -> tuple[Indices, Array]:
     """One case for each distinct view of these variables, and how often it occurs."""
     if not data.numbers.keys().isdisjoint(variables):
-        return np.arange(len(data.lines)), np.ones(len(data.lines))
+        return np.arange(len(data.lines)), data.weights
     keys = np.zeros(len(data.lines), np.int64)
     columns = [data.states[v].codes for v in variables] + [own for own in flags if not own.all()]
     for codes in columns:
         if keys.max() > 1 << 40:
             keys = np.unique(keys, return_inverse=True)[1]
         keys = keys * (int(codes.max()) + 1) + codes
-    _, first, repeats = np.unique(keys, return_index=True, return_counts=True)
+    _, first, places = np.unique(keys, return_index=True, return_inverse=True)
     order = first.argsort()  # the codes, unlike the sum, may depend on where chunks ended
-    return first[order], repeats[order].astype(float)
+    return first[order], np.bincount(places, data.weights)[order]
 
 
 def make_groups(network: Network, data: Data, varied: set[int], budget: Budget) -> list[Group]:

@@ -27,6 +27,7 @@ class RowFit:
         for variable, form in forms.items():
             self._original[self._pooled[variable]] = form.written.rows[:, self._order(variable)]
         self.rows = self._original
+        self.free = self.rows.size - len(self.rows)
 
     def _order(self, variable: int) -> slice:
         """A noisy-OR's number is for the present state, wherever that stands."""
