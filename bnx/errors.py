@@ -1,13 +1,31 @@
 """The errors that bnx reports to its users. Each class has its exit status."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
+
+FRAME = "<frame>"
+"""What messages call a table in memory. Its rows count from 0, and its header is -1."""
+MAPPING = "<mapping>"
+"""What messages call a model in memory. A fault's place in it is a path of keys, with line 0."""
+
+
+def place(name: str, line: int) -> str:
+    """A line of a file, or a row of a frame, as a message names it."""
+    if name != FRAME:
+        return f"{name}:{line}"
+    return name if line < 0 else f"{name} row {line} (counting from 0)"
 
 
 class BnxError(Exception):
     """Bad usage, or a bad model, evidence or file."""
 
     exit_status = 2
+
+    def reword(self, change: Callable[[str], str]) -> None:
+        """Passes its message and its notes through `change`."""
+        self.args = tuple(change(own) if isinstance(own, str) else own for own in self.args)
+        if hasattr(self, "__notes__"):
+            self.__notes__ = list(map(change, self.__notes__))
 
 
 class Fault(NamedTuple):
@@ -19,7 +37,10 @@ class Fault(NamedTuple):
     message: str
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}: {self.message}"
+        if self.file == FRAME:
+            return f"{place(self.file, self.line)}: {self.message}"
+        position = "" if self.file.startswith(MAPPING) else f":{self.line}:{self.column}"
+        return f"{self.file}{position}: {self.message}"
 
 
 class ModelError(BnxError):
@@ -31,6 +52,11 @@ class ModelError(BnxError):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.faults))
+
+    def reword(self, change: Callable[[str], str]) -> None:
+        self.faults = tuple(each._replace(message=change(each.message)) for each in self.faults)
+        self.args = (self.faults,)
+        super().reword(change)
 
 
 class UndefinedError(BnxError):
@@ -48,13 +74,18 @@ class ImpossibleEvidenceError(BnxError):
     """Evidence of probability zero; `conflict` holds findings that cannot all be true."""
 
     exit_status = 3
+    _option = "--do"
 
     def __init__(self, conflict: Sequence[str] = (), actions: Sequence[str] = ()) -> None:
         super().__init__(conflict, actions)
         self.conflict, self.actions = tuple(conflict), tuple(actions)
 
+    def reword(self, change: Callable[[str], str]) -> None:
+        self._option = change(self._option)
+        super().reword(change)
+
     def __str__(self) -> str:
-        after = f" after --do {', '.join(self.actions)}" if self.actions else ""
+        after = f" after {self._option} {', '.join(self.actions)}" if self.actions else ""
         message = f"the evidence is impossible{after}"
         if not self.conflict:
             return message

@@ -4,13 +4,20 @@ import os
 from collections.abc import Sequence
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Annotated
 
 from bnx.errors import BnxError
 
-Folders = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Folders = Annotated[
+    str | os.PathLike[str] | Sequence[str | os.PathLike[str]], "a folder, or a list of folders"
+]
 
 files_named: ContextVar[list[Path]] = ContextVar("files_named")
 """If a caller sets it, the files that models read are added, even by a model that fails to load."""
+
+
+def as_folders(folders: Folders) -> list[str | os.PathLike[str]]:
+    return [folders] if isinstance(folders, str | os.PathLike) else list(folders)
 
 
 def named_file(name: str, folder: Path, allow_files: Folders) -> Path:
@@ -18,7 +25,7 @@ def named_file(name: str, folder: Path, allow_files: Folders) -> Path:
     if "\0" in name:
         raise BnxError(f"the path {name!r} holds a NUL, which no file's name can")
     path = folder / name
-    more = [allow_files] if isinstance(allow_files, str | os.PathLike) else allow_files
+    more = as_folders(allow_files)
     # A model read from /dev/stdin has no folder of its own.
     own = [] if folder == Path("/dev") else [folder]
     try:

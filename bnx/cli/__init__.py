@@ -25,6 +25,7 @@ from bnx.cli.why import explain, map_
 from bnx.errors import BnxError, LimitError, ModelError
 from bnx.escapes import escape
 from bnx.version import __version__
+from bnx.wording import on_command_line
 
 # In the order that `--help` lists them.
 _COMMANDS = [
@@ -41,6 +42,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         """The one place where errors become messages and exit statuses."""
+        was = on_command_line.set(True)
         try:
             with replacing_files(ctx), showing_status():
                 return super().invoke(ctx)
@@ -62,6 +64,8 @@ class _Commands(click.Group):
             first, *rest = error_lines(error)
             say(first if isinstance(error, ModelError) else f"bnx: {where}{first}", *rest)
             status = error.exit_status
+        finally:
+            on_command_line.reset(was)
         raise click.exceptions.Exit(status)
 
 

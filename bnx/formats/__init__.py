@@ -2,16 +2,22 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+from bnx.arguments import FilePath, public
+from bnx.errors import MAPPING, BnxError
+from bnx.formats.model import Model, ModelFile
+from bnx.formats.model import build_source as build_source
 from bnx.formats.source import Source, read_text
-from bnx.model.build import build
 from bnx.model.network import Network
-from bnx.model.reading import Sheet
-from bnx.named_files import Folders, named_file
+from bnx.named_files import Folders
+
+ModelLike = Annotated[
+    Network | str | os.PathLike[str] | Mapping[str, Any], "a path, a mapping or a bnx.Model"
+]
 
 
 class Format(NamedTuple):
@@ -47,48 +53,62 @@ def format_of(path: str) -> str | None:
     return next((name for name, each in FORMATS.items() if path.endswith(each.extensions)), None)
 
 
-def load(path: str | os.PathLike[str], *, allow_files: Folders = ()) -> Network:
+@public
+def load(path: FilePath, *, allow_files: Folders = ()) -> Model:
     """The model in a file of any of the `FORMATS`, gzipped or not; `-` is standard input.
 
     Files that it names must lie under its folder, the working folder or one of `allow_files`.
     """
-    name, text = read_text(path)
-    return loads(text, name=name, folder=Path(path).parent, allow_files=allow_files)
+    return _read(_file(path, allow_files))
 
 
+@public
 def loads(
-    text: str,
-    *,
-    name: str = "<text>",
-    folder: str | os.PathLike[str] = ".",
-    allow_files: Folders = (),
-) -> Network:
+    text: str, *, name: str = "<text>", folder: FilePath = ".", allow_files: Folders = ()
+) -> Model:
     """The model in `text`. Messages call it `name`, and its paths start from `folder`."""
-    return build_source(parse(name, text), Path(folder), allow_files)
+    return _read(ModelFile(name, text, Path(folder), allow_files))
 
 
-def editable(path: str | os.PathLike[str], allow_files: Folders = ()) -> tuple[Network, str]:
-    """The model and its YAML text: the file's own, or else what converting it gives."""
-    name, text = read_text(path)
-    if _format(name, text) != "yaml":
-        from bnx.formats.yaml_writer import yaml_text
+def as_network(model: ModelLike, allow_files: Folders = ()) -> Network:
+    """What a public function was given as its model."""
+    if isinstance(model, Network):
+        return model
+    if isinstance(model, Mapping):
+        return Model(model, allow_files=allow_files)
+    return load(model, allow_files=allow_files)
 
-        text = "".join(yaml_text(loads(text, name=name), {}))
-    return loads(text, name=name, folder=Path(path).parent, allow_files=allow_files), text
+
+def as_yaml(model: ModelLike, allow_files: Folders = ()) -> ModelFile:
+    """The file's own text if it is YAML, and else what converting it gives. YAML is not built."""
+    if isinstance(model, str | os.PathLike):
+        file = _file(model, allow_files)
+        return file if _format(file.name, file.text) == "yaml" else _read(file).as_yaml()
+    if isinstance(model, Model):
+        return model.as_yaml(allow_files)
+    from bnx.formats.mapping import as_document
+    from bnx.formats.yaml_writer import document_text, yaml_text
+
+    is_built = isinstance(model, Network)
+    text = "".join(yaml_text(model, {})) if is_built else document_text(as_document(model))  # type: ignore[arg-type]
+    return ModelFile(MAPPING, text, Path(), allow_files)
 
 
-def build_source(source: Source, folder: Path, allow_files: Folders = ()) -> Network:
-    def read_sheet(path: str, headings: Sequence[str]) -> Sheet:
-        from bnx.formats.sheet import read_sheet
+def editable(model: ModelLike, allow_files: Folders = ()) -> tuple[Network, str]:
+    """The model, and the YAML text that it was read from."""
+    file = as_yaml(model, allow_files)
+    return _read(file), file.text
 
-        return read_sheet(named_file(path, folder, allow_files), headings)
 
-    malformed = {path[1] for path, *_ in source.problems if path[:1] == ("variables",) and path[1:]}
-    built = build(source.document, read_sheet, malformed) if source.document else []
-    if isinstance(built, Network) and not source.problems:
-        built.notes, built.unread = source.notes, source.unread
-        return built
-    raise source.error(built if isinstance(built, list) else [])
+def _file(path: FilePath, allow_files: Folders) -> ModelFile:
+    if isinstance(path, str) and re.search(r"\n|^\W*variables\W*:", path):
+        raise BnxError("this is a model's text, where a path is wanted; `bnx.loads` reads text")
+    return ModelFile(*read_text(path), Path(path).parent, allow_files)
+
+
+def _read(file: ModelFile) -> Model:
+    is_yaml = _format(file.name, file.text) == "yaml"
+    return Model.read(parse(file.name, file.text), file if is_yaml else file._replace(text=""))
 
 
 def _format(name: str, text: str) -> str:

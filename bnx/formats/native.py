@@ -11,9 +11,13 @@ VERSION = 1
 
 def read_native(name: str, text: str) -> Source:
     source = read_yaml(name, text)
-    document = source.document
-    if document is None:
+    if source.document is None:
         raise ModelError([Fault(name, 1, 1, "the model is empty; `bnx example` shows some")])
+    return with_structure_checked(source)
+
+
+def with_structure_checked(source: Source) -> Source:
+    document = source.document
     version = document.get("bnx", "1") if isinstance(document, dict) else "1"
     if isinstance(version, str) and version not in ("", "1", "1.0"):
         message = f"this bnx reads format version {VERSION}, not {version}"

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from bnx.errors import BnxError, Fault, ModelError
+from bnx.errors import MAPPING, BnxError, Fault, ModelError
 from bnx.model.reading import MAX_BYTES, DocumentFault
 
 Position = tuple[int, int]
@@ -32,7 +32,16 @@ class Source(NamedTuple):
 
     def error(self, more: Iterable[DocumentFault] = ()) -> ModelError:
         problems = (*self.problems, *more)
-        return ModelError([Fault(self.name, *self.locate(each), each.message) for each in problems])
+        return ModelError(list(map(self.fault, problems)))
+
+    def fault(self, problem: DocumentFault) -> Fault:
+        if self.name == MAPPING:
+            return mapping_fault(problem)
+        return Fault(self.name, *self.locate(problem), problem.message)
+
+
+def mapping_fault(problem: DocumentFault) -> Fault:
+    return Fault(MAPPING + "".join(f"[{key!r}]" for key in problem.path), 0, 0, problem.message)
 
 
 def position(text: str, offset: int) -> Position:

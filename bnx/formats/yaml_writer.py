@@ -3,6 +3,7 @@
 import itertools
 import json
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -59,6 +60,19 @@ def write_mte(network: Network, name: str, pieces: list[dict[str, Any]], error: 
     return _dump({"bnx": str(VERSION), "variables": {name: own}}, 0)
 
 
+def document_text(document: dict[str, Any]) -> str:
+    """A mapping or a list that stands in it twice is written with an alias, as it was read."""
+    uses, waiting = Counter[int](), list[Any]([document])
+    while waiting:
+        uses[id(value := waiting.pop())] += 1
+        if uses[id(value)] == 1:
+            items = value.values() if isinstance(value, dict) else value
+            waiting += [item for item in items if not isinstance(item, str)]
+    shared = (key for key, count in uses.items() if count > 1)
+    anchors = {key: f"shared{number}" for number, key in enumerate(shared, 1)}
+    return _emit(_events(document, -1, anchors, set()))
+
+
 def _is_elsewhere(spec: dict[str, Any]) -> bool:
     return "table_file" in spec or not isinstance(spec.get("table", ""), str | list | dict)
 
@@ -84,26 +98,36 @@ def _with_table(spec: dict[str, Any], table: Cpt) -> Iterator[str]:
 
 
 def _dump(mapping: dict[str, Any], indent: int) -> str:
+    return textwrap.indent(_emit(_events(mapping, 0, {}, set())), " " * indent)
+
+
+def _emit(content: Iterator[yaml.Event]) -> str:
     require_libyaml()
-    document = [yaml.DocumentStartEvent(), *_events(mapping, 0), yaml.DocumentEndEvent()]
+    document = [yaml.DocumentStartEvent(), *content, yaml.DocumentEndEvent()]
     events = [yaml.StreamStartEvent(), *document, yaml.StreamEndEvent()]
     text = yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True, width=100)
-    return textwrap.indent(text.removesuffix("...\n"), " " * indent)
+    return str(text.removesuffix("...\n"))
 
 
-def _events(value: Any, depth: int) -> Iterator[yaml.Event]:
+def _events(value: Any, depth: int, anchors: dict[int, str], written: set[str]) -> Iterator[yaml.Event]:
+    """`anchors` are by the `id` of a value, and `written` holds those that an alias can use."""
     if isinstance(value, str):
         # Every scalar is text to bnx, so only what YAML's syntax demands is quoted.
         style = "|" if "\n" in value else '"' if value in ("", "<<") else None
         yield yaml.ScalarEvent(None, None, (True, True), value, style=style)
         return
+    if (anchor := anchors.get(id(value))) in written:
+        yield yaml.AliasEvent(anchor)
+        return
+    if anchor:
+        written.add(anchor)
     items = list(value.values()) if isinstance(value, dict) else value
     flow = depth > 1 and all(isinstance(item, str) and "\n" not in item for item in items)
     if isinstance(value, dict):
-        yield yaml.MappingStartEvent(None, None, True, flow_style=flow)
+        yield yaml.MappingStartEvent(anchor, None, True, flow_style=flow)
         items = list(itertools.chain.from_iterable(value.items()))
     else:
-        yield yaml.SequenceStartEvent(None, None, True, flow_style=flow)
+        yield yaml.SequenceStartEvent(anchor, None, True, flow_style=flow)
     for item in items:
-        yield from _events(item, depth + 1)
+        yield from _events(item, depth + 1, anchors, written)
     yield yaml.MappingEndEvent() if isinstance(value, dict) else yaml.SequenceEndEvent()

@@ -1,7 +1,7 @@
 """Evidence and interventions, from statements or from a mapping of names to values."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -18,7 +18,10 @@ from bnx.model.region import Region
 from bnx.model.statement import Finding, NumericStatement, Statement, parse_statements, statement
 from bnx.tensor.factor import Array
 
-Evidence = Mapping[str, Any] | str | Iterable[str | Finding] | None
+Evidence = Annotated[
+    Mapping[str, Any] | str | Iterable[str | Finding] | None,
+    "a mapping such as {'Grass': 'wet'}, or statements such as 'Grass=wet'",
+]
 
 
 def findings(network: Network, evidence: Evidence) -> list[Finding]:

@@ -55,7 +55,7 @@ class Network:
         return str(self.document.get("name", ""))
 
     def __repr__(self) -> str:
-        return f"<Network {self.name!r} with {len(self.variables)} variables>"
+        return f"<{type(self).__name__} {self.name!r} with {len(self.variables)} variables>"
 
     def __getitem__(self, name: str) -> Variable:
         return self.variables[self.require(name)]

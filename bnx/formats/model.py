@@ -1,0 +1,145 @@
+"""`bnx.Model`: a network that remembers how it was written, so that it can be edited."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bnx.arguments import FilePath, public, reworded, shown
+from bnx.errors import MAPPING, BnxError
+from bnx.formats.source import Source
+from bnx.model.build import build
+from bnx.model.network import Network
+from bnx.model.reading import Sheet
+from bnx.named_files import Folders, as_folders, named_file
+
+Spec = Mapping[str, Any]
+"""One variable, as under `variables`."""
+
+
+class ModelFile(NamedTuple):
+    """A model's text, with what `loads` needs besides."""
+
+    name: str
+    text: str
+    folder: Path
+    allow_files: Folders
+
+
+def build_source(source: Source, folder: Path, allow_files: Folders = ()) -> Network:
+    def read_sheet(path: str, headings: Sequence[str]) -> Sheet:
+        from bnx.formats.sheet import read_sheet
+
+        return read_sheet(named_file(path, folder, allow_files), headings)
+
+    malformed = {path[1] for path, *_ in source.problems if path[:1] == ("variables",) and path[1:]}
+    built = build(source.document, read_sheet, malformed) if source.document else []
+    if isinstance(built, Network) and not source.problems:
+        built.notes, built.unread = source.notes, source.unread
+        return built
+    raise source.error(built if isinstance(built, list) else [])
+
+
+class Model(Network):
+    """An immutable Bayesian network, from a mapping with the keys of a model file.
+
+    Paths in it start from `folder`, and may also lead under `allow_files`.
+    """
+
+    _file: ModelFile
+    """Its text is empty unless it was read from YAML."""
+    _mapping: dict[str, Any] | None = None
+    """As it was given, if it was."""
+
+    @public
+    def __init__(
+        self, mapping: Mapping[str, Any], *, folder: FilePath = ".", allow_files: Folders = ()
+    ) -> None:
+        from bnx.formats.mapping import as_document, plain
+
+        self._mapping = plain(mapping)
+        file = ModelFile(MAPPING, "", Path(folder), allow_files)
+        self._build(_source(as_document(mapping)), file)
+
+    @classmethod
+    def read(cls, source: Source, file: ModelFile) -> Self:
+        """For `load` and `loads`."""
+        model = cls.__new__(cls)
+        model._build(source, file)
+        return model
+
+    def _build(self, source: Source, file: ModelFile) -> None:
+        vars(self).update(vars(build_source(source, file.folder, file.allow_files)))
+        # A later edit must find the same files, wherever the working folder is by then.
+        allowed = [Path(folder).absolute() for folder in as_folders(file.allow_files)]
+        self._file = file._replace(folder=file.folder.absolute(), allow_files=allowed)
+
+    def to_dict(self) -> dict[str, Any]:
+        """A copy of the mapping that it was built from, or of what its file holds."""
+        from bnx.formats.mapping import as_mapping, plain
+
+        return plain(self._mapping) if self._mapping else as_mapping(self._plain_document())  # type: ignore[no-any-return]
+
+    def replace(self, /, **variables: Spec | None) -> Self:
+        """A copy with these variables written anew, or left out where None is given."""
+        with reworded():
+            try:
+                named = {self.names[self.require(name)]: own for name, own in variables.items()}
+            except BnxError as error:
+                raise BnxError(f"{error} (`add` adds one)") from None
+            return self._with(named)
+
+    def add(self, /, **variables: Spec) -> Self:
+        """A copy with these new variables."""
+        if known := [name for name in variables if name in self.number]:
+            raise BnxError(f"there is a variable {known[0]!r} already (`replace` changes it)")
+        with reworded():
+            return self._with(variables)
+
+    def _with(self, specs: Mapping[str, Spec | None]) -> Self:
+        from bnx.formats.mapping import as_document, plain
+
+        for name, spec in specs.items():
+            if not isinstance(spec, Mapping) and (spec is not None or name not in self.number):
+                example = "a mapping such as {'probability': 0.1}"
+                raise BnxError(f"`{name}` must be {example}; not {shown(spec)}")
+        given = {name: spec for name, spec in specs.items() if spec is not None}
+
+        def edited(whole: Mapping[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+            kept = {n: own for n, own in whole["variables"].items() if n in new or n not in specs}
+            return {**whole, "variables": kept | new}
+
+        document = edited(self._plain_document(), as_document(given, ("variables",)))
+        model = self.read(_source(document), self._file._replace(name=MAPPING, text=""))
+        model._mapping = edited(self._mapping or self.to_dict(), plain(given))
+        return model
+
+    def _plain_document(self) -> dict[str, Any]:
+        """With the tables that another format's reader gave as arrays keyed by state."""
+        specs = dict(self.document["variables"])
+        for variable in self.variables:
+            if isinstance(table := specs[variable.name].get("table"), np.ndarray):
+                width = len(variable.states)
+                rows: list[Any] = [list(map(repr, r)) for r in table.reshape(-1, width).tolist()]
+                for parent in reversed(specs[variable.name].get("parents", ())):
+                    states = self[parent].states
+                    starts = range(0, len(rows), len(states))
+                    rows = [dict(zip(states, rows[at : at + len(states)])) for at in starts]
+                specs[variable.name] = {**specs[variable.name], "table": rows[0]}
+        return {**self.document, "variables": specs}
+
+    def as_yaml(self, allow_files: Folders = ()) -> ModelFile:
+        """Its own text if it was read from YAML, and else as `convert` writes it."""
+        from bnx.formats.yaml_writer import document_text, yaml_text
+
+        text, more = self._file.text, as_folders(self._file.allow_files) + as_folders(allow_files)
+        if not text:
+            text = document_text({**self.document}) if self._mapping else "".join(yaml_text(self, {}))
+        return self._file._replace(text=text, allow_files=more)
+
+
+def _source(document: dict[str, Any]) -> Source:
+    from bnx.formats.native import with_structure_checked
+
+    return with_structure_checked(Source(MAPPING, document, [], lambda _: (0, 0)))
