@@ -1,4 +1,4 @@
-"""Bayesian networks: `load` a model, then `infer` its posteriors."""
+"""Bayesian networks: `load` a model or `learn` one, then `infer` its posteriors."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -8,27 +8,42 @@ from bnx.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from bnx.analysis.cases import infer_cases
-    from bnx.analysis.checks import run_checks
-    from bnx.analysis.convert import convert
-    from bnx.analysis.diff import diff
-    from bnx.analysis.explain import explain
-    from bnx.analysis.learn import learn
+    from bnx.analysis.cases.frames import predict
+    from bnx.analysis.checks import Outcome, run_checks
+    from bnx.analysis.convert import Conversion, convert
+    from bnx.analysis.diff import Diff, diff
+    from bnx.analysis.explain import Reasons, explain
+    from bnx.analysis.learn import Learned, learn
     from bnx.analysis.sampling import sample
+    from bnx.api import compile, expand_cpt, fit_mte, infer, most_probable, plan
     from bnx.formats import load, loads
-    from bnx.inference import Result, infer, plan
-    from bnx.inference.fit import fit_mte
-    from bnx.inference.most_probable import most_probable
-    from bnx.inference.repeated import compile
+    from bnx.formats.model import Model
+    from bnx.inference import Estimate, Result
+    from bnx.inference.fit import MteFit
+    from bnx.inference.most_probable import Explanation
+    from bnx.inference.repeated import RepeatedQuery
     from bnx.model.network import Network
-    from bnx.model.tables import expand_cpt
-    from bnx.render.pictures import draw, report
+    from bnx.model.tables import Cpt
+    from bnx.render.pictures import Picture, draw, report
 
 __all__ = [
     "BnxError",
+    "Conversion",
+    "Cpt",
+    "Diff",
+    "Estimate",
+    "Explanation",
     "ImpossibleEvidenceError",
+    "Learned",
     "LimitError",
+    "Model",
     "ModelError",
+    "MteFit",
     "Network",
+    "Outcome",
+    "Picture",
+    "Reasons",
+    "RepeatedQuery",
     "Result",
     "compile",
     "convert",
@@ -44,33 +59,39 @@ __all__ = [
     "loads",
     "most_probable",
     "plan",
+    "predict",
     "report",
     "run_checks",
     "sample",
 ]
 
 # Imported on first use, so that `bnx --help` does not wait for NumPy.
-_HOMES = {
-    "Network": "bnx.model.network",
-    "Result": "bnx.inference",
-    "draw": "bnx.render.pictures",
-    "compile": "bnx.inference.repeated",
-    "convert": "bnx.analysis.convert",
-    "expand_cpt": "bnx.model.tables",
-    "fit_mte": "bnx.inference.fit",
-    "diff": "bnx.analysis.diff",
-    "explain": "bnx.analysis.explain",
-    "infer_cases": "bnx.analysis.cases",
-    "learn": "bnx.analysis.learn",
-    "most_probable": "bnx.inference.most_probable",
-    "run_checks": "bnx.analysis.checks",
-    "sample": "bnx.analysis.sampling",
-    "infer": "bnx.inference",
-    "load": "bnx.formats",
-    "loads": "bnx.formats",
-    "plan": "bnx.inference",
-    "report": "bnx.render.pictures",
+_MODULES = {
+    "analysis.cases": "infer_cases",
+    "analysis.cases.frames": "predict",
+    "analysis.checks": "Outcome run_checks",
+    "analysis.convert": "Conversion convert",
+    "analysis.diff": "Diff diff",
+    "analysis.explain": "Reasons explain",
+    "analysis.learn": "Learned learn",
+    "analysis.sampling": "sample",
+    "api": "compile expand_cpt fit_mte infer most_probable plan",
+    "formats": "load loads",
+    "formats.model": "Model",
+    "inference": "Estimate Result",
+    "inference.fit": "MteFit",
+    "inference.most_probable": "Explanation",
+    "inference.repeated": "RepeatedQuery",
+    "model.network": "Network",
+    "model.tables": "Cpt",
+    "render.pictures": "Picture draw report",
 }
+_HOMES = {name: f"bnx.{module}" for module, names in _MODULES.items() for name in names.split()}
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
 
 if not TYPE_CHECKING:
 

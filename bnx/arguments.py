@@ -27,6 +27,7 @@ _REFUSED: Any = object()
 _Converter = Callable[[Any], Any]
 """Gives the value as the function takes it, or `_REFUSED`."""
 
+_DEFAULTS: dict[type, Mapping[str, Any]] = {}
 _WORDS: dict[Any, str] = {
     NoneType: "None",
     bool: "True or False",
@@ -57,13 +58,16 @@ def public(function: Callable[_P, _R]) -> Callable[_P, _R]:
     @wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
         given = dict(zip(places, args), **kwargs)
-        if len(given) < len(args) + len(kwargs) or not required <= given.keys() <= parameters.keys():
+        if (
+            len(given) < len(args) + len(kwargs)
+            or not required <= given.keys() <= parameters.keys()
+        ):
             try:
                 signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise CallError(f"{title}: {error}; it takes {', '.join(parameters)}") from None
         try:
-            result: Any = function(**{name: accept(name, own) for name, own in given.items()})  # type: ignore[arg-type, call-arg]
+            result: Any = function(**{name: accept(name, own) for name, own in given.items()})  # type: ignore[call-arg]
         except BnxError as error:
             error.reword(for_caller)
             raise
@@ -97,15 +101,20 @@ def shown(value: object) -> str:
     return f"a {name}" if library in ("builtins", "__main__") else f"a {library} {name}"
 
 
+def spell_out(keywords: type, like: Callable[..., Any]) -> None:
+    """Says which function holds the defaults of a `TypedDict` of keywords."""
+    _DEFAULTS[keywords] = like.__kwdefaults__ or {}
+
+
 def _spelled_out(signature: inspect.Signature) -> inspect.Signature:
     """With `**settings: Unpack[Settings]` as its keywords, for `help` and for completion."""
     *named, last = signature.parameters.values()
     if get_origin(last.annotation) is not Unpack:
         return signature
     [keywords] = get_args(last.annotation)
-    defaults = getattr(keywords, "defaults", {})
+    defaults = _DEFAULTS[keywords]
     for name, kind in keywords.__annotations__.items():
-        default = defaults.get(name, ...)
+        default = defaults[name]
         named.append(inspect.Parameter(name, last.KEYWORD_ONLY, default=default, annotation=kind))
     return signature.replace(parameters=named)
 
@@ -135,7 +144,7 @@ def _converter(kind: Any) -> _Converter:
     if origin is Literal:
         return lambda value: value if isinstance(value, str) and value in parts else _REFUSED
     if origin in (Iterable, Collection, Sequence, list):
-        return _list_of(parts[0], is_lazy=get_origin(parts[0]) is Mapping)
+        return _list_of(parts[0], is_lazy=origin is Iterable and get_origin(parts[0]) is Mapping)
     if origin in _SCALARS:
         return _SCALARS[origin]
     if origin in (Any, inspect.Parameter.empty) or isinstance(origin, TypeVar):

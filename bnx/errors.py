@@ -1,7 +1,8 @@
 """The errors that bnx reports to its users. Each class has its exit status."""
 
+import copy
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 FRAME = "<frame>"
 """What messages call a table in memory. Its rows count from 0, and its header is -1."""
@@ -20,9 +21,24 @@ class BnxError(Exception):
     """Bad usage, or a bad model, evidence or file."""
 
     exit_status = 2
+    _text = ""
+    """The message, once it has been changed."""
+
+    def __str__(self) -> str:
+        return self._text or self._message()
+
+    def _message(self) -> str:
+        return super().__str__()
+
+    def at(self, where: str) -> Self:
+        """A copy with its place before its message."""
+        placed = copy.copy(self)
+        placed._text = f"{where}: {self}"
+        return placed
 
     def reword(self, change: Callable[[str], str]) -> None:
         """Passes its message and its notes through `change`."""
+        self._text = change(str(self))
         self.args = tuple(change(own) if isinstance(own, str) else own for own in self.args)
         if hasattr(self, "__notes__"):
             self.__notes__ = list(map(change, self.__notes__))
@@ -50,7 +66,7 @@ class ModelError(BnxError):
         super().__init__(faults)
         self.faults = tuple(sorted(set(faults)))
 
-    def __str__(self) -> str:
+    def _message(self) -> str:
         return "\n".join(map(str, self.faults))
 
     def reword(self, change: Callable[[str], str]) -> None:
@@ -66,7 +82,7 @@ class UndefinedError(BnxError):
         super().__init__(variable, problem)
         self.variable, self.problem = variable, problem
 
-    def __str__(self) -> str:
+    def _message(self) -> str:
         return f"{self.variable}: {self.problem}"
 
 
@@ -74,18 +90,13 @@ class ImpossibleEvidenceError(BnxError):
     """Evidence of probability zero; `conflict` holds findings that cannot all be true."""
 
     exit_status = 3
-    _option = "--do"
 
     def __init__(self, conflict: Sequence[str] = (), actions: Sequence[str] = ()) -> None:
         super().__init__(conflict, actions)
         self.conflict, self.actions = tuple(conflict), tuple(actions)
 
-    def reword(self, change: Callable[[str], str]) -> None:
-        self._option = change(self._option)
-        super().reword(change)
-
-    def __str__(self) -> str:
-        after = f" after {self._option} {', '.join(self.actions)}" if self.actions else ""
+    def _message(self) -> str:
+        after = f" after --do {', '.join(self.actions)}" if self.actions else ""
         message = f"the evidence is impossible{after}"
         if not self.conflict:
             return message

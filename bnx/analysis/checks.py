@@ -2,16 +2,19 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Annotated, Any, NamedTuple, Unpack
 
-from bnx.errors import BnxError
-from bnx.formats import loads
+from bnx.arguments import public
+from bnx.errors import MAPPING, BnxError
+from bnx.formats import ModelLike, as_network, as_yaml, loads
+from bnx.formats.mapping import as_document
 from bnx.formats.source import Source, read_text
 from bnx.formats.structure import check_structure
 from bnx.formats.yaml_tree import read_yaml
+from bnx.formats.yaml_writer import document_text
 from bnx.inference import Result, Settings, infer
 from bnx.inference.result import Record
 from bnx.model.evidence import finding
@@ -22,6 +25,11 @@ from bnx.model.reading import DocumentFault
 from bnx.model.reading import Path as Keys
 from bnx.model.statement import Finding
 from bnx.named_files import Folders
+from bnx.wording import for_caller
+
+Checks = Annotated[
+    str | os.PathLike[str] | Sequence[Mapping[str, Any]], "a path, or a list of checks"
+]
 
 _STATUSES = {"passed": 0, "failed": 1, "undecided": 4}
 
@@ -59,20 +67,29 @@ class Outcome(Record):
     exit_status: int
 
 
+@public
 def run_checks(
-    path: str | os.PathLike[str],
-    checks: str | os.PathLike[str] | None = None,
+    path: ModelLike,
+    checks: Checks | None = None,
     *,
     method: str = "auto",
     allow_files: Folders = (),
     **settings: Unpack[Settings],
 ) -> list[Outcome]:
-    """Run a model file's own checks, or those in another file."""
-    name, text = read_text(path)
-    network = loads(text, name=name, folder=Path(path).parent, allow_files=allow_files)
-    found = read_checks(network, *(read_text(checks) if checks else (name, text)), bool(checks))
+    """Run a model's own checks, or else `checks`: a file of them, or a list."""
+    if isinstance(path, str | os.PathLike):
+        name, text = read_text(path)
+        network: Network = loads(text, name=name, folder=Path(path).parent, allow_files=allow_files)
+    else:
+        network = as_network(path, allow_files)
+        name, text, *_ = as_yaml(network) if not checks else (MAPPING, "")
+    if checks and isinstance(checks, str | os.PathLike):
+        name, text = read_text(checks)
+    elif checks:
+        name, text = MAPPING, document_text(as_document({"checks": checks}))
+    found = read_checks(network, name, text, bool(checks))
     if not found:
-        raise BnxError(f"{checks or name}: there are no checks")
+        raise BnxError(f"{name}: there are no checks")
     return [outcome for check in found for outcome in _run(network, check, method, settings)]
 
 
@@ -158,7 +175,12 @@ def _run(network: Network, check: Check, method: str, settings: Settings) -> Ite
         result = error
     for each in check.expectations:
         if isinstance(result, BnxError):
-            status, actual, message, code = "error", None, str(result), result.exit_status
+            status, actual, message, code = (
+                "error",
+                None,
+                for_caller(str(result)),
+                result.exit_status,
+            )
         else:
             actual, margin = _actual(result, each)
             status = _verdict(actual, margin, each)
@@ -166,7 +188,7 @@ def _run(network: Network, check: Check, method: str, settings: Settings) -> Ite
             if status == "undecided":
                 shown += f" ± {margin:.2g}" if margin < math.inf else ", with an unknown error"
             message, code = f"{each.key} is {shown}; expected {each.wanted}", _STATUSES[status]
-        place = check.source.name, check.source.locate(DocumentFault(each.path, "", True))[0]
+        place = check.source.fault(DocumentFault(each.path, "", True))[:2]
         yield Outcome(check.name, each.key, status, each.wanted, actual, message, *place, code)
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 
+from bnx.arguments import public
 from bnx.errors import BnxError
-from bnx.formats import WRITABLE
+from bnx.formats import WRITABLE, ModelLike, as_network
 from bnx.formats.export import Export
 from bnx.formats.losses import losses
 from bnx.model.names import listing
-from bnx.model.network import Network
 from bnx.model.tables import MAX_ROWS
 from bnx.tensor.plan import Budget
 
@@ -27,8 +27,9 @@ class Conversion:
         return "".join(self.pieces)
 
 
+@public
 def convert(
-    model: Network,
+    model: ModelLike,
     to: str,
     *,
     bins: int | None = None,
@@ -38,6 +39,7 @@ def convert(
     """The model in the format `to`. With `bins`, numeric variables get at most that many states."""
     if to not in WRITABLE:
         raise BnxError(f"bnx writes {listing(WRITABLE)}, not {to}")
+    model = as_network(model)
     notes: list[str] = []
     unread = model.unread
     if bins is not None:

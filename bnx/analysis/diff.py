@@ -1,13 +1,15 @@
 """Comparing two versions of a model: what was edited, and how far the answers moved."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Unpack
 
 from bnx.analysis.changes import changes
+from bnx.arguments import Texts, public
 from bnx.errors import BnxError
+from bnx.formats import ModelLike, as_network
 from bnx.inference import Result, Settings, infer
 from bnx.inference.answer import measures, spread, statistic_key, summary
 from bnx.inference.rare import SMALLEST
@@ -46,19 +48,22 @@ class Diff(Record):
     reasons: list[str]
 
 
+@public
 def diff(
-    old: Network,
-    new: Network,
+    old: ModelLike,
+    new: ModelLike,
     evidence: Evidence | Question = None,
-    query: Iterable[str] | str | None = None,
+    query: Texts | None = None,
     *,
     max_change: float | None = None,
     max_ratio: float | None = None,
     method: str = "auto",
     **settings: Unpack[Settings],
 ) -> Diff:
+    """What was edited, and how far the answers moved. The limits give a `verdict`."""
     if not (max_change is None or max_change >= 0) or not (max_ratio is None or max_ratio >= 1):
         raise BnxError("--max-change must be 0 or more, and --max-ratio 1 or more")
+    old, new = as_network(old), as_network(new)
     items = as_items(query)
 
     def ask(network: Network, which: str, items: list[str]) -> Result:

@@ -9,7 +9,9 @@ from typing import Any, Unpack
 import numpy as np
 
 from bnx.analysis.sensitivity import sensitivities
+from bnx.arguments import public
 from bnx.errors import BnxError, LimitError
+from bnx.formats import ModelLike, as_network
 from bnx.inference import Settings, methods, pose
 from bnx.inference.problem import Problem
 from bnx.inference.rare import LARGEST, SMALLEST
@@ -39,8 +41,9 @@ class Reasons(Record):
     """Of `probability` by the event, and of the others by `without FINDING`; 0 if unknown."""
 
 
+@public
 def explain(
-    model: Network,
+    model: ModelLike,
     query: str,
     evidence: Evidence = None,
     *,
@@ -49,6 +52,7 @@ def explain(
     **settings: Unpack[Settings],
 ) -> Reasons:
     """Three tables of up to `top` rows. A variable with an absent state stands for its presence."""
+    model = as_network(model)
     problem = pose(model, evidence, [query], **settings)
     event = _event(problem, query)
     problem = replace(problem, query=Query([], [event]))

@@ -8,7 +8,9 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
+from bnx.arguments import Texts, public
 from bnx.errors import BnxError, ImpossibleEvidenceError, LimitError
+from bnx.formats import ModelLike, as_network
 from bnx.inference import Settings, methods, pose
 from bnx.inference.exact.draws import Draw
 from bnx.inference.exact.draws import draws as exact_draws
@@ -136,14 +138,16 @@ class _Rejection:
             del values
 
 
+@public
 def sample(
-    model: Network,
+    model: ModelLike,
     count: int,
     evidence: Evidence = None,
-    query: Iterable[str] | str | None = None,
+    query: Texts | None = None,
     **settings: Unpack[Settings],
 ) -> Columns:
     """By variable, an array of `count` states or numbers."""
+    model = as_network(model)
     names, blocks = sample_blocks(model, count, evidence, query, **settings)
     drawn = list(blocks)
     columns = {}

@@ -47,7 +47,8 @@ def answer_cases(
             empty_rows, first_empty = 0, 0
             with progress("cases", shown=not on_terminal(output)) as advance, closing(chunks):  # type: ignore[type-var]
                 for done in chunks:
-                    for line, message, own in done.failures:
+                    for line, error in done.failures:
+                        message, own = str(error), error.exit_status
                         lines = message.split("\n") if own == LimitError.exit_status else [message]
                         say(f"{file.name}:{line}: {lines[0]}", *lines[1:])
                         status = max(status, own)

@@ -135,7 +135,9 @@ class Model(Network):
 
         text, more = self._file.text, as_folders(self._file.allow_files) + as_folders(allow_files)
         if not text:
-            text = document_text({**self.document}) if self._mapping else "".join(yaml_text(self, {}))
+            text = (
+                document_text({**self.document}) if self._mapping else "".join(yaml_text(self, {}))
+            )
         return self._file._replace(text=text, allow_files=more)
 
 

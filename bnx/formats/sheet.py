@@ -7,7 +7,7 @@ from contextlib import closing
 from bnx.errors import BnxError
 from bnx.formats.formulas import unmarked
 from bnx.formats.table import TableFile
-from bnx.formats.table.rows import ShortRow, as_cell
+from bnx.formats.table.rows import ShortRow
 from bnx.formats.table.spelling import DoubtError
 from bnx.formats.table.totals import labelled
 from bnx.model.names import fold, listing
@@ -34,7 +34,8 @@ def read_sheet(path: str | os.PathLike[str], headings: Sequence[str]) -> Sheet:
                 if not isinstance(fault, ShortRow):  # whoever needs its empty cells will say so
                     raise BnxError(f"{file.name}:{rows.lines[row]}: {fault}")
             for name, cells in rows.columns.items():
-                texts = [unmarked(str(as_cell(value))) for value in cells.values]
+                cells = cells if rows.is_text else cells.as_cells()
+                texts = [unmarked(str(value)) for value in cells.values]
                 for place, text in enumerate(texts) if is_wanted(name) else ():
                     try:
                         texts[place] = rows.spelling(name).plain(text)

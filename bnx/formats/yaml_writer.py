@@ -109,7 +109,9 @@ def _emit(content: Iterator[yaml.Event]) -> str:
     return str(text.removesuffix("...\n"))
 
 
-def _events(value: Any, depth: int, anchors: dict[int, str], written: set[str]) -> Iterator[yaml.Event]:
+def _events(
+    value: Any, depth: int, anchors: dict[int, str], written: set[str]
+) -> Iterator[yaml.Event]:
     """`anchors` are by the `id` of a value, and `written` holds those that an alias can use."""
     if isinstance(value, str):
         # Every scalar is text to bnx, so only what YAML's syntax demands is quoted.

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypedDict, Unpack
 
+from bnx.arguments import spell_out
 from bnx.errors import BnxError
 from bnx.inference import methods
 from bnx.inference.problem import Problem
@@ -55,6 +56,9 @@ def pose(
     network = without_mixtures(with_indicators(intervene(model, actions), asked.conditions))
     budget, typed = Budget(max_memory, max_work), [action.text for action in actions]
     return Problem(network, observed, asked, budget, tolerance, seed, bins, typed)
+
+
+spell_out(Settings, like=pose)
 
 
 def infer(

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from bnx.arguments import public
 from bnx.errors import LimitError
 from bnx.inference import Settings, infer, pose
 from bnx.inference.batch_query import planner
@@ -46,6 +47,7 @@ class RepeatedQuery:
         """Another process plans it again."""
         return type(self), (self._model, self._query, self._seen, self._method, self._settings)
 
+    @public
     def __call__(self, evidence: Evidence = None) -> Result:
         entries = self._read(evidence)
         with suppress(LimitError):

@@ -12,7 +12,7 @@ MAX_NODES, MAX_LINKS = 500, 1000
 _MAX_WAYPOINTS = 10_000  # one for each layer that a link passes; they are most of the work
 _PAGE_WIDTH = 1500
 _GAPS = {"layer_gap": 48, "node_gap": 24, "dummy_gap": 16, "isolated_gap": 24}
-_ADVICE = "lower --max-nodes, or use `draw --format dot`"
+_ADVICE = "lower --max-nodes, or draw with --format dot"
 
 XY = tuple[float, float]
 

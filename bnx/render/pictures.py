@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Unpack
 from xml.etree.ElementTree import tostring
 
+from bnx.arguments import Texts, public
 from bnx.errors import BnxError, LimitError
+from bnx.formats import ModelLike, as_network
 from bnx.inference import Result, Settings, infer
 from bnx.model.evidence import Evidence, findings, settled
 from bnx.model.names import listing
@@ -16,6 +18,7 @@ from bnx.render.beliefs import Beliefs
 from bnx.render.figure import figure, legend
 from bnx.render.graph import DrawnGraph, make_graph, marks
 from bnx.render.layout import check_size
+from bnx.wording import for_caller
 
 MAX_NODES = 60
 _MERMAID_LINKS, _MERMAID_TEXT = 500, 50_000
@@ -28,10 +31,11 @@ class Picture(NamedTuple):
     """What the command says on standard error, such as what is left out."""
 
 
+@public
 def draw(
-    model: Network,
+    model: ModelLike,
     evidence: Evidence = None,
-    query: Iterable[str] | str | None = None,
+    query: Texts | None = None,
     *,
     do: Evidence = None,
     format: str = "svg",
@@ -41,6 +45,7 @@ def draw(
 
     Past `max_nodes` variables (by default 60, and for `dot` all), only those around the question.
     """
+    model = as_network(model)
     _check_format(format, ("svg", "mermaid", "dot"))
     if max_nodes is None:
         max_nodes = len(model.variables) if format == "dot" else MAX_NODES
@@ -57,10 +62,11 @@ def draw(
     return Picture(text, notes)
 
 
+@public
 def report(
-    model: Network,
+    model: ModelLike,
     evidence: Evidence = None,
-    query: Iterable[str] | str | None = None,
+    query: Texts | None = None,
     *,
     format: str = "html",
     max_nodes: int = MAX_NODES,
@@ -68,6 +74,7 @@ def report(
     **settings: Unpack[Settings],
 ) -> Picture:
     """The graph with posteriors beside priors: an `html` page, or just the picture as `svg`."""
+    model = as_network(model)
     _check_format(format, ("html", "svg"))
     observed, actions = findings(model, evidence), findings(model, settings.get("do"))
     query, queried = _queried(model, query)
@@ -83,7 +90,7 @@ def report(
 
     is_given = bool(observed or actions)
     prior, remarks = _prior(model, query, settings) if is_given else (None, ())
-    notes = (*result.notes, *remarks)
+    notes = tuple(map(for_caller, (*result.notes, *remarks)))
     beliefs = Beliefs(model, result, prior, settled(observed + actions))
     facts = {"Evidence": _listed(model, observed, "observed") or ["none"]}
     if actions:
@@ -108,7 +115,8 @@ def _queried(model: Network, query: Iterable[str] | str | None) -> tuple[list[st
 
 
 def _left_out(graph: DrawnGraph) -> tuple[str, ...]:
-    return (f"{graph.left_out} Choose with -q and --max-nodes.",) if graph.left_out else ()
+    advice = for_caller("Choose with -q and --max-nodes.")
+    return (f"{graph.left_out} {advice}",) if graph.left_out else ()
 
 
 def _prior(model: Network, query: list[str], settings: Settings) -> tuple[Result | None, list[str]]:

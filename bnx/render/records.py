@@ -11,9 +11,9 @@ import orjson
 
 from bnx.analysis.cases import Encoder, as_objects
 from bnx.analysis.cases.scoring import Scorer, Scores
-from bnx.errors import BnxError
 from bnx.formats.formulas import as_text
 from bnx.formats.numerals import row_texts, table_bytes
+from bnx.formats.table.typed import as_arrow
 from bnx.model.network import Network
 from bnx.tensor.factor import Array
 
@@ -52,13 +52,10 @@ class Flat:
         self.form, self.kept = form, kept
 
     def headings(self, scorer: Scorer) -> list[str]:
-        own = list(dict.fromkeys(scorer.outputs.headings))
-        if clash := [heading for heading in self.kept if heading in own]:
-            raise BnxError(f"the kept column {clash[0]!r} has the name of an output column")
-        return [*self.kept, *own]
+        return [*self.kept, *scorer.outputs.distinct_headings(self.kept)]
 
     def __call__(self, scorer: Scorer, scores: Scores) -> Any:
-        places = {heading: at for at, heading in enumerate(scorer.outputs.headings)}
+        places = scorer.outputs.distinct_headings(())
         numbers, columns = scores.numbers, scores.rows.columns
         if len(places) < numbers.shape[1]:
             numbers = numbers[:, list(places.values())]
@@ -84,7 +81,7 @@ def _arrow(scores: Scores, kept: list[list[Any]], numbers: Array, names: list[st
         own = [
             pyarrow.array([c if c is None else str(c) for c in cells], "string") for cells in kept
         ]
-    columns = [pyarrow.array(column, from_pandas=True) for column in numbers.T.copy()]
+    columns = list(map(as_arrow, numbers.T))
     return pyarrow.record_batch(own + columns, names)
 
 

@@ -36,7 +36,7 @@ class OverBudgetError(LimitError):
         super().__init__(work, memory, budget)
         self.work, self.memory, self.budget = work, memory, budget
 
-    def __str__(self) -> str:
+    def _message(self) -> str:
         if self.work <= self.budget.work:
             needed, allowed = self.memory / 1e9, self.budget.memory / 1e9
             return f"it would need {needed:.3g} GB, and --max-memory is {allowed:.3g} GB"

@@ -56,5 +56,5 @@ def test_posteriors_converge_as_bins_are_added():
 
 
 def test_too_many_bins_are_refused_before_any_work():
-    with pytest.raises(bnx.LimitError, match=r"the table of X would have .* lower --bins"):
+    with pytest.raises(bnx.LimitError, match=r"the table of X would have .* lower `bins`"):
         binned({"A": NORMAL, "X": {"equation": "A"}}, 10**6)

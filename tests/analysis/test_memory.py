@@ -48,7 +48,7 @@ def test_small_blocks_keep_the_distribution():
 
 
 def test_evidence_that_cannot_be_adapted_to_within_the_budget_is_refused():
-    with pytest.raises(bnx.LimitError, match=r"would need 0\.019 GB; raise --max-memory"):
+    with pytest.raises(bnx.LimitError, match=r"would need 0\.019 GB; raise `max_memory`"):
         bnx.sample(chain(100, NORMAL), 1, {"X99": "yes"}, max_memory=BUDGET)
 
 
@@ -57,7 +57,7 @@ def test_bins_are_made_within_the_budget_or_refused():
     whole = bnx.convert(network, "bif", bins=15).text
     assert peak(lambda: bnx.convert(network, "bif", bins=15, max_memory=BUDGET)) < BUDGET
     assert bnx.convert(network, "bif", bins=15, max_memory=BUDGET).text == whole
-    with pytest.raises(bnx.LimitError, match=r"--max-memory is 0\.002 GB; lower --bins"):
+    with pytest.raises(bnx.LimitError, match=r"`max_memory` is 0\.002 GB; lower `bins`"):
         bnx.convert(network, "bif", bins=100, max_memory=BUDGET)
 
 
@@ -93,7 +93,7 @@ def test_learning_stays_within_the_budget(tmp_path):
 
 
 def test_data_that_passes_the_budget_is_refused(tmp_path):
-    with pytest.raises(bnx.LimitError, match=r"only 3,076 cases fit in 0\.002 GB; raise --max-mem"):
+    with pytest.raises(bnx.LimitError, match=r"only 3,076 cases fit in 0\.002 GB; raise `max_mem"):
         bnx.learn(*chain_files(tmp_path, 100, 4000), max_memory=BUDGET)
 
 

@@ -170,7 +170,7 @@ def test_learning_names_every_unknown_column(run):
 
 
 def test_a_keep_that_no_line_matches_is_an_error():
-    with pytest.raises(bnx.BnxError, match="no column matches --keep 'di'"):
+    with pytest.raises(bnx.BnxError, match="no column matches `keep='di'`"):
         answers('{"X": 1}\n', "Hit", keep=["di"])
     assert answers('{"X": 1}\n{"id": 7}\n', "Hit", keep=["id"])[1]["keep"] == {"id": 7}
 

@@ -129,7 +129,7 @@ def test_too_many_long_links_are_refused():
     model = network(
         {"V0": [], "V1": ["V0"]} | {f"V{n}": ["V0", f"V{n - 1}"] for n in range(2, 200)}
     )
-    with pytest.raises(bnx.LimitError, match=r"cannot be laid out.*lower --max-nodes"):
+    with pytest.raises(bnx.LimitError, match=r"cannot be laid out.*lower `max_nodes`"):
         bnx.draw(model, max_nodes=200)
 
 

@@ -2,24 +2,26 @@
 
 import copy
 import itertools
-import os
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, Unpack
+from typing import Annotated, Any, NamedTuple, Unpack
 
 import numpy as np
 
 from bnx.analysis.cases.cells import Headings
 from bnx.analysis.cases.scoring import Scorer, Scores, Task
 from bnx.analysis.cases.workers import in_order
+from bnx.arguments import Texts, public, reworded
 from bnx.errors import BnxError
+from bnx.formats import ModelLike, as_network
 from bnx.formats.table import Chunk
+from bnx.formats.table.source import CASES, Cases
 from bnx.inference import Settings
 from bnx.model.evidence import Evidence, findings
-from bnx.model.network import Network
 from bnx.model.query import as_items
+from bnx.wording import for_caller
 
 _KEYS = ("method", "error", "log_evidence", "posteriors", "events", "statistics", "errors")
 
@@ -30,8 +32,8 @@ Encoder = Callable[[Scorer, Scores], Any]
 class Done(NamedTuple):
     output: Any
     cases: int
-    failures: list[tuple[int, str, int]]
-    """For each case without an answer: its line, why, and the exit status for that."""
+    failures: list[tuple[int, BnxError]]
+    """For each case without an answer: its line, and why."""
     notes: list[str]
     headings: list[str]
     empty_lines: list[int]
@@ -78,7 +80,7 @@ def _answer(scorer: Scorer, encode: Encoder, chunk: Chunk) -> Done:
     with scorer.lock:  # a Dask worker may have several threads
         scores = scorer.score(chunk)
     lines = scores.rows.lines
-    failures = [(lines[row], str(e), e.exit_status) for row, e in sorted(scores.failures.items())]
+    failures = [(lines[row], scores.failures[row]) for row in sorted(scores.failures)]
     notes = sorted({answer.left_out for answer in scores.alone.values() if answer.left_out})
     headings, empty = (
         list(map(str, scores.rows.columns)),
@@ -110,33 +112,29 @@ def as_objects(scorer: Scorer, scores: Scores) -> list[dict[str, Any]]:
     return objects
 
 
+@public
 def infer_cases(
-    model: Network,
-    cases: str | os.PathLike[str] | Iterable[Mapping[str, Any]],
+    model: ModelLike,
+    cases: Annotated[Cases | Iterable[Mapping[str, Any]], CASES],
     evidence: Evidence = None,
-    query: Iterable[str] | str | None = None,
+    query: Texts | None = None,
     *,
-    keep: Sequence[str] = (),
+    keep: Texts = (),
     method: str = "auto",
     jobs: int = 1,
     scheduler: str | None = None,
     **settings: Unpack[Settings],
 ) -> Iterator[dict[str, Any]]:
-    """For each case of a file, or each mapping of evidence, the object that JSON Lines shows."""
-    common = findings(model, evidence)
-    task = Task(model, common, as_items(query), method, settings, keep, None, True)
-    if not isinstance(cases, str | os.PathLike):
-        mappings = map(dict, cases)
+    """For each case, the object that JSON Lines shows. Cases are read as they are needed."""
+    network, kept = as_network(model), as_items(keep)
+    common, headings = findings(network, evidence), Headings(network, kept)
 
-        def chunks(size: int) -> Iterator[Chunk]:
-            lists = iter(lambda: list(itertools.islice(mappings, size)), [])
-            return (Chunk(1 + at * size, own) for at, own in enumerate(lists))
+    def answers() -> Iterator[dict[str, Any]]:
+        with reworded(), closing(headings.open(cases)) as table:
+            columns = headings.check(table)
+            task = Task(network, common, as_items(query), method, settings, kept, columns, True)
+            for done in answer_chunks(task, table.chunks, as_objects, jobs, scheduler)[1]:
+                for own in done.output:
+                    yield own | {"problem": for_caller(own["problem"])} if "problem" in own else own
 
-        for done in answer_chunks(task, chunks, as_objects, jobs, scheduler)[1]:
-            yield from done.output
-        return
-    headings = Headings(model, keep)
-    with closing(headings.open(cases)) as file:
-        task = task._replace(columns=headings.check(file))
-        for done in answer_chunks(task, file.chunks, as_objects, jobs, scheduler)[1]:
-            yield from done.output
+    return answers()

@@ -2,19 +2,18 @@
 
 import fnmatch
 import math
-import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
-from bnx.errors import BnxError
+from bnx.errors import BnxError, place
 from bnx.formats.formulas import unmarked
-from bnx.formats.table import TableFile
-from bnx.formats.table.rows import Encoded, Rows, as_cell
+from bnx.formats.table import Cases, Table, open_table
+from bnx.formats.table.rows import Encoded, Rows
 from bnx.formats.table.spelling import DoubtError, Spelling
 from bnx.formats.table.totals import labelled
 from bnx.model.evidence import finding
@@ -71,8 +70,9 @@ class Column(NamedTuple):
 class Headings:
     """Tells the variables among a file's columns from those to keep."""
 
-    def __init__(self, network: Network, keep: Sequence[str]) -> None:
-        self._network, self.keep = network, keep
+    def __init__(self, network: Network, keep: Sequence[str], option: str = "--keep") -> None:
+        """`option` is what messages call `keep`."""
+        self._network, self.keep, self._option = network, keep, option
 
     def is_kept(self, heading: str) -> bool:
         own = fold(heading)
@@ -81,17 +81,17 @@ class Headings:
     def is_known(self, heading: str) -> bool:
         return self._network.find(heading) is not None or fold(heading) in map(fold, self.keep)
 
-    def open(self, path: str | os.PathLike[str]) -> TableFile:
+    def open(self, source: Cases | Iterable[Mapping[str, Any]]) -> Table:
         def holds_numbers(heading: str) -> bool:
             found = None if self.is_kept(heading) else self._network.find(heading)
             return found is not None and self._network.variables[found].domain.has_numbers
 
-        return TableFile(path, self.is_known, holds_numbers)
+        return open_table(source, self.is_known, holds_numbers)
 
     def require_kept(self, headings: Collection[str]) -> None:
         for pattern in self.keep:
             if not any(map(Headings(self._network, [pattern]).is_kept, headings)):
-                raise BnxError(f"no column matches --keep {pattern!r}")
+                raise BnxError(f"no column matches {self._option} {pattern!r}")
 
     def variable(self, heading: str) -> int | None:
         """None for a kept column."""
@@ -99,10 +99,10 @@ class Headings:
             return None
         if (variable := self._network.find(heading)) is None:
             problem = self._network.no_such_variable(heading)
-            raise BnxError(f"{problem} (name any other column with --keep)")
+            raise BnxError(f"{problem} (name any other column with {self._option})")
         return variable
 
-    def check(self, file: TableFile) -> list[int] | None:
+    def check(self, file: Table) -> list[int] | None:
         """The variables that the file has columns for; None if each case names its own."""
         if file.headings is None:
             return None
@@ -112,7 +112,7 @@ class Headings:
             if unknown[1:]:
                 raise BnxError(
                     f"the columns {', '.join(map(repr, unknown))} are not variables; those are "
-                    f"{listing(self._network.names)} (name any other column with --keep)"
+                    f"{listing(self._network.names)} (name any other column with {self._option})"
                 )
             found = [self.variable(heading) for heading in headings]
             keys = [h if variable is None else variable for h, variable in zip(headings, found)]
@@ -121,15 +121,15 @@ class Headings:
                 raise BnxError(f"the column {repeated[0]!r} is repeated")
             self.require_kept(headings)
         except BnxError as error:
-            raise BnxError(f"{file.name}:{file.header_line}: {error}") from None
+            raise BnxError(f"{place(file.name, file.header_line)}: {error}") from None
         return [variable for variable in found if variable is not None]
 
 
 class Cells:
     """Reads rows, remembering what each distinct cell meant."""
 
-    def __init__(self, network: Network, keep: Sequence[str]) -> None:
-        self._network, self.headings = network, Headings(network, keep)
+    def __init__(self, network: Network, keep: Sequence[str], option: str = "--keep") -> None:
+        self._network, self.headings = network, Headings(network, keep, option)
         room = _MAX_REMEMBERED + 3 * sum(network.sizes)
         self._known = lru_cache(room)(partial(_meaning, network))
         self._variable = lru_cache(room)(self.headings.variable)
@@ -147,15 +147,28 @@ class Cells:
             if variable is None:
                 faults.update(labelled(rows, heading))
                 continue
-            if not rows.is_text:
-                cells = Encoded.of_text(list(map(as_cell, cells.values)))
-            column = self._column(variable, cells, rows.spelling(heading), faults)
+            read = self._column if rows.is_text else self._typed_column
+            column = read(variable, cells, rows.spelling(heading), faults)
             if other := columns.get(variable):  # JSON Lines may spell a name in several ways
                 for row in np.flatnonzero(column.is_given & other.is_given).tolist():
                     faults.setdefault(row, f"the key {heading!r} is repeated")
                 column = column.filled_from(other)
             columns[variable] = column
         return list(columns.values())
+
+    def _typed_column(
+        self, variable: int, cells: Encoded, spelling: Spelling, faults: dict[int, str]
+    ) -> Column:
+        domain = self._network.variables[variable].domain
+        numbers = cells.typed_numbers() if domain.is_numeric else None
+        if numbers is not None and not np.isinf(numbers).any():
+            return Column(
+                variable, np.zeros(len(cells.codes), np.intp), [None], numbers[cells.codes]
+            )
+        if domain.levels in ((0, 1), (1, 0)) and not isinstance(cells.values, np.ndarray):
+            flags = [int(own) if isinstance(own, bool | np.bool_) else own for own in cells.values]
+            cells = cells._replace(values=flags)
+        return self._column(variable, cells.as_cells(), spelling, faults)
 
     def _column(
         self, variable: int, cells: Encoded, spelling: Spelling, faults: dict[int, str]
@@ -166,13 +179,13 @@ class Cells:
             [unread] = np.nonzero(np.isnan(numbers))
             places = np.zeros(len(values), np.intp)
             places[unread] = 1 + np.arange(len(unread))
-            numbers, values = numbers[codes], ["", *(values[place] for place in unread.tolist())]
+            numbers, values = numbers[codes], ["", *(values[at] for at in unread.tolist())]
             codes = places[codes]
         findings: list[Any] = [self._known(variable, cell, spelling) for cell in values]
-        for place, meaning in enumerate(findings):
+        for code, meaning in enumerate(findings):
             if isinstance(meaning, str):
-                findings[place] = None
-                for row in np.flatnonzero(codes == place).tolist():
+                findings[code] = None
+                for row in np.flatnonzero(codes == code).tolist():
                     faults.setdefault(row, meaning)
         return Column(variable, codes, findings, numbers)
 

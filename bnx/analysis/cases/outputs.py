@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnx.errors import BnxError
 from bnx.inference.answer import LEVELS, level_key, statistic_key
 from bnx.inference.batch_query import Answers
 from bnx.inference.gaussian.normals import Mixtures
@@ -52,6 +53,12 @@ class Outputs:
         self.log_evidence = len(self.headings)
         """The place of that column."""
         self.headings += ["log_evidence", "error", *(f"error({key})" for key in self._error_keys)]
+
+    def distinct_headings(self, kept: Sequence[str]) -> dict[str, int]:
+        """Each once, with its place. They will stand beside the `kept` columns."""
+        if clash := [heading for heading in kept if heading in self.headings]:
+            raise BnxError(f"the kept column {clash[0]!r} has the name of an output column")
+        return {heading: at for at, heading in enumerate(self.headings)}
 
     def of_result(self, result: Result) -> list[Any]:
         row: list[Any] = []

@@ -1,6 +1,5 @@
 """The cases to learn from, and which of them can serve each variable without bias."""
 
-import os
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -9,7 +8,8 @@ import numpy as np
 
 from bnx.analysis.cases.cells import Cells, Column, chunk_rows
 from bnx.errors import BnxError, Fault, LimitError, ModelError
-from bnx.formats.table.rows import Rows, as_cell
+from bnx.formats.table import Cases
+from bnx.formats.table.rows import Rows
 from bnx.model.layout import Mask
 from bnx.model.network import Network
 from bnx.model.statement import NumericStatement, Statement
@@ -70,13 +70,16 @@ class Data(NamedTuple):
 
 def read_data(
     network: Network,
-    path: str | os.PathLike[str],
+    path: Cases,
     ignored: Sequence[str],
     memory: float,
     weight: str | None = None,
 ) -> Data:
     """`weight` names the column that says how many times each row counts."""
-    cells, sizes = Cells(network, [*ignored, weight] if weight else ignored), network.sizes
+    cells, sizes = (
+        Cells(network, [*ignored, weight] if weight else ignored, "--ignore"),
+        network.sizes,
+    )
     weights = []
     known, lines, codes = [{(1.0,) * size: 0} for size in sizes], list[int](), []
     ends: dict[int, list[Array]] = {variable: [] for variable in network.numeric}
@@ -112,8 +115,7 @@ def read_data(
 def _weights(rows: Rows, heading: str | None) -> Array:
     if heading is None:
         return np.ones(len(rows.lines))
-    codes, values = rows.columns[heading]
-    return rows.spelling(heading).numbers(list(map(as_cell, values)))[codes]
+    return rows.numbers(heading)
 
 
 def bytes_held(network: Network, cases: int) -> int:

@@ -7,21 +7,24 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from bnx.errors import BnxError
 from bnx.formats.formulas import unmarked
-from bnx.formats.table import delimited, objects, totals
+from bnx.formats.table import delimited, totals
 from bnx.formats.table.lines import BLOCK, Lines
 from bnx.formats.table.rows import Rows
+from bnx.formats.table.source import Cases, Chunk, Frame, Table
 from bnx.formats.table.spelling import AMBIGUOUS, Spelling
 from bnx.formats.table.survey import Survey
 
 if TYPE_CHECKING:
     from bnx.formats.table.parquet import Parquet
+
+__all__ = ["Cases", "Chunk", "Frame", "Table", "TableFile", "open_table"]
 
 _PAUSE = 0.25  # seconds after which an empty row on a pipe is a case, and not the end of a sheet
 _SURVEY_CHUNK = 1 << 15
@@ -29,31 +32,19 @@ _PIPED_LINES = 20_000  # that are kept, to tell whether the last is their sum
 _AMBIGUOUS_TEXT = re.compile(rf':\s*"[^"]*{AMBIGUOUS.pattern}')  # a JSON number is never in doubt
 
 
-class Chunk(NamedTuple):
-    first_line: int
-    content: Any
-    """Lines of text, mappings, or an Arrow record batch."""
-    headings: Sequence[str] | None = None
-    separator: str = ""
-    awaited: bool = False
-    """Whether the input has paused, perhaps for these very answers."""
-    is_last: bool = False
-    spellings: Mapping[str, Spelling] | None = None
-    parsed: Rows | None = None
-    """The rows, if the reader has had to parse them already."""
+def open_table(
+    source: Cases | Iterable[Mapping[str, Any]],
+    is_known: Callable[[str], bool],
+    holds_numbers: Callable[[str], bool],
+) -> Table:
+    """A file, or a table in memory. The functions are as `TableFile` takes them."""
+    if isinstance(source, str | os.PathLike):
+        return TableFile(source, is_known, holds_numbers)
+    from bnx.formats.table.frames import CaseList, FrameTable
 
-    def rows(self) -> Rows:
-        if self.parsed:
-            rows = self.parsed
-        elif not isinstance(self.content, list):
-            from bnx.formats.table import parquet
-
-            rows = parquet.parse(self.content, self.first_line)
-        elif self.headings is None:
-            rows = objects.parse(self.content, self.first_line)
-        else:
-            rows = delimited.parse(self.content, self.first_line, self.headings, self.separator)
-        return rows._replace(spellings=self.spellings or {}, is_last=self.is_last and rows.is_text)
+    if isinstance(source, Mapping | Frame):
+        return FrameTable(source, is_known, holds_numbers)
+    return CaseList(source)
 
 
 class TableFile:

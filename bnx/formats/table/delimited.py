@@ -11,6 +11,7 @@ import numpy as np
 
 from bnx.formats.formulas import unmarked
 from bnx.formats.table.rows import Encoded, Rows, ShortRow
+from bnx.formats.table.typed import as_numpy
 
 MAX_TITLE_LINES = 20
 _SEPARATORS = ";,\t|"  # a lone column takes the first, which leaves decimal commas whole
@@ -89,7 +90,7 @@ def _regular(lines: Sequence[str], width: int, separator: str) -> list[Encoded] 
         return None
     pool = pyarrow.system_memory_pool()  # the default one keeps tens of megabytes to itself
     parts = pyarrow.compute.dictionary_encode(pyarrow.chunked_array(parts), memory_pool=pool).chunks
-    places = np.concatenate([part.indices.to_numpy() for part in parts])
+    places = np.concatenate([as_numpy(part.indices) for part in parts])
     texts: Sequence[str] = [text[:-1] for text in parts[-1].dictionary.to_pylist()]
     if '"' in "".join(texts):
         if not all(map(_WHOLE_CELL.fullmatch, texts)):

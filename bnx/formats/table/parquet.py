@@ -7,7 +7,8 @@ import pyarrow
 import pyarrow.parquet
 
 from bnx.errors import BnxError
-from bnx.formats.table.rows import Encoded, Rows
+from bnx.formats.table.rows import Rows
+from bnx.formats.table.typed import encode
 
 _BUFFER = 1 << 18
 
@@ -37,16 +38,5 @@ class Parquet:
 
 
 def parse(batch: Any, first: int) -> Rows:
-    columns = {name: Encoded.of_objects(_values(batch[name])) for name in batch.schema.names}
+    columns = {name: encode(batch[name]) for name in batch.schema.names}
     return Rows(range(first, first + len(batch)), columns, {}, arrow=batch)
-
-
-def _values(array: Any) -> list[Any]:
-    if pyarrow.types.is_float32(array.type):  # by its shortest numeral, so that 0.1 stays 0.1
-        array = array.cast(pyarrow.string()).cast(pyarrow.float64())
-    elif getattr(array.type, "unit", None) == "ns":  # Python's times stop at microseconds
-        array = array.cast(pyarrow.string())
-    try:
-        return array.to_pylist()  # type: ignore[no-any-return]
-    except (ValueError, OverflowError) as error:
-        raise BnxError(f"a column of type {array.type} cannot be read: {error}") from None

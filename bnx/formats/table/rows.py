@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ class Encoded(NamedTuple):
     codes: NDArray[np.intp]
     """For each row, its place among `values`."""
     values: Sequence[Any]
+    """A NumPy array if the column is typed as numbers, with NaN for its gaps."""
 
     @staticmethod
     def of_text(cells: Sequence[Any]) -> "Encoded":
@@ -38,18 +40,50 @@ class Encoded(NamedTuple):
         return np.flatnonzero(self.codes == place).tolist()
 
     def tolist(self) -> list[Any]:
-        return list(map(self.values.__getitem__, self.codes.tolist()))
+        values: Any = self.values
+        if isinstance(values, np.ndarray):
+            values = np.where(np.isnan(values), None, values.astype(object))  # type: ignore[call-overload]
+        return list(map(values.__getitem__, self.codes.tolist()))
+
+    def typed_numbers(self) -> NDArray[np.float64] | None:
+        """`values`, if all are typed as numbers or are gaps, for which NaN stands."""
+        if not isinstance(self.values, np.ndarray):
+            if not set(map(type, self.values)) <= {float, int, type(None)}:
+                return None
+            with suppress(OverflowError):
+                return np.array(self.values, np.float64)
+            return None
+        return self.values.astype(np.float64, copy=False)
+
+    def as_cells(self) -> "Encoded":
+        """With each distinct typed value once, as `as_cell` gives it."""
+        codes, values = self.codes, self.values
+        if isinstance(values, np.ndarray):
+            distinct, places = np.unique(values, return_inverse=True)
+            codes, values = places[codes], distinct.tolist()
+        places, cells = Encoded.of_text(list(map(as_cell, values)))
+        return Encoded(places[codes], cells)
+
+    def is_blank(self, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+        if isinstance(self.values, np.ndarray):
+            return np.isnan(self.values[self.codes[rows]])
+        blank = np.array([not str(as_cell(value)).strip() for value in self.values], bool)
+        return blank[self.codes[rows]]
 
 
 def as_cell(value: Any) -> Any:
     """A typed value as something hashable: text, a float, or a list or mapping as JSON's bytes."""
     if isinstance(value, str):
         return value
+    if type(value) is float:
+        return value if value == value else ""
+    if isinstance(value, set | frozenset) or getattr(value, "ndim", 0) > 0:
+        value = value.tolist() if hasattr(value, "tolist") else sorted(value, key=str)
     if isinstance(value, dict | list | tuple):
         return orjson.dumps(value, default=str, option=orjson.OPT_NON_STR_KEYS)
-    if value is None or value != value:  # NaN is how a data frame says "missing"
-        return ""
-    return value if type(value) is float else str(value)
+    # NaN and NaT differ from themselves, and pandas' NA will not even say.
+    is_gap = value is None or type(value).__name__ == "NAType" or value != value
+    return "" if is_gap else str(value)
 
 
 class Rows(NamedTuple):
@@ -67,12 +101,19 @@ class Rows(NamedTuple):
     def spelling(self, heading: str) -> Spelling:
         return self.spellings.get(heading, Spelling.LIKELY_POINT)
 
+    def numbers(self, heading: str) -> NDArray[np.float64]:
+        """For each row its number; NaN for a gap, and for a cell that is not one finite number."""
+        cells = self.columns[heading]
+        if self.is_text or (numbers := cells.typed_numbers()) is None:
+            cells = cells if self.is_text else cells.as_cells()
+            return self.spelling(heading).numbers(cells.values)[cells.codes]
+        return np.where(np.isinf(numbers), np.nan, numbers)[cells.codes]
+
     def empty(self) -> list[int]:
         """The sound rows with nothing in any cell."""
         rows = np.arange(len(self.lines))
-        for codes, values in self.columns.values():
+        for cells in self.columns.values():
             if not len(rows):
                 break
-            is_blank = np.array([not str(as_cell(value)).strip() for value in values])
-            rows = rows[is_blank[codes[rows]]]
+            rows = rows[cells.is_blank(rows)]
         return [row for row in rows.tolist() if row not in self.faults]

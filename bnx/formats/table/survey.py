@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable
 
+import numpy as np
+
 from bnx.errors import BnxError
 from bnx.formats.table.rows import Rows
 from bnx.formats.table.spelling import Spelling, decimal_marks, is_ambiguous
@@ -29,9 +31,9 @@ class Survey:
         """Returns the text cells of each numeric column."""
         texts = {}
         for heading in filter(self._holds_numbers, rows.columns):
-            texts[heading] = [
-                cell for cell in rows.columns[heading].values if isinstance(cell, str)
-            ]
+            values = rows.columns[heading].values
+            cells = () if isinstance(values, np.ndarray) else values
+            texts[heading] = [cell for cell in cells if isinstance(cell, str)]
             self._marks[heading] |= decimal_marks(texts[heading])
         return texts
 

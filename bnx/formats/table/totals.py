@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from bnx.formats.table.rows import Rows
-from bnx.tensor.factor import Array
+from bnx.formats.table.rows import Rows, as_cell
 
 LABEL = re.compile(
     r"\b(?:(?:grand |sub-?)?tota+l[set]?|sum|summe|gesamt(?:ergebnis)?|average|mean)\b", re.I
@@ -22,9 +21,8 @@ def labelled(rows: Rows, heading: str) -> Iterator[tuple[int, str]]:
     """The closing rows that this column of labels calls a total, each with a message."""
     codes, values = rows.columns[heading]
     for row in reversed(range(len(codes))[-SUMMARY_ROWS:] if rows.is_last else ()):
-        label = values[codes[row]].strip()
-        is_category = np.count_nonzero(codes == codes[row]) > 1
-        if is_category or not LABEL.fullmatch(label.removesuffix(":")):
+        label = str(values[codes[row]]).strip()
+        if not LABEL.fullmatch(label.removesuffix(":")) or _is_repeated(rows, heading, row):
             return
         yield row, f"{label!r} looks like a summary row; {_ADVICE}"
 
@@ -33,21 +31,21 @@ def ends_in_sum(last: Rows, whole: Iterable[Rows], holds_numbers: Callable[[str]
     """Whether every number of the closing row is the sum of its column, with no telling label."""
     totals, is_full = {}, True
     for heading, (codes, values) in last.columns.items() if len(last.lines) else ():
-        if not values[codes[-1]].strip():
+        if not str(as_cell(values[codes[-1]])).strip():
             is_full = False
         elif holds_numbers(heading):
-            numbers = _numbers(last, heading)
+            numbers = last.numbers(heading)
             totals[heading] = numbers[-1]
             if (numbers > numbers[-1]).any() and not (numbers < 0).any():
                 return False  # which spares nearly every file a second reading
-        elif np.count_nonzero(codes == codes[-1]) > 1 or any(labelled(last, heading)):
+        elif _is_repeated(last, heading, -1) or any(labelled(last, heading)):
             return False
     if not totals or np.isnan(list(totals.values())).any():
         return False
     sums, terms = dict.fromkeys(totals, 0.0), Counter[str]()
     for rows in whole:
         for heading in totals:
-            numbers = np.nan_to_num(_numbers(rows, heading))
+            numbers = np.nan_to_num(rows.numbers(heading))
             sums[heading] += numbers.sum()
             terms[heading] += int(np.count_nonzero(numbers))
     # 1, 2, 3 is likelier data than a total, unless the row lacks something that data has.
@@ -56,6 +54,6 @@ def ends_in_sum(last: Rows, whole: Iterable[Rows], holds_numbers: Callable[[str]
     return all(abs(sums[key] - 2 * own) <= _ROUNDING * abs(own) for key, own in totals.items())
 
 
-def _numbers(rows: Rows, heading: str) -> Array:
-    codes, values = rows.columns[heading]
-    return rows.spelling(heading).numbers(values)[codes]
+def _is_repeated(rows: Rows, heading: str, row: int) -> bool:
+    codes, _ = rows.columns[heading] if rows.is_text else rows.columns[heading].as_cells()
+    return bool(np.count_nonzero(codes == codes[row]) > 1)

@@ -1,0 +1,109 @@
+"""The public face of the functions that lie below `formats`, and so cannot read a model themselves.
+
+Each imports its own module when it is called, to keep start-up short.
+"""
+
+from typing import TYPE_CHECKING, Unpack
+
+from bnx import inference
+from bnx.arguments import Texts, public
+from bnx.formats import ModelLike, as_network
+from bnx.inference import Estimate, Result, Settings
+from bnx.model import tables
+from bnx.model.evidence import Evidence
+
+if TYPE_CHECKING:
+    from bnx.inference.fit import MteFit
+    from bnx.inference.most_probable import Explanation
+    from bnx.inference.repeated import RepeatedQuery
+
+
+@public
+def infer(
+    model: ModelLike,
+    evidence: Evidence = None,
+    query: Texts | None = None,
+    *,
+    method: str = "auto",
+    top: int | None = None,
+    joint: bool = False,
+    **settings: Unpack[Settings],
+) -> Result:
+    """The posteriors of `query`, by default of every variable that is not set to one value.
+
+    With `top`, only that many, ranked by their chance of being present.
+    """
+    network = as_network(model)
+    return inference.infer(
+        network, evidence, query, method=method, top=top, joint=joint, **settings
+    )
+
+
+@public
+def plan(
+    model: ModelLike,
+    evidence: Evidence = None,
+    query: Texts | None = None,
+    *,
+    method: str = "auto",
+    joint: bool = False,
+    **settings: Unpack[Settings],
+) -> Estimate:
+    """What `infer` would take with the same arguments, without running it."""
+    network = as_network(model)
+    return inference.plan(network, evidence, query, method=method, joint=joint, **settings)
+
+
+@public
+def compile(
+    model: ModelLike,
+    query: Texts | None = None,
+    *,
+    observed: Texts | None = None,
+    method: str = "auto",
+    **settings: Unpack[Settings],
+) -> "RepeatedQuery":
+    """A function from evidence to what `infer` would give, planned once.
+
+    `observed` names the variables that evidence will be on, which can make the plan smaller.
+    """
+    from bnx.inference.repeated import compile
+
+    return compile(as_network(model), query, observed=observed, method=method, **settings)
+
+
+@public
+def most_probable(
+    model: ModelLike,
+    evidence: Evidence = None,
+    query: Texts | None = None,
+    **settings: Unpack[Settings],
+) -> "Explanation":
+    """The likeliest joint state of `query`, by default of all unobserved variables with states."""
+    from bnx.inference.most_probable import most_probable
+
+    return most_probable(as_network(model), evidence, query, **settings)
+
+
+@public
+def fit_mte(
+    model: ModelLike,
+    variable: str,
+    evidence: Evidence = None,
+    *,
+    pieces: int | None = None,
+    terms: int | None = None,
+    **settings: Unpack[Settings],
+) -> "MteFit":
+    """A marginal as an MTE: to `tolerance`, by default 1e-6, or with so many pieces and terms."""
+    from bnx.inference.fit import fit_mte
+
+    return fit_mte(as_network(model), variable, evidence, pieces=pieces, terms=terms, **settings)
+
+
+@public
+def expand_cpt(
+    model: ModelLike, variables: Texts = (), *, max_rows: int = tables.MAX_ROWS
+) -> dict[str, tables.Cpt]:
+    """The full tables of these variables, by default of every noisy gate."""
+    return tables.expand_cpt(as_network(model), variables, max_rows=max_rows)
