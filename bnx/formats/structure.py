@@ -10,9 +10,10 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from bnx import bundled
 from bnx.model.names import hint
+from bnx.model.placeholders import LEARN
 from bnx.model.reading import DocumentFault, Path
 
-_PERCENTILE = re.compile(r"p[0-9]+(\.[0-9]+)?$")  # the schema's one pattern
+_PERCENTILE = re.compile(r"p[0-9]+(\.[0-9]+)?$")  # the schema's one pattern for keys
 
 
 @cache
@@ -38,7 +39,7 @@ def check_structure(document: Any) -> list[DocumentFault]:
         return [problem for e in validator.iter_errors(document) for problem in _faults(e, ())]
     shell = {**document, "variables": {"": {}}}
     problems = [problem for e in validator.iter_errors(shell) for problem in _faults(e, ())]
-    # The schema looks only at keywords and types, so variables of one shape pass or fail together.
+    # The schema looks only at keywords, types and `learn`, so like shapes pass or fail together.
     each = validator.evolve(schema=_schema()["$defs"]["variable"])
     sound = set()
     for name, spec in variables.items():
@@ -53,7 +54,7 @@ def check_structure(document: Any) -> list[DocumentFault]:
 def _shape(value: Any, keywords: frozenset[str]) -> Hashable:
     if isinstance(value, dict):
         keys = (k if k in keywords else k[:1] == "p" and bool(_PERCENTILE.match(k)) for k in value)
-        shapes = (type(item) is str or _shape(item, keywords) for item in value.values())
+        shapes = (v != LEARN if type(v) is str else _shape(v, keywords) for v in value.values())
         return dict, min(len(value), 3), frozenset(zip(keys, shapes))
     if isinstance(value, list):
         items = {type(item) is str or _shape(item, keywords) for item in value}

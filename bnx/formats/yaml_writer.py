@@ -39,7 +39,7 @@ def yaml_text(network: Network, tables: Mapping[str, Cpt]) -> Iterator[str]:
     """The whole model, with `tables` in place of those forms, and other files' tables inlined."""
     for key, value in {"bnx": str(VERSION), **network.document}.items():
         if key != "variables":
-            yield _dump({key: value}, 0)
+            yield dump({key: value}, 0)
             continue
         yield "variables:\n"
         for variable in network.variables:
@@ -47,7 +47,7 @@ def yaml_text(network: Network, tables: Mapping[str, Cpt]) -> Iterator[str]:
             if variable.name in tables or any(map(_is_elsewhere, leaf_specs(spec))):
                 yield from _with_table(spec, cpt(network, variable))
             else:
-                yield _dump({variable.name: spec}, 2)
+                yield dump({variable.name: spec}, 2)
 
 
 def write_mte(network: Network, name: str, pieces: list[dict[str, Any]], error: float) -> str:
@@ -57,7 +57,7 @@ def write_mte(network: Network, name: str, pieces: list[dict[str, Any]], error: 
     own["description"] = f"Fitted to a total variation of {error:.2g}."
     # Read back as text, which keeps each number's digits.
     own["mte"] = {"pieces": json.loads(json.dumps(pieces), parse_float=str)}
-    return _dump({"bnx": str(VERSION), "variables": {name: own}}, 0)
+    return dump({"bnx": str(VERSION), "variables": {name: own}}, 0)
 
 
 def document_text(document: dict[str, Any]) -> str:
@@ -73,7 +73,7 @@ def document_text(document: dict[str, Any]) -> str:
     return _emit(_events(document, -1, anchors, set()))
 
 
-def _is_elsewhere(spec: dict[str, Any]) -> bool:
+def _is_elsewhere(spec: Mapping[str, Any]) -> bool:
     return "table_file" in spec or not isinstance(spec.get("table", ""), str | list | dict)
 
 
@@ -86,7 +86,7 @@ def _with_table(spec: dict[str, Any], table: Cpt) -> Iterator[str]:
     lines = (typed_rows(rows) for _, rows in table.blocks())
     is_large = table.size * len(variable.states) > _MAX_KEYED_ENTRIES or len(table.parents) > 8
     if table.parents and is_large:
-        yield _dump({variable.name: head}, 2) + "    table: |\n"
+        yield dump({variable.name: head}, 2) + "    table: |\n"
         for block in lines:
             yield "      " + "\n      ".join(block) + "\n"
         return
@@ -94,18 +94,26 @@ def _with_table(spec: dict[str, Any], table: Cpt) -> Iterator[str]:
     for parent in reversed(table.parents):
         size = len(parent.states)
         rows = [dict(zip(parent.states, rows[at : at + size])) for at in range(0, len(rows), size)]
-    yield _dump({variable.name: {**head, "table": rows[0]}}, 2)
+    yield dump({variable.name: {**head, "table": rows[0]}}, 2)
 
 
-def _dump(mapping: dict[str, Any], indent: int) -> str:
-    return textwrap.indent(_emit(_events(mapping, 0, {}, set())), " " * indent)
+def dump(mapping: Mapping[str, Any], indent: int, depth: int = 0) -> str:
+    """`depth` counts the mappings around it. From 2 on, a collection of scalars takes one line."""
+    return textwrap.indent(_emit(_events(dict(mapping), depth, {}, set())), " " * indent)
 
 
-def _emit(content: Iterator[yaml.Event]) -> str:
+def inline(value: Any) -> str:
+    """On one line, as it may stand inside braces."""
+    start = yaml.SequenceStartEvent(None, None, True, flow_style=True)
+    events = [start, *_events(value, 0, {}, set()), yaml.SequenceEndEvent()]
+    return _emit(iter(events), width=-1).strip()[1:-1]
+
+
+def _emit(content: Iterator[yaml.Event], width: int = 100) -> str:
     require_libyaml()
     document = [yaml.DocumentStartEvent(), *content, yaml.DocumentEndEvent()]
     events = [yaml.StreamStartEvent(), *document, yaml.StreamEndEvent()]
-    text = yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True, width=100)
+    text = yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True, width=width)
     return str(text.removesuffix("...\n"))
 
 

@@ -10,6 +10,7 @@ from bnx.model.domain import Domain, default_absent
 from bnx.model.forms import FORMS, leaf_specs, read_form
 from bnx.model.names import Names, listing
 from bnx.model.network import Network, Variable
+from bnx.model.placeholders import LEARN, placeholders
 from bnx.model.reading import AbandonedError, Context, DocumentFault, Path, Reading, Sheet
 
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
@@ -23,8 +24,9 @@ def build(
     """The network, or its faults. `skip` names variables already known to be malformed."""
     problems: list[DocumentFault] = []
     specs = document["variables"]
+    skip = {*skip, *_unlearned(specs, skip, problems)}
     domains = {
-        name: None if name in skip else _declare(name, spec, problems)
+        name: None if name in skip else declare(name, spec, problems)
         for name, spec in specs.items()
     }
     context = Context(domains, read_sheet, problems)
@@ -39,7 +41,22 @@ def build(
     return problems if problems or skip else Network(variables, document)
 
 
-def _declare(name: str, spec: dict[str, Any], problems: list[DocumentFault]) -> Domain | None:
+def _unlearned(
+    specs: Mapping[str, Any], skip: Collection[object], problems: list[DocumentFault]
+) -> list[str]:
+    """The variables that hold a placeholder. One fault names them all."""
+    found = (each for name in specs if name not in skip for each in placeholders(specs, name))
+    paths = {str(each.path[1]): (*each.path, each.key) for each in found}
+    if paths:
+        first = next(iter(paths.values()))
+        cause = f"`{first[-1]}: learn` leaves the numbers to data"
+        advice = "`bnx learn MODEL DATA` fills them in"
+        problems.append(DocumentFault(first, f"{listing(list(paths))}: {cause}; {advice}"))
+    return list(paths)
+
+
+def declare(name: str, spec: Mapping[str, Any], problems: list[DocumentFault]) -> Domain | None:
+    """The variable's states; or None, with the faults added to `problems`."""
     path: Path = ("variables", name)
     known = len(problems)
 
@@ -49,6 +66,8 @@ def _declare(name: str, spec: dict[str, Any], problems: list[DocumentFault]) -> 
     if not name.strip() or _UNPRINTABLE.search(name):
         message = f"{name!r} is blank or has a control character"
         problems.append(DocumentFault(path, message, on_key=True))
+    if spec.get("states") == LEARN:
+        fault(("states",), "the data gives the states only beside a form such as `table: learn`")
     states = tuple(spec.get("states", ("no", "yes")))
     if "states" not in spec:
         kinds = [FORMS[key] for leaf in leaf_specs(spec) for key in leaf if key in FORMS]

@@ -1,6 +1,6 @@
 """The forms, by the key that introduces each. A new form needs an entry here and in the schema."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -59,7 +59,7 @@ FORMS = {
 }
 
 
-def leaf_specs(spec: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def leaf_specs(spec: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
     """The mappings that hold a variable's forms, looking through `cases`."""
     if "cases" not in spec:
         yield spec

@@ -1,0 +1,49 @@
+"""Finding the header of a table whose columns are not known beforehand."""
+
+import csv
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from bnx.formats.table.delimited import MAX_TITLE_LINES, split_rows
+
+_SEPARATORS = ";\t|,"  # a tie goes to the first, since commas also stand inside numbers and text
+LINES = 2 * MAX_TITLE_LINES
+"""Enough that the rows outnumber any title."""
+
+
+def guess_header(lines: Sequence[str]) -> tuple[int, str]:
+    """Its place and its separator: the one that parts most lines into as many cells."""
+    top = {place: line for place, line in enumerate(lines[:LINES]) if not line.isspace()}
+    first = next(iter(top))
+    separator, rows = max(((s, _even_rows(top, s)) for s in _SEPARATORS), key=lambda x: len(x[1]))
+    if len(rows) < len(top) and len(_even_rows(top, " ")) == len(top) > 1:
+        return first, " "
+    used = {at for cells in rows.values() for at, cell in enumerate(cells) if cell.strip()}
+    for place, cells in rows.items():
+        filled = [cell.strip() for cell in cells if cell.strip()]
+        # A sheet pads its title with empty cells.
+        is_title = len(filled) < len(used) and (2 * len(filled) < len(used) or cells[0] in filled)
+        is_title &= 2 * len(filled) <= len(used)
+        if not is_title:
+            # Below a title, numbers are no header: they are one column with decimal commas.
+            if place == first or not all(cell.lstrip("-").isdigit() for cell in filled):
+                return (place, separator) if place < MAX_TITLE_LINES else (first, separator)
+            break
+    return first, _SEPARATORS[0]
+
+
+def _even_rows(lines: dict[int, str], separator: str) -> dict[int, list[str]]:
+    """By place, the cells of the lines that have the commonest number of them, if it is over 1."""
+    rows: dict[int, list[str]] = {}
+    for place, line in lines.items():
+        with suppress(csv.Error):
+            rows[place] = next(split_rows([line.strip(" \r\n")], separator), [])
+    widths = Counter(len(cells) for cells in rows.values() if len(cells) > 1)
+    if not widths:
+        return {}
+    width, first = max(widths, key=widths.__getitem__), next(iter(rows.values()))
+    # Rows that are too short or too long are faults, and do not make the header a title.
+    if len(first) > width or 2 * len(first) > width > 2:
+        width = len(first)
+    return {place: cells for place, cells in rows.items() if len(cells) == width}
