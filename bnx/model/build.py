@@ -13,7 +13,7 @@ from bnx.model.network import Network, Variable
 from bnx.model.placeholders import LEARN, placeholders
 from bnx.model.reading import AbandonedError, Context, DocumentFault, Path, Reading, Sheet
 
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def build(
@@ -63,7 +63,7 @@ def declare(name: str, spec: Mapping[str, Any], problems: list[DocumentFault]) -
     def fault(place: Path, message: str) -> None:
         problems.append(DocumentFault((*path, *place), f"{name}: {message}", on_key=not place))
 
-    if not name.strip() or _UNPRINTABLE.search(name):
+    if not name.strip() or UNPRINTABLE.search(name):
         message = f"{name!r} is blank or has a control character"
         problems.append(DocumentFault(path, message, on_key=True))
     if spec.get("states") == LEARN:
@@ -79,7 +79,7 @@ def declare(name: str, spec: Mapping[str, Any], problems: list[DocumentFault]) -
     for place, state in enumerate(states):
         if state in seen:
             fault(("states", place), f"the state {state!r} is repeated")
-        if not state.strip() or _UNPRINTABLE.search(state):
+        if not state.strip() or UNPRINTABLE.search(state):
             fault(("states", place), f"the state {state!r} is blank or has a control character")
         seen.add(state)
     absent = default_absent(states)

@@ -22,10 +22,8 @@ def guess_header(lines: Sequence[str]) -> tuple[int, str]:
     used = {at for cells in rows.values() for at, cell in enumerate(cells) if cell.strip()}
     for place, cells in rows.items():
         filled = [cell.strip() for cell in cells if cell.strip()]
-        # A sheet pads its title with empty cells.
-        is_title = len(filled) < len(used) and (2 * len(filled) < len(used) or cells[0] in filled)
-        is_title &= 2 * len(filled) <= len(used)
-        if not is_title:
+        # A sheet pads its title with empty cells; a frame's index has no heading.
+        if 2 * (len(filled) + (bool(filled) and not cells[0].strip())) > len(used):
             # Below a title, numbers are no header: they are one column with decimal commas.
             if place == first or not all(cell.lstrip("-").isdigit() for cell in filled):
                 return (place, separator) if place < MAX_TITLE_LINES else (first, separator)
@@ -42,8 +40,8 @@ def _even_rows(lines: dict[int, str], separator: str) -> dict[int, list[str]]:
     widths = Counter(len(cells) for cells in rows.values() if len(cells) > 1)
     if not widths:
         return {}
-    width, first = max(widths, key=widths.__getitem__), next(iter(rows.values()))
+    width, first = max(widths, key=widths.__getitem__), min(rows)
     # Rows that are too short or too long are faults, and do not make the header a title.
-    if len(first) > width or 2 * len(first) > width > 2:
-        width = len(first)
+    if 2 * len(rows[first]) > width and f"{separator} " not in lines[first]:
+        width = len(rows[first])
     return {place: cells for place, cells in rows.items() if len(cells) == width}

@@ -1,0 +1,163 @@
+"""What a table's columns hold, where no model says."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from bnx.analysis.structure.states import by_spelling, ordered
+from bnx.errors import Fault, ModelError
+from bnx.formats.formulas import unmarked
+from bnx.formats.table import totals
+from bnx.formats.table.held import HeldTable
+from bnx.formats.table.spelling import DoubtError, Spelling
+from bnx.model.build import UNPRINTABLE
+from bnx.model.domain import ABSENT_WORDS
+from bnx.model.names import fold, listing
+from bnx.model.numbers import is_missing, to_number
+
+MAX_LEVELS = 10
+"""The most distinct whole numbers that are taken for states."""
+_ENOUGH_NUMBERS = 200  # distinct ones, after which the rest of a column cannot change its kind
+_TALLY_ROWS = 50  # a table with weights and no more rows may list each state once
+_MAX_FAULTS = 20
+_INTERVAL = re.compile(r"[<>]=?\s*[-+.0-9eE]+|[-+.0-9eE]+\.\.[-+.0-9eE]+")
+
+
+@dataclass
+class Contents:
+    """How many rows hold each distinct cell of a column, gaps apart."""
+
+    words: Counter[str] = field(default_factory=Counter)
+    numbers: Counter[str] = field(default_factory=Counter)
+    """Keyed by the shortest spelling, so that 1.0 is 1."""
+    nones: Counter[str] = field(default_factory=Counter)
+    """`None` may be a gap or a state."""
+    is_whole: bool = True
+
+    def __add__(self, other: Self) -> "Contents":
+        counts = self.words + other.words, self.numbers + other.numbers, self.nones + other.nones
+        return Contents(*counts, self.is_whole and other.is_whole)
+
+    def add(self, cell: str | float, rows: int, spelling: Spelling) -> None:
+        text = unmarked(cell) if isinstance(cell, str) else repr(cell)
+        if is_missing(text):
+            self.nones.update({text: rows} if text.lower() == "none" else {})
+            return
+        try:
+            plain = spelling.plain(text) if isinstance(cell, str) else text
+        except DoubtError:  # reading the cases reports it, if it stands for a number
+            plain = text.replace(",", ".")
+        # 120/80 and 3/4 are likelier a reading or a date than a quotient.
+        if "/" in text or (number := to_number(plain)) is None:
+            self.words[text] += rows
+        elif number.is_integer():
+            self.numbers[text if text.isascii() and text.isdigit() else str(int(number))] += rows
+        else:
+            self.numbers[repr(number)] += rows
+            self.is_whole = False
+
+    @property
+    def is_numeric(self) -> bool:
+        """A few words among numbers are bad cells; a few numbers among words are words."""
+        words = sum(rows for word, rows in self.words.items() if not _INTERVAL.fullmatch(word))
+        is_many = not self.is_whole or len(self._levels) > MAX_LEVELS
+        return is_many and self.numbers.total() >= words
+
+    @property
+    def _levels(self) -> list[str]:
+        """Of 7 and 007, the shorter."""
+        spellings = sorted(self.numbers, key=len, reverse=True)
+        return list({text.lstrip("0"): text for text in spellings}.values())
+
+    @property
+    def _states(self) -> dict[str, list[str]]:
+        # Beside numbers or a `no`, it is what Python writes for a gap.
+        is_gap = not self.words or any(word.lower() in ABSENT_WORDS for word in self.words)
+        return by_spelling(self.words if is_gap else self.words + self.nones)
+
+    @property
+    def states(self) -> list[str]:
+        return ordered([*self._levels, *self._states])
+
+    def notes(self, name: str) -> Iterator[str]:
+        """The guesses that its states rest on."""
+        for state, spellings in self._states.items():
+            if spellings[1:]:
+                yield f"{name}: {listing(list(map(repr, spellings)))} are read as one state"
+            if state in self.nones:
+                yield f"{name}: {state!r} is read as a state; if it is a gap, empty those cells"
+
+    def why_no_variable(self, is_weighted: bool) -> str | None:
+        rows = self.words.total() + self.numbers.total()
+        if not rows:
+            return "it is empty"
+        if self.is_numeric:
+            return None
+        is_unique = rows == len(self.words) + len(self.numbers) > 1 and bool(self.words)
+        if is_unique and not self.nones and not (is_weighted and rows <= _TALLY_ROWS):
+            return "its text differs in every row"
+        if any(map(UNPRINTABLE.search, self.words)):
+            return "its text has line breaks or other control characters"
+        return None
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether it runs through consecutive whole numbers, each once."""
+        if not self.is_whole or self.words or self.numbers.total() != len(self.numbers):
+            return False
+        values = list(map(float, self.numbers))
+        return len(values) > MAX_LEVELS and max(values) - min(values) == len(values) - 1
+
+
+def headings(table: HeldTable) -> list[str]:
+    """Those of JSON Lines are the keys of all its lines."""
+    return list(dict.fromkeys(str(heading) for rows in table.parts for heading in rows.columns))
+
+
+def refuse_bad_rows(table: HeldTable) -> None:
+    for rows in table.parts:
+        if shown := sorted(rows.faults)[:_MAX_FAULTS]:
+            raise ModelError([Fault(table.name, rows.lines[at], 1, rows.faults[at]) for at in shown])
+
+
+def contents(table: HeldTable, names: Iterable[str], has_states: bool = False) -> Contents:
+    """Of the columns with these headings, as one. Many numbers are not all looked at."""
+    found = Contents()
+    for heading in names:
+        cells = Counter[tuple[str | float, Spelling]]()
+        for rows in (rows for rows in table.parts if heading in rows.columns):
+            codes, values = rows.columns[heading]
+            spelling = rows.spelling(heading)
+            for cell, count in zip(values, np.bincount(codes, minlength=len(values)).tolist()):
+                if isinstance(cell, bytes):  # a list or a likelihood, whose states others name
+                    continue
+                if cell is not None and count:
+                    cells[cell, spelling] += count
+            if len(cells) > _ENOUGH_NUMBERS and not has_states:
+                _move(cells, found)
+                if len(found.numbers) > _ENOUGH_NUMBERS + len(found.words) and found.is_numeric:
+                    return found
+        _move(cells, found)
+        _refuse_total(table, heading, found)
+    return found
+
+
+def _move(cells: Counter[tuple[str | float, Spelling]], found: Contents) -> None:
+    for (cell, spelling), count in cells.items():
+        found.add(cell, count, spelling)
+    cells.clear()
+
+
+def _refuse_total(table: HeldTable, heading: str, found: Contents) -> None:
+    """A closing Total would pass for a state."""
+    last = table.parts[-1]
+    if heading in last.columns:
+        codes, values = last.columns[heading]
+        for row, message in totals.labelled(last, heading):
+            label = values[codes[row]].strip()
+            if found.words[label] == 1 and fold(label) != "average":  # that one is also a grade
+                raise ModelError([Fault(table.name, last.lines[row], 1, message)])
