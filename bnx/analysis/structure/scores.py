@@ -1,0 +1,125 @@
+"""The BIC of one variable given its parents. A network's is the sum over its variables."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from bnx.analysis.structure.counts import Counts
+from bnx.analysis.structure.forms import MAX_ENTRIES
+from bnx.analysis.structure.regression import Correlations, fit_logit, width
+from bnx.analysis.structure.sample import Parents, Sample
+from bnx.model.layout import Mask
+from bnx.tensor.factor import Array
+
+_FITTED_LOGITS = 3  # of the parents that could be added; the others rank lower by correlation
+_MAX_LOGIT_NUMBERS = 150
+_REGRESSION_WORK = 100_000
+
+
+def joined(parents: Parents, other: int) -> Parents:
+    return tuple(sorted({*parents, other}))
+
+
+class Scores:
+    """A numeric variable is normal and linear. Another has a table, or is logistic in numbers.
+
+    Minus infinity stands for parents that the form cannot take, or that cannot be the best.
+    """
+
+    def __init__(
+        self, sample: Sample, logistic: Collection[int] = (), is_penalised: bool = True
+    ) -> None:
+        """`logistic` are so whatever their parents."""
+        self.sample, self._logistic = sample, logistic
+        self._counts, self._correlations = Counts(sample), Correlations(sample)
+        self._total = self._correlations.total
+        self.cost = max(math.log(self._total), 0) / 2 if is_penalised else 0.0
+        """Of one free number."""
+        self._sizes = np.array(sample.sizes)
+        self._widths = np.array(list(map(width, sample.sizes)))
+        self._logits: dict[tuple[int, Parents], float] = {}
+        self._work = 0
+
+    @property
+    def work(self) -> int:
+        """So far, in units of a row counted."""
+        return self._work + self._counts.work
+
+    def is_table(self, child: int, parents: Parents) -> bool:
+        sizes = self.sample.sizes
+        return child not in self._logistic and all(sizes[v] for v in (child, *parents))
+
+    def score(self, child: int, parents: Parents) -> float:
+        return self.extended(child, parents, np.zeros(len(self._sizes), bool))[0]
+
+    def extended(self, child: int, parents: Parents, wanted: Mask) -> tuple[float, Array]:
+        """The score, and by variable the score with it as one more parent, where that is wanted."""
+        if not self.sample.sizes[child]:
+            own, added = self._normal(child, parents)
+        elif not self.is_table(child, parents):
+            own, added = self._logit(child, parents), np.full(len(wanted), -np.inf)
+            self._add_logits(child, parents, own, wanted, added)
+        else:
+            own, added = self._table(child, parents, wanted & (self._sizes > 1))
+            self._add_logits(child, parents, own, wanted & (self._sizes == 0), added)
+        return own, np.where(wanted, added, -np.inf)
+
+    def _table(self, child: int, parents: Parents, wanted: Mask) -> tuple[float, Array]:
+        counts, sizes, family = self._counts, self.sample.sizes, joined(parents, child)
+        rows = float(min(math.prod(sizes[parent] for parent in parents), 10**30))
+        costs = self.cost * (sizes[child] - 1) * rows
+        added = np.full(len(sizes), -np.inf)
+        if wanted.any():
+            added = counts.extended(family) - counts.extended(parents)
+        likelihood = counts.single(family) - counts.single(parents)
+        # A parent can do no more than raise the log likelihood to 0.
+        wanted = wanted & (costs * (self._sizes - 1) <= -likelihood)
+        wanted &= rows * sizes[child] * self._sizes <= MAX_ENTRIES
+        for other in np.flatnonzero(wanted & np.isnan(added)).tolist():
+            added[other] = counts.single(joined(family, other))
+            added[other] -= counts.single(joined(parents, other))
+        return likelihood - costs, np.where(wanted, added - costs * self._sizes, -np.inf)
+
+    def _terms(self, parents: Parents) -> int:
+        return 1 + sum(width(self.sample.sizes[parent]) for parent in parents)
+
+    def _normal(self, child: int, parents: Parents) -> tuple[float, Array]:
+        own, added = self._correlations.log_variances(child, parents)
+        self._work += _REGRESSION_WORK
+        terms = self._terms(parents)
+
+        def score(log_variance: Array | float, terms: Array | int) -> Array:
+            likelihood = -self._total / 2 * (log_variance + math.log(2 * math.pi) + 1)
+            return np.asarray(likelihood - self.cost * (terms + 1))
+
+        # With nearly as many terms as cases, anything fits.
+        added[2 * (terms + self._widths) > self._total] = np.inf
+        return float(score(own, terms)), score(added, terms + self._widths)
+
+    def _logit(self, child: int, parents: Parents) -> float:
+        if (child, parents) not in self._logits:
+            numbers = (self.sample.sizes[child] - 1) * self._terms(parents)
+            self._logits[child, parents] = -math.inf
+            is_collinear = self._correlations.log_variances(child, parents)[0] == math.inf
+            if numbers <= _MAX_LOGIT_NUMBERS and not is_collinear:
+                fitted = fit_logit(self.sample, child, parents)
+                self._work += fitted.work
+                self._logits[child, parents] = fitted.log_likelihood - self.cost * numbers
+        return self._logits[child, parents]
+
+    def _add_logits(
+        self, child: int, parents: Parents, own: float, wanted: Mask, added: Array
+    ) -> None:
+        """Each takes passes over the rows, so Wilks' statistic picks those that are worth it."""
+        if not wanted.any() or not math.isfinite(own):
+            return
+        before, after = self._correlations.log_variances(child, parents)
+        self._work += _REGRESSION_WORK
+        if math.isfinite(before):
+            costs = self.cost * (self.sample.sizes[child] - 1) * self._widths
+            gains = self._total / 2 * (before - after) - costs / 2
+            gains = np.where(wanted & (costs < -own), gains.round(3), -np.inf)
+            for other in np.argsort(-gains, kind="stable")[:_FITTED_LOGITS].tolist():
+                if gains[other] > 0:
+                    added[other] = self._logit(child, joined(parents, other))
