@@ -12,7 +12,7 @@ import orjson
 
 from bnx.errors import BnxError, place
 from bnx.formats.formulas import unmarked
-from bnx.formats.table import Cases, Table, open_table
+from bnx.formats.table import Cases, HeldTable, Table, open_table
 from bnx.formats.table.rows import Encoded, Rows
 from bnx.formats.table.spelling import DoubtError, Spelling
 from bnx.formats.table.totals import labelled
@@ -67,6 +67,11 @@ class Column(NamedTuple):
         return np.array([f.weights if isinstance(f, Statement) else ones for f in self.findings]).T
 
 
+def is_named(heading: str, patterns: Iterable[str]) -> bool:
+    own = fold(heading)
+    return any(own == p or fnmatch.fnmatchcase(own, p) for p in map(fold, patterns))
+
+
 class Headings:
     """Tells the variables among a file's columns from those to keep."""
 
@@ -75,13 +80,12 @@ class Headings:
         self._network, self.keep, self._option = network, keep, option
 
     def is_kept(self, heading: str) -> bool:
-        own = fold(heading)
-        return any(own == p or fnmatch.fnmatchcase(own, p) for p in map(fold, self.keep))
+        return is_named(heading, self.keep)
 
     def is_known(self, heading: str) -> bool:
         return self._network.find(heading) is not None or fold(heading) in map(fold, self.keep)
 
-    def open(self, source: Cases | Iterable[Mapping[str, Any]]) -> Table:
+    def open(self, source: Cases | HeldTable | Iterable[Mapping[str, Any]]) -> Table:
         def holds_numbers(heading: str) -> bool:
             found = None if self.is_kept(heading) else self._network.find(heading)
             return found is not None and self._network.variables[found].domain.has_numbers

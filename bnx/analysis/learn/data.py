@@ -8,7 +8,7 @@ import numpy as np
 
 from bnx.analysis.cases.cells import Cells, Column, chunk_rows
 from bnx.errors import BnxError, Fault, LimitError, ModelError
-from bnx.formats.table import Cases
+from bnx.formats.table import Cases, HeldTable
 from bnx.formats.table.rows import Rows
 from bnx.model.layout import Mask
 from bnx.model.network import Network
@@ -70,7 +70,7 @@ class Data(NamedTuple):
 
 def read_data(
     network: Network,
-    path: Cases,
+    path: Cases | HeldTable,
     ignored: Sequence[str],
     memory: float,
     weight: str | None = None,

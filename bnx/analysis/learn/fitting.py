@@ -76,6 +76,8 @@ class Learned(Record):
     text: str = field(repr=False)
     """The model's own file, with only its numbers changed."""
     model: Network = field(repr=False)
+    notes: tuple[str, ...] = field(default=(), repr=False)
+    """What the command says on standard error, such as the columns that it left out."""
 
 
 def fit(network: Network, source: str, data: Data, options: Options) -> Learned:

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from bnx.errors import Fault, ModelError
 from bnx.formats.formulas import unmarked
 from bnx.formats.table import totals
 from bnx.formats.table.held import HeldTable
+from bnx.formats.table.rows import Encoded, as_cell
 from bnx.formats.table.spelling import DoubtError, Spelling
 from bnx.model.build import UNPRINTABLE
 from bnx.model.domain import ABSENT_WORDS
@@ -21,9 +22,8 @@ from bnx.model.numbers import is_missing, to_number
 
 MAX_LEVELS = 10
 """The most distinct whole numbers that are taken for states."""
-_ENOUGH_NUMBERS = 200  # distinct ones, after which the rest of a column cannot change its kind
+_SOME_CELLS = 100
 _TALLY_ROWS = 50  # a table with weights and no more rows may list each state once
-_MAX_FAULTS = 20
 _INTERVAL = re.compile(r"[<>]=?\s*[-+.0-9eE]+|[-+.0-9eE]+\.\.[-+.0-9eE]+")
 
 
@@ -48,7 +48,7 @@ class Contents:
             self.nones.update({text: rows} if text.lower() == "none" else {})
             return
         try:
-            plain = spelling.plain(text) if isinstance(cell, str) else text
+            plain = text if type(cell) is float or text[0].isalpha() else spelling.plain(text)
         except DoubtError:  # reading the cases reports it, if it stands for a number
             plain = text.replace(",", ".")
         # 120/80 and 3/4 are likelier a reading or a date than a quotient.
@@ -104,60 +104,47 @@ class Contents:
             return "its text has line breaks or other control characters"
         return None
 
-    @property
-    def counts_rows(self) -> bool:
-        """Whether it runs through consecutive whole numbers, each once."""
-        if not self.is_whole or self.words or self.numbers.total() != len(self.numbers):
-            return False
-        values = list(map(float, self.numbers))
-        return len(values) > MAX_LEVELS and max(values) - min(values) == len(values) - 1
-
 
 def headings(table: HeldTable) -> list[str]:
     """Those of JSON Lines are the keys of all its lines."""
     return list(dict.fromkeys(str(heading) for rows in table.parts for heading in rows.columns))
 
 
-def refuse_bad_rows(table: HeldTable) -> None:
-    for rows in table.parts:
-        if shown := sorted(rows.faults)[:_MAX_FAULTS]:
-            raise ModelError([Fault(table.name, rows.lines[at], 1, rows.faults[at]) for at in shown])
-
-
-def contents(table: HeldTable, names: Iterable[str], has_states: bool = False) -> Contents:
-    """Of the columns with these headings, as one. Many numbers are not all looked at."""
-    found = Contents()
-    for heading in names:
-        cells = Counter[tuple[str | float, Spelling]]()
-        for rows in (rows for rows in table.parts if heading in rows.columns):
-            codes, values = rows.columns[heading]
-            spelling = rows.spelling(heading)
-            for cell, count in zip(values, np.bincount(codes, minlength=len(values)).tolist()):
-                if isinstance(cell, bytes):  # a list or a likelihood, whose states others name
-                    continue
-                if cell is not None and count:
-                    cells[cell, spelling] += count
-            if len(cells) > _ENOUGH_NUMBERS and not has_states:
-                _move(cells, found)
-                if len(found.numbers) > _ENOUGH_NUMBERS + len(found.words) and found.is_numeric:
-                    return found
-        _move(cells, found)
-        _refuse_total(table, heading, found)
+def contents(table: HeldTable, heading: str, has_states: bool = False) -> Contents:
+    """Of a column that is plainly numeric, only some cells are looked at."""
+    cells = Counter[tuple[Any, Spelling]]()
+    for rows in (rows for rows in table.parts if heading in rows.columns):
+        column, spelling = rows.columns[heading], rows.spelling(heading)
+        if not has_states and (step := len(column.values) // _SOME_CELLS):
+            some = _counted(((as_cell(cell), spelling), 1) for cell in _listed(column, step))
+            if len(some.numbers) > max(_SOME_CELLS / 2, 4 * len(some.words)):
+                return some
+        codes, values = column if rows.is_text else column.as_cells()
+        for cell, count in zip(values, np.bincount(codes).tolist()):
+            cells[cell, spelling] += count
+    found = _counted(cells.items())
+    _refuse_total(table, heading, found)
     return found
 
 
-def _move(cells: Counter[tuple[str | float, Spelling]], found: Contents) -> None:
-    for (cell, spelling), count in cells.items():
-        found.add(cell, count, spelling)
-    cells.clear()
+def _listed(column: Encoded, step: int) -> Sequence[Any]:
+    values = column.values[::step]
+    return values.tolist() if isinstance(values, np.ndarray) else values
+
+
+def _counted(cells: Iterable[tuple[tuple[Any, Spelling], int]]) -> Contents:
+    found = Contents()
+    for (cell, spelling), rows in cells:
+        if rows and not isinstance(cell, bytes):  # a list or a likelihood names no new state
+            found.add(cell, rows, spelling)
+    return found
 
 
 def _refuse_total(table: HeldTable, heading: str, found: Contents) -> None:
     """A closing Total would pass for a state."""
     last = table.parts[-1]
-    if heading in last.columns:
+    for row, message in totals.labelled(last, heading) if heading in last.columns else ():
         codes, values = last.columns[heading]
-        for row, message in totals.labelled(last, heading):
-            label = values[codes[row]].strip()
-            if found.words[label] == 1 and fold(label) != "average":  # that one is also a grade
-                raise ModelError([Fault(table.name, last.lines[row], 1, message)])
+        label = str(values[codes[row]]).strip()
+        if found.words[label] == 1 and fold(label) != "average":  # that one is also a grade
+            raise ModelError([Fault(table.name, last.lines[row], 1, message)])

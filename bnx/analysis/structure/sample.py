@@ -1,6 +1,6 @@
 """The cases as the search sees them: distinct, sorted, and free of units."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +23,13 @@ class Sample(NamedTuple):
     """0 for a numeric variable."""
     weights: Array
 
-    def take(self, rows: Indices | Mask | slice) -> "Sample":
-        return Sample([column[rows] for column in self.columns], self.sizes, self.weights[rows])
+    def take(self, rows: Indices | Mask | slice, only: Collection[int] | None = None) -> "Sample":
+        """With `only`, the other variables' columns are left empty."""
+        columns = [
+            column[rows] if only is None or variable in only else column[:0]
+            for variable, column in enumerate(self.columns)
+        ]
+        return Sample(columns, self.sizes, self.weights[rows])
 
     def is_missing(self, variable: int) -> Mask:
         column = self.columns[variable]

@@ -18,7 +18,7 @@ SEED = 0
 LOG = False
 
 
-def search(scores: Scores, rules: Rules, start: Sequence[Parents]) -> list[Parents]:
+def search(scores: Scores, rules: Rules, start: Sequence[Parents], given=None) -> list[Parents]:
     state = _Search(scores, rules, start)
     import time
     t = time.process_time()

@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any
 from bnx.errors import BnxError
 from bnx.formats.formulas import unmarked
 from bnx.formats.table import delimited, totals
+from bnx.formats.table.header import GUESS_LINES, guess_header
+from bnx.formats.table.held import HeldTable
 from bnx.formats.table.lines import BLOCK, Lines
 from bnx.formats.table.rows import Rows
 from bnx.formats.table.source import Cases, Chunk, Frame, Table
@@ -24,7 +26,7 @@ from bnx.formats.table.survey import Survey
 if TYPE_CHECKING:
     from bnx.formats.table.parquet import Parquet
 
-__all__ = ["Cases", "Chunk", "Frame", "Table", "TableFile", "open_table"]
+__all__ = ["Cases", "Chunk", "Frame", "HeldTable", "Table", "TableFile", "open_table"]
 
 _PAUSE = 0.25  # seconds after which an empty row on a pipe is a case, and not the end of a sheet
 _SURVEY_CHUNK = 1 << 15
@@ -33,17 +35,19 @@ _AMBIGUOUS_TEXT = re.compile(rf':\s*"[^"]*{AMBIGUOUS.pattern}')  # a JSON number
 
 
 def open_table(
-    source: Cases | Iterable[Mapping[str, Any]],
-    is_known: Callable[[str], bool],
+    source: Cases | HeldTable | Iterable[Mapping[str, Any]],
+    is_known: Callable[[str], bool] | None,
     holds_numbers: Callable[[str], bool],
 ) -> Table:
     """A file, or a table in memory. The functions are as `TableFile` takes them."""
     if isinstance(source, str | os.PathLike):
         return TableFile(source, is_known, holds_numbers)
+    if isinstance(source, HeldTable):
+        return source
     from bnx.formats.table.frames import CaseList, FrameTable
 
     if isinstance(source, Mapping | Frame):
-        return FrameTable(source, is_known, holds_numbers)
+        return FrameTable(source, is_known or (lambda _: False), holds_numbers)
     return CaseList(source)
 
 
@@ -53,11 +57,14 @@ class TableFile:
     def __init__(
         self,
         path: str | os.PathLike[str],
-        is_known: Callable[[str], bool],
+        is_known: Callable[[str], bool] | None,
         holds_numbers: Callable[[str], bool],
         limit: float = math.inf,
     ) -> None:
-        """Both functions take a heading. `is_known` tells one from a title above the header."""
+        """Both functions take a heading. `is_known` tells one from a title above the header.
+
+        Without it, the header is told by the shape of the rows.
+        """
         self.name = "<stdin>" if path == "-" else os.fspath(path)
         self.headings: list[str] | None = None
         """None for JSON Lines, where each case has its own."""
@@ -113,18 +120,18 @@ class TableFile:
             first = None
         self._lines = Lines(self.name, file, first, not self._size, limit)
 
-    def _read_header(self, is_known: Callable[[str], bool]) -> None:
+    def _read_header(self, is_known: Callable[[str], bool] | None) -> None:
         lines = self._lines.waiting
         while not self._lines.has_ended and all(map(str.isspace, lines)):
             self._lines.read()
-        self._lines.fill(delimited.MAX_TITLE_LINES)
+        self._lines.fill(delimited.MAX_TITLE_LINES if is_known else GUESS_LINES)
         if not (top := next((line for line in lines if not line.isspace()), "")):
             raise BnxError(f"{self.name}: there is no header row, and there are no cases")
         if top.lstrip().startswith("{"):
             return
         if re.fullmatch(r"\s*\[\s*(\{.*)?", top, re.S):
             raise BnxError(f"{self.name}: this is a JSON array; give one object on each line")
-        at, self._separator = delimited.find_header(lines, is_known)
+        at, self._separator = delimited.find_header(lines, is_known) if is_known else guess_header(lines)
         self._separator = "," if self._is_workbook else self._separator
         try:
             *above, header = (

@@ -8,13 +8,13 @@ from contextlib import suppress
 from bnx.formats.table.delimited import MAX_TITLE_LINES, split_rows
 
 _SEPARATORS = ";\t|,"  # a tie goes to the first, since commas also stand inside numbers and text
-LINES = 2 * MAX_TITLE_LINES
+GUESS_LINES = 2 * MAX_TITLE_LINES
 """Enough that the rows outnumber any title."""
 
 
 def guess_header(lines: Sequence[str]) -> tuple[int, str]:
     """Its place and its separator: the one that parts most lines into as many cells."""
-    top = {place: line for place, line in enumerate(lines[:LINES]) if not line.isspace()}
+    top = {place: line for place, line in enumerate(lines[:GUESS_LINES]) if not line.isspace()}
     first = next(iter(top))
     separator, rows = max(((s, _even_rows(top, s)) for s in _SEPARATORS), key=lambda x: len(x[1]))
     if len(rows) < len(top) and len(_even_rows(top, " ")) == len(top) > 1:

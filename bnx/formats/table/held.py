@@ -1,32 +1,39 @@
-"""A table that is read once, looked over, and then handed on as if it were still a file."""
+"""A table that is read once, looked over, and then handed on as if it were still to be read."""
 
 from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
 
-from bnx.errors import LimitError
-from bnx.formats.table import Chunk, TableFile
-from bnx.formats.table.rows import Encoded, Rows, as_cell
+from bnx.errors import BnxError, Fault, LimitError, ModelError
+from bnx.formats.table.rows import Encoded, Rows
+from bnx.formats.table.source import Chunk, Table
 
 _TEXT_BYTES = 70  # of a distinct cell, as a Python string
+_MAX_FAULTS = 20
 
 
-class HeldTable(TableFile):
-    def __init__(self, file: TableFile, size: int, memory: float) -> None:
-        """It is read in chunks of `size` rows."""
-        self.name, self.headings, self.header_line = file.name, file.headings, file.header_line
+class HeldTable:
+    progress: float | None = None
+
+    def __init__(self, table: Table, size: int, memory: float) -> None:
+        """It is read in chunks of `size` rows. A row that cannot be parsed is an error."""
+        self.name, self.headings, self.header_line = table.name, table.headings, table.header_line
         self.parts: deque[Rows] = deque()
         held = count = 0
-        for chunk in file.chunks(size):
-            rows = chunk.rows()
-            columns = {key: _compact(own, rows.is_text) for key, own in rows.columns.items()}
-            held += sum(own.codes.nbytes + _TEXT_BYTES * len(own.values) for own in columns.values())
+        for rows in map(Chunk.rows, table.chunks(size)):
+            if bad := sorted(rows.faults)[:_MAX_FAULTS]:
+                raise ModelError([Fault(self.name, rows.lines[n], 1, rows.faults[n]) for n in bad])
+            rows = _with_codes(rows, is_small=True)
+            for codes, values in rows.columns.values():
+                held += codes.nbytes + getattr(values, "itemsize", _TEXT_BYTES) * len(values)
             if held > memory:
                 fits = f"about {count:,} cases fit in {memory / 1e9:.3g} GB"
-                raise LimitError(f"{file.name}: only {fits}; raise --max-memory")
+                raise LimitError(f"{self.name}: only {fits}; raise --max-memory")
             count += len(rows.lines)
-            self.parts.append(rows._replace(columns=columns))
+            self.parts.append(rows)
+        if not count:
+            raise BnxError(f"{self.name}: there are no cases")
 
     def close(self) -> None:
         self.parts.clear()
@@ -34,19 +41,14 @@ class HeldTable(TableFile):
     def chunks(self, size: int) -> Iterator[Chunk]:
         """As they were read, whatever the size. Each is let go as it is handed on."""
         while self.parts:
-            rows = self.parts.popleft()
-            columns = {
-                heading: Encoded(codes.astype(np.intp), values)
-                if rows.is_text
-                else Encoded.of_objects(Encoded(codes, values).tolist())
-                for heading, (codes, values) in rows.columns.items()
-            }
-            parsed = rows._replace(columns=columns)
-            yield Chunk(0, None, is_last=rows.is_last, spellings=rows.spellings, parsed=parsed)
+            rows = _with_codes(self.parts.popleft(), is_small=False)
+            yield Chunk(0, None, spellings=rows.spellings, parsed=rows)
 
 
-def _compact(cells: Encoded, is_text: bool) -> Encoded:
-    if not is_text:  # None is no cell at all, which a key that names no variable may have
-        own = Encoded.of_text([None if cell is None else as_cell(cell) for cell in cells.values])
-        cells = Encoded(own.codes[cells.codes], own.values)
-    return cells._replace(codes=cells.codes.astype(np.min_scalar_type(len(cells.values))))
+def _with_codes(rows: Rows, is_small: bool) -> Rows:
+    def retyped(cells: Encoded) -> Encoded:
+        kind = np.min_scalar_type(len(cells.values)) if is_small else np.intp
+        return cells._replace(codes=cells.codes.astype(kind))
+
+    columns = {heading: retyped(cells) for heading, cells in rows.columns.items()}
+    return rows._replace(columns=columns, arrow=None)
