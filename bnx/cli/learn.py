@@ -1,6 +1,7 @@
 """`bnx learn`."""
 
 import json
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -8,42 +9,82 @@ from typing import Any
 import click
 
 import bnx
+from bnx.choices import STRUCTURES
 from bnx.cli import completion, options
 from bnx.cli.destination import extension_format, is_stream
-from bnx.cli.messages import say
-from bnx.cli.output import require_format, write
+from bnx.cli.messages import say, tell
+from bnx.cli.output import require_format, write, write_result
 from bnx.errors import BnxError
 
 _REPORT_SECONDS = 2.0
 
 
+learning = options.group(
+    click.option(
+        "--structure",
+        type=click.Choice(STRUCTURES, case_sensitive=False),
+        help="Learn the links too. Default: search without a model; a model keeps its own.",
+    ),
+    options.repeated("--require", "'A->B'", "A link that the structure must have."),
+    options.repeated("--forbid", "'A->B'", "A link that it must not have. An end may be a glob."),
+    options.integer("--max-parents", least=0, help="The most parents that a variable may get."),
+    click.option("--weight", metavar="COLUMN", help="Count each row as often as this column says."),
+    options.number(
+        "--prior-weight",
+        "CASES",
+        "What the model's own numbers are worth. Default: 1 for probabilities, 0 for the rest.",
+    ),
+    options.repeated("--only", "NAME", "Fit just this variable, or glob.", completion.variables),
+    options.repeated(
+        "--fix",
+        "NAME",
+        "Leave this variable or glob as it is; or one number, as X.sd.",
+        completion.variables,
+    ),
+    options.repeated("--ignore --keep", "COLUMN", "Pass over this column of the data, or glob."),
+    options.integer("--max-iterations", help="Default: 2000."),
+)
+"""The options of every command that learns. Each adds its own `--target` and `--max-memory`."""
+
+
 @click.command()
-@options.model
-@click.argument("data", type=click.Path())
-@options.number("--prior-weight", "CASES", "What the model's own numbers are worth. Default: 1.")
-@options.repeated("--only", "NAME", "Fit just this variable, or glob.", completion.variables)
-@options.repeated("--fix", "NAME", "Leave this variable, or glob, as it is.", completion.variables)
-@options.repeated("--ignore --keep", "COLUMN", "Pass over this column of the data, or glob.")
-@options.integer("--max-iterations", help="Default: 2000.")
+@click.argument("model", type=click.Path(), metavar="[MODEL] DATA")
+@click.argument("data", type=click.Path(), required=False, metavar="")
+@click.option("--target", metavar="NAME", help="What a naive or tan structure predicts.")
+@learning
 @options.memory
 @options.allow_files
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(("yaml", "json"), case_sensitive=False),
+    help="Default: yaml, the model. json gives its log likelihood, BIC and links instead.",
+)
 @options.output
-def learn(model: str, data: str, output: str | None, **values: Any) -> None:
-    """Fit a model's numbers to data.
+def learn(
+    model: str, data: str | None, form: str | None, output: str | None, **values: Any
+) -> None:
+    """Fit a model's numbers to data, or make a model from data alone.
 
-    DATA is CSV, TSV, JSON Lines or Parquet, and cells may be missing. The output is the model's
-    own file with only its numbers changed.
+    DATA is CSV, TSV, JSON Lines, Parquet or a workbook, and cells may be missing. The output is the
+    model's own file with its numbers changed, and with placeholders such as `table: learn` filled in.
 
     \b
-    Example:
+    Examples:
       bnx learn clinic.yaml patients.csv --prior-weight 10 --fix Flu -o fitted.yaml
+      bnx learn patients.csv --forbid '*->Age' -o found.yaml
+      bnx learn patients.csv --structure tan --target Flu -o classifier.yaml
     """
-    from bnx.render.learned import summary
+    from bnx.render.learned import scores, summary
 
     options.require_one_stdin(model, data)
     # The model's own text is kept, so a model in JSON stays JSON.
-    as_json = bool(output and extension_format(output) == "json")
-    require_format("json" if as_json else "yaml", output)
+    stays_json = bool(not form and output and extension_format(output) == "json")
+    if stays_json and data is None:
+        raise _not_json(output)
+    require_format("json" if stays_json else form or "yaml", output)
+    if form == "json" and output and _is_same_file(output, model):
+        raise BnxError(f"--format json gives no model, so it is not written over {output}")
     last = time.monotonic()
 
     def report(iteration: int, log_likelihood: float) -> None:
@@ -54,19 +95,41 @@ def learn(model: str, data: str, output: str | None, **values: Any) -> None:
 
     folders = options.allowed_folders()
     learned = bnx.learn(model, data, report=report, allow_files=folders, **options.given(values))
-    text = learned.text.lstrip("\ufeff").replace("\r", "")
-    if as_json:
+    if form == "json":
+        write_result(scores(learned), (), form, output)
+    else:
+        _check_model(learned.text.lstrip("\ufeff").replace("\r", ""), model, output, stays_json)
+        write([learned.text.encode(errors="replace")], output)
+    tell(learned.notes)
+    say(
+        *"".join(
+            summary(learned, shows_links=data is None or bool(values["structure"]))
+        ).splitlines()
+    )
+
+
+def _is_same_file(first: str, second: str) -> bool:
+    return os.path.isfile(first) and os.path.isfile(second) and os.path.samefile(first, second)
+
+
+def _not_json(output: str | None) -> BnxError:
+    problem = f"the extension of {output} says json, but the fitted model is yaml"
+    return BnxError(f"{problem}; --format json gives its scores and links")
+
+
+def _check_model(text: str, model: str, output: str | None, is_json: bool) -> None:
+    """That it will load from where it is written."""
+    if is_json:
         try:
             json.loads(text)
         except ValueError:
-            problem = f"the extension of {output} says json, but the fitted model is yaml"
-            raise BnxError(problem) from None
+            raise _not_json(output) from None
     # Learning has already read the result from the model's own folder.
-    if output and not is_stream(output) and Path(output).parent != Path(model).parent:
+    is_elsewhere = output and not is_stream(output) and Path(output).parent != Path(model).parent
+    if output and is_elsewhere and "file" in text:
+        folders = options.allowed_folders()
         try:
             bnx.loads(text, name=output, folder=Path(output).parent, allow_files=folders)
         except BnxError as error:
             error.add_note("write the fitted model beside the files that it names")
             raise
-    write([learned.text.encode(errors="replace")], output)
-    say(*"".join(summary(learned)).splitlines())

@@ -1,25 +1,34 @@
 """What learning did."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from bnx.analysis.learn import Learned
 from bnx.model.names import count, listing
 from bnx.render.style import section
 
 _MAX_MOVES = 10
+_MAX_CHILDREN = 40
 
 
-def summary(learned: Learned) -> Iterator[str]:
+def scores(learned: Learned) -> dict[str, Any]:
+    return {"log_likelihood": learned.log_likelihood[1], "bic": learned.bic, "links": learned.links}
+
+
+def summary(learned: Learned, shows_links: bool = False) -> Iterator[str]:
     before, after = learned.log_likelihood
     yield f"{count(learned.cases, 'case')}, {count(len(learned.objective), 'iteration')}\n"
     yield f"log likelihood {before:.3f} -> {after:.3f}\n"
+    yield f"BIC {learned.bic:.3f}, with {count(learned.free, 'free number')}\n"
     if not learned.converged:
         yield "it was still rising; raise --max-iterations\n"
     if learned.gaps:
         gaps = listing(learned.gaps, "or")
         yield f"\nWhere {gaps} is missing, what depends on it was set aside.\n"
         yield "That biases the fit unless the gaps are completely at random.\n"
+    if shows_links:
+        yield from _links(learned.links)
     moves = [
         [m["variable"], m["number"], f"{m['old']:.4g}", "->", f"{m['new']:.4g}"]
         for m in learned.moved[:_MAX_MOVES]
@@ -33,3 +42,14 @@ def summary(learned: Learned) -> Iterator[str]:
     if by_reason:
         yield "\nLeft as it is\n"
         yield from (f"  {listing(names)}: {why}\n" for why, names in by_reason.items())
+
+
+def _links(links: Sequence[Sequence[str]]) -> Iterator[str]:
+    by_child = defaultdict(list)
+    for parent, child in links:
+        by_child[child].append(parent)
+    yield f"\n{count(len(links), 'link')}\n"
+    for child, parents in list(by_child.items())[:_MAX_CHILDREN]:
+        yield f"  {', '.join(parents)} -> {child}\n"
+    if (more := len(by_child) - _MAX_CHILDREN) > 0:
+        yield f"  and those into {count(more, 'more variable')}\n"

@@ -1,26 +1,40 @@
-"""Learning a model from data."""
+"""Learning a model from data: its numbers, and its states and links where they are left open."""
 
 import codecs
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, Literal
 
-from bnx.analysis.learn.data import read_data
-from bnx.analysis.learn.fitting import Learned, Options, Report, fit
+from bnx.analysis.learn.fitting import Learned, Options, Report
+from bnx.analysis.learn.learner import Learner
+from bnx.analysis.structure.request import Links, Request
 from bnx.arguments import public
-from bnx.formats import ModelLike, as_yaml, loads
+from bnx.errors import BnxError
+from bnx.formats import ModelLike, format_of
 from bnx.formats.table import Cases
+from bnx.model.network import Network
 from bnx.named_files import Folders
 from bnx.tensor.plan import Budget
 
-__all__ = ["Learned", "learn"]
+__all__ = ["Learned", "Learner", "Options", "Request", "learn", "model_and_data"]
+
+_DATA_EXTENSION = re.compile(
+    r"\.(csv|tsv|tab|txt|data?|jsonl|ndjson|parquet|pq|xlsx?)(\.gz)?$", re.I
+)
 
 
 @public
 def learn(
-    model: ModelLike,
-    data: Cases,
+    model: ModelLike | Cases | None = None,
+    data: Cases | None = None,
     *,
+    structure: Literal["search", "naive", "tan"] | None = None,
+    target: str | None = None,
+    require: Links = (),
+    forbid: Links = (),
+    max_parents: int | None = None,
     prior_weight: float | None = None,
     only: Iterable[str] = (),
     fix: Iterable[str] = (),
@@ -31,17 +45,50 @@ def learn(
     allow_files: Folders = (),
     report: Report = lambda *_: None,
 ) -> Learned:
-    """`report` hears each iteration's number and log likelihood."""
-    budget, (name, source, folder, allow_files) = Budget(max_memory), as_yaml(model, allow_files)
+    """`learn(model, data)` fits the model's numbers, and `learn(data)` makes the model too.
+
+    `report` hears each iteration's number and log likelihood.
+    """
+    model, data = model_and_data(model, data)
+    if target is not None and structure not in ("naive", "tan"):
+        raise BnxError("--target needs --structure naive or --structure tan")
     options = Options(
-        prior_weight, tuple(only), tuple(fix), max_iterations, budget, report, folder, allow_files
+        prior_weight=prior_weight,
+        only=tuple(only),
+        fix=tuple(fix),
+        max_iterations=max_iterations,
+        budget=Budget(max_memory),
+        report=report,
+        allow_files=allow_files,
     )
-    network = loads(source, name=name, folder=folder, allow_files=allow_files)
-    learned = fit(network, source, read_data(network, data, ignore, max_memory, weight), options)
+    request = Request(structure, target, require, forbid, max_parents)
+    learned = Learner(model, data, options, request, ignore, weight).learn()
     return replace(learned, text=_as_saved(learned.text, model))
 
 
-def _as_saved(text: str, model: ModelLike) -> str:
+def model_and_data(first: Any, second: Cases | None) -> tuple[ModelLike | None, Cases]:
+    """The model may be left out. A lone path is known for data by its extension."""
+    if second is not None:
+        if not isinstance(first, str | os.PathLike | Mapping | Network | None):
+            raise BnxError(
+                "the model comes first, as a path, a mapping or a bnx.Model; then the data"
+            )
+        return first, second
+    if isinstance(first, str | os.PathLike):
+        path = os.fspath(first)
+        is_data = _DATA_EXTENSION.search(path)
+        if format_of(path) or path.lower().endswith(".json"):
+            raise BnxError(f"{path} is a model; give the data to learn from after it")
+        if not is_data and os.path.isfile(path) and not path.startswith("/dev/"):
+            kinds = "a table that stands alone ends in .csv, .tsv, .jsonl, .parquet or .xlsx"
+            raise BnxError(f"{path}: {kinds}; if this is a model, give the data after it")
+    is_model = isinstance(first, Mapping) and isinstance(first.get("variables"), Mapping)
+    if first is None or is_model or isinstance(first, Network):
+        raise BnxError("the data to learn from is missing")
+    return None, first
+
+
+def _as_saved(text: str, model: ModelLike | None) -> str:
     """With the file's own line ends and byte order mark."""
     first = b""
     if isinstance(model, str | os.PathLike) and os.path.isfile(model):

@@ -50,7 +50,9 @@ class Candidates:
         # A set that scores below one of its subsets is never the best.
         [better] = np.nonzero(added > own + TIE)
         if len(better) > (most or KEPT):
-            better = np.sort(better[np.argsort(-added[better].round(3), kind="stable")[: most or KEPT]])
+            better = np.sort(
+                better[np.argsort(-added[better].round(3), kind="stable")[: most or KEPT]]
+            )
         for other, score in zip(better.tolist(), added[better].tolist()):
             known.setdefault(joined(parents, other), score)
 
@@ -70,7 +72,11 @@ class Candidates:
         rules = self._rules
         more = [v for v in parents if v not in rules.required[child]]
         parents = tuple(sorted((*more, *rules.required[child])))
-        if more and len(parents) <= rules.max_parents and all(rules.allowed[child, v] for v in more):
+        if (
+            more
+            and len(parents) <= rules.max_parents
+            and all(rules.allowed[child, v] for v in more)
+        ):
             self.extend(child, parents)
 
     def listing(self, child: int) -> Listing:

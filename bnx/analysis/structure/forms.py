@@ -80,7 +80,9 @@ def _require_states(parents: Sequence[Domain], key: str, instead: str) -> None:
 def _require_size(start: Start, width: int) -> int:
     entries = width * math.prod(len(parent.states) for parent in start.parents)
     if entries > MAX_ENTRIES:
-        problem = f"it would have {count(entries, 'number')}, and at most {MAX_ENTRIES:,} are learned"
+        problem = (
+            f"it would have {count(entries, 'number')}, and at most {MAX_ENTRIES:,} are learned"
+        )
         raise BnxError(f"{problem}; drop a parent, or choose logistic or noisy_or")
     return entries
 
@@ -172,7 +174,9 @@ def can_be_term(parent: Domain) -> bool:
 
 
 def _terms(parent: Domain) -> list[str]:
-    is_word = [(token.kind, token.text) for token in tokenize(parent.name)] == [("word", parent.name)]
+    is_word = [(token.kind, token.text) for token in tokenize(parent.name)] == [
+        ("word", parent.name)
+    ]
     name = parent.name if is_word else f"`{parent.name}`"
     if parent.is_numeric or (parent.present == 1 and parent.levels in (None, (0, 1))):
         return [name]

@@ -78,7 +78,9 @@ def _sweep(
     gaps: dict[int, Indices],
     random: np.random.Generator,
 ) -> None:
-    families = {v: (v, *own) for v, own in enumerate(parents) if not gaps.keys().isdisjoint((v, *own))}
+    families = {
+        v: (v, *own) for v, own in enumerate(parents) if not gaps.keys().isdisjoint((v, *own))
+    }
     fitted = {child: _conditional(sample, child, parents[child]) for child in families}
     for variable, rows in gaps.items():
         touched = [child for child, family in families.items() if variable in family]

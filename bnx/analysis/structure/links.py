@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bnx.analysis.learn.data import Data
 from bnx.analysis.structure.forms import by_state, can_be_term, is_linear, starting_form
 from bnx.analysis.structure.imputation import with_gaps_drawn
-from bnx.analysis.structure.rules import Link, read_rules
+from bnx.analysis.structure.request import Request
+from bnx.analysis.structure.rules import read_rules
 from bnx.analysis.structure.sample import Parents, Sample, make_sample
 from bnx.analysis.structure.scores import Scores
 from bnx.analysis.structure.search import search
@@ -24,14 +25,6 @@ from bnx.model.numbers import to_number
 _SPREAD_ROWS = 3  # distinct values that a class needs for an sd of its own
 
 
-class Request(NamedTuple):
-    structure: str
-    target: str | None
-    require: Iterable[Link]
-    forbid: Iterable[Link]
-    max_parents: int | None
-
-
 class LinkFinder:
     def __init__(
         self, sketch: Sketch, network: Network, data: Data, request: Request, fixed: Collection[int]
@@ -44,7 +37,7 @@ class LinkFinder:
         self._target = -1 if request.target is None else network.require(request.target)
         if self._target in self._hidden:
             raise BnxError(f"the data has no value of the target, {network.names[self._target]}")
-        rules = read_rules(network, request.require, request.forbid, request.max_parents, self._kept)
+        rules = read_rules(network, request, self._kept)
         allowed, is_numeric = rules.allowed.copy(), np.array(network.sizes) == 0
         for variable, own in enumerate(network.variables):
             is_unspeakable = is_numeric.any() and not can_be_term(own.domain)
@@ -53,7 +46,9 @@ class LinkFinder:
             if len(own.states) == 1:
                 allowed[variable, is_numeric] = False
         self._rules = replace(rules, allowed=allowed)
-        self._logistic = {v for v, own in enumerate(network.variables) if own.form_key == "logistic"}
+        self._logistic = {
+            v for v, own in enumerate(network.variables) if own.form_key == "logistic"
+        }
 
     def _why_kept(self, variable: int, fixed: Collection[int]) -> str | None:
         name, key = self._network.names[variable], self._network.variables[variable].form_key
@@ -137,7 +132,9 @@ def _is_plain(key: str, spec: Mapping[str, Any]) -> bool:
     """Whether the scores model this form, so that another set of parents can take its place."""
     form = spec[key]
     if key == "normal" and "range" not in spec and "mean" in form:
-        return is_linear(form["mean"]) and to_number(form.get("sd", form.get("variance"))) is not None
+        return (
+            is_linear(form["mean"]) and to_number(form.get("sd", form.get("variance"))) is not None
+        )
     if key == "probability":
         return to_number(form) is not None
     return key == "table" or (key == "logistic" and is_linear(form))

@@ -36,7 +36,9 @@ def best_choices(needs: Sequence[Indices], scores: Sequence[Array]) -> list[int]
     while before:
         variable = int(last[before])
         before ^= 1 << variable
-        chosen[variable] = int(np.where(needs[variable] & ~before, -np.inf, scores[variable]).argmax())
+        chosen[variable] = int(
+            np.where(needs[variable] & ~before, -np.inf, scores[variable]).argmax()
+        )
     return chosen
 
 

@@ -4,17 +4,15 @@ import fnmatch
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
 
+from bnx.analysis.structure.request import Link, Links, Request
 from bnx.analysis.structure.sample import Parents
 from bnx.errors import BnxError
 from bnx.model.layout import Mask
 from bnx.model.names import count, fold, listing
 from bnx.model.network import Network
-
-Link = Annotated[str | Sequence[str], "text such as 'A->B', or a pair of names"]
 
 
 @dataclass(frozen=True)
@@ -38,19 +36,13 @@ class Rules:
         return parents
 
 
-def read_rules(
-    network: Network,
-    require: Iterable[Link],
-    forbid: Iterable[Link],
-    max_parents: int | None,
-    kept: dict[int, str],
-) -> Rules:
+def read_rules(network: Network, request: Request, kept: dict[int, str]) -> Rules:
     """`kept` says why a variable keeps the parents that it has."""
-    names, size = network.names, len(network.names)
+    names, size, max_parents = network.names, len(network.names), request.max_parents
     required = [tuple(sorted(network.parents[v])) if v in kept else () for v in range(size)]
     allowed, named = ~np.eye(size, dtype=bool), set[tuple[int, int]]()
     allowed[list(kept)] = False
-    for link in forbid:
+    for link in _each(request.forbid):
         sources, targets, is_glob = _ends(network, link, "--forbid")
         allowed[np.ix_(targets, sources)] = False
         if not is_glob:
@@ -58,7 +50,7 @@ def read_rules(
         for child in kept.keys() & targets:
             for parent in set(required[child]) & set(sources):
                 raise _cannot_change("--forbid", names[parent], names[child], kept[child])
-    for link in require:
+    for link in _each(request.require):
         sources, targets, is_glob = _ends(network, link, "--require")
         for parent, child in ((a, b) for a in sources for b in targets if a != b or not is_glob):
             if (parent, child) in named:
@@ -77,8 +69,14 @@ def read_rules(
     return Rules(required, allowed, size if max_parents is None else max_parents)
 
 
+def _each(links: Links) -> Sequence[Link]:
+    return [links] if isinstance(links, str) else links
+
+
 def _cannot_change(option: str, parent: str, child: str, why: str) -> BnxError:
-    return BnxError(f"{option} '{parent}->{child}' cannot be met: {child} keeps its parents, as {why}")
+    return BnxError(
+        f"{option} '{parent}->{child}' cannot be met: {child} keeps its parents, as {why}"
+    )
 
 
 def _ends(network: Network, link: Link, option: str) -> tuple[list[int], list[int], bool]:
@@ -105,7 +103,9 @@ def _readings(link: Link) -> Iterator[Sequence[str]]:
 def _matches(network: Network, text: str) -> list[int]:
     if (variable := network.find(text)) is not None:
         return [variable]
-    return [v for v, name in enumerate(network.names) if fnmatch.fnmatchcase(fold(name), fold(text))]
+    return [
+        v for v, name in enumerate(network.names) if fnmatch.fnmatchcase(fold(name), fold(text))
+    ]
 
 
 def _path(parents: Sequence[Parents], first: int, last: int) -> list[int]:

@@ -87,6 +87,8 @@ def _standardised(column: Array, weights: Array) -> Array:
     seen = ~np.isnan(column)
     if not seen.any() or column[seen].min() == column[seen].max():
         return np.where(seen, 0.0, np.nan)
-    column = np.ldexp(column, -np.frexp(np.abs(column[seen]).max())[1])  # exact, and cannot overflow
+    column = np.ldexp(
+        column, -np.frexp(np.abs(column[seen]).max())[1]
+    )  # exact, and cannot overflow
     column = column - np.average(column[seen], weights=weights[seen])
     return np.asarray(column / np.sqrt(np.average(column[seen] ** 2, weights=weights[seen])))

@@ -21,6 +21,7 @@ LOG = False
 def search(scores: Scores, rules: Rules, start: Sequence[Parents], given=None) -> list[Parents]:
     state = _Search(scores, rules, start)
     import time
+
     t = time.process_time()
     for kick in (False, True):
         idle = 0
@@ -34,7 +35,14 @@ def search(scores: Scores, rules: Rules, start: Sequence[Parents], given=None) -
                     state.settle(window, (state.random.choice(state.parents[seed]), seed), KICKS)
                 state.settle(window, None, 99 if kick else 1)
             idle = 0 if state.total > before + 100 * TIE else idle + 1
-            if LOG: print(kick, round(state.total, 1), round(time.process_time() - t, 2), scores.work // 10**6, sum(map(len, state.candidates.known)))
+            if LOG:
+                print(
+                    kick,
+                    round(state.total, 1),
+                    round(time.process_time() - t, 2),
+                    scores.work // 10**6,
+                    sum(map(len, state.candidates.known)),
+                )
     return state.parents
 
 
@@ -66,7 +74,11 @@ class _Search:
         while near and len(window) < WINDOW:
             window.append(variable := self.random.choice(near))
             sets, _, scores = self.candidates.listing(variable)
-            near += [*self.parents[variable], *self._children[variable], *sets[(scores + TIE * self._noise.random(len(scores))).argmax()]]
+            near += [
+                *self.parents[variable],
+                *self._children[variable],
+                *sets[(scores + TIE * self._noise.random(len(scores))).argmax()],
+            ]
             near = [other for other in near if other not in window]
         return window
 

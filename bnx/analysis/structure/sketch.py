@@ -91,7 +91,10 @@ class Sketch:
     def domains(self) -> dict[str, Domain]:
         """Once the states have been taken."""
         problems: list[DocumentFault] = []
-        specs = {**self.specs, **{n: self.specs[n] | {"states": s} for n, s in self._states.items()}}
+        specs = {
+            **self.specs,
+            **{n: self.specs[n] | {"states": s} for n, s in self._states.items()},
+        }
         domains = {name: declare(name, spec, problems) for name, spec in specs.items()}
         if problems:
             raise self._source.error(problems)

@@ -29,7 +29,9 @@ def informed_start(
     hidden = [p.name for p in parents if not has_values(data, network.number[p.name])]
     if child.is_numeric:
         return Start(child, parents, _moments(data, variables), hidden)
-    unclear = (p.name for p in parents if p.states and p.absent is None and child.absent is not None)
+    unclear = (
+        p.name for p in parents if p.states and p.absent is None and child.absent is not None
+    )
     is_gate = network.variables[variables[0]].form_key in ("noisy_or", "noisy_max")
     inactive = {name: _mildest(network, data, variables[0], name) for name in unclear if is_gate}
     return Start(child, parents, Moments(), hidden, inactive)
@@ -56,6 +58,7 @@ def _mildest(network: Network, data: Data, effect: int, cause_name: str) -> int:
     is_seen, size = (states >= 0) & (effects >= 0), network.sizes[cause]
     is_present = effects != network.variables[effect].domain.absent
     present, cases = (
-        np.bincount(states[rows], data.weights[rows], size) for rows in (is_seen & is_present, is_seen)
+        np.bincount(states[rows], data.weights[rows], size)
+        for rows in (is_seen & is_present, is_seen)
     )
     return int(((present + 1) / (cases + 1)).argmin())

@@ -131,7 +131,9 @@ class TableFile:
             return
         if re.fullmatch(r"\s*\[\s*(\{.*)?", top, re.S):
             raise BnxError(f"{self.name}: this is a JSON array; give one object on each line")
-        at, self._separator = delimited.find_header(lines, is_known) if is_known else guess_header(lines)
+        at, self._separator = (
+            delimited.find_header(lines, is_known) if is_known else guess_header(lines)
+        )
         self._separator = "," if self._is_workbook else self._separator
         try:
             *above, header = (

@@ -1,0 +1,128 @@
+"""A model and its cases, read once, from which all or some of the cases can then be learned."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bnx.analysis.learn.data import Data, read_data
+from bnx.analysis.learn.fitting import Learned, Options, fit
+from bnx.analysis.structure.request import Request
+from bnx.analysis.structure.sketch import Sketch
+from bnx.analysis.structure.starts import blind_start, informed_start
+from bnx.analysis.structure.table import from_columns, with_states
+from bnx.errors import BnxError
+from bnx.formats import ModelLike, as_yaml
+from bnx.formats.table import Cases
+from bnx.model.layout import Mask
+from bnx.model.names import listing
+from bnx.model.network import Network
+from bnx.model.query import parse_query
+from bnx.mte.roots import Indices
+
+if TYPE_CHECKING:
+    from bnx.analysis.structure.links import LinkFinder
+
+_MANY_ROWS = 10  # that a column must count before it looks like their numbers
+
+
+class Learner:
+    network: Network
+    """The starting model. Its states come from the whole table, and serve every subset."""
+    data: Data
+    notes: tuple[str, ...]
+
+    def __init__(
+        self,
+        model: ModelLike | None,
+        data: Cases,
+        options: Options,
+        request: Request = Request(),  # noqa: B008
+        ignore: Sequence[str] = (),
+        weight: str | None = None,
+    ) -> None:
+        """Without a model, the columns make one. `options.folder` is taken from the model."""
+        request, memory = request.checked(has_model=model is not None), options.budget.memory
+        if model is None:
+            sketch, table, left_out, notes = from_columns(data, ignore, weight, memory)
+        else:
+            sketch = Sketch.read(as_yaml(model, options.allow_files))
+            passed = [*ignore, weight] if weight else ignore
+            sketch, table, left_out, notes = with_states(sketch, data, passed, memory)
+        self._sketch = sketch
+        self._finder: LinkFinder | None = None
+        self._options = replace(
+            options, folder=sketch.file.folder, allow_files=sketch.file.allow_files
+        )
+        self.network = sketch.network(sketch.edits(blind_start, {}) if sketch.open else ())
+        self.data = read_data(self.network, table, [*ignore, *left_out], memory, weight)
+        try:
+            if request.structure:
+                self._finder = self._link_finder(request)
+        except BnxError as error:
+            for note in notes if left_out else ():
+                error.add_note(note)
+            raise
+        if sketch.open:
+            self._check_placeholders()
+        more = (*_row_numbers(self.network, self.data),) if model is None else ()
+        self.notes = (*notes, *more, *(self._finder.notes() if self._finder else ()))
+
+    def _link_finder(self, request: Request) -> "LinkFinder":
+        from bnx.analysis.structure.links import LinkFinder
+
+        return LinkFinder(self._sketch, self.network, self.data, request, self._fixed())
+
+    def _fixed(self) -> set[int]:
+        """The variables of which some number, or all, must stay as written."""
+        network, every = self.network, set(range(len(self.network.names)))
+        chosen = {v for item in self._options.only for v in _owners(network, item)} or every
+        return (every - chosen) | {v for item in self._options.fix for v in _owners(network, item)}
+
+    def _check_placeholders(self) -> None:
+        """Their starting numbers must never pass for learned ones."""
+        network, data = self.network, self.data
+        left_to_data = [network.number[name] for name in self._sketch.open]
+        if fixed := [network.names[v] for v in sorted(self._fixed().intersection(left_to_data))]:
+            problem = f"the numbers of {listing(fixed)} are left to the data"
+            raise BnxError(f"{problem}, so --fix and --only cannot hold them; write them out")
+        seen = [v for v, own in data.states.items() if own.codes.any()]
+        seen += [v for v, own in data.numbers.items() if not np.isnan(own.low).all()]
+        informed = network.ancestors(seen)
+        if unseen := [network.names[v] for v in left_to_data if v not in informed]:
+            problem = f"no cell bears on {listing(unseen)}, whose numbers are left to the data"
+            raise BnxError(f"{data.name}: {problem}")
+
+    def learn(self, cases: Indices | Mask | None = None) -> Learned:
+        """From these of `data`'s cases alone, links included; by default from all."""
+        sketch, data = self._sketch, self.data if cases is None else self.data.subset(cases)
+        start = partial(informed_start, self.network, data)
+        rewritten = self._finder.rewritten(data, start) if self._finder else {}
+        network, text = self.network, sketch.file.text
+        if rewritten or sketch.open or not text:
+            network, text = sketch.written(sketch.edits(start, rewritten))
+        learned = fit(network, text, data, self._options)
+        is_new = {*sketch.open, *rewritten}.__contains__  # these had no numbers to move from
+        moved = [move for move in learned.moved if not is_new(move["variable"])]
+        return replace(learned, moved=moved, notes=self.notes + learned.notes)
+
+
+def _owners(network: Network, item: str) -> Sequence[int]:
+    """The variables that it names, alone or before a number, as in `X.sd`. The fit checks it."""
+    while item:
+        with suppress(BnxError):
+            return parse_query(network, [item], ()).variables
+        item = item.rpartition(".")[0]
+    return ()
+
+
+def _row_numbers(network: Network, data: Data) -> Iterator[str]:
+    for variable, (values, *_) in data.numbers.items():
+        count, low = len(values), values.min()
+        is_run = count > _MANY_ROWS and values.max() - low == count - 1
+        if is_run and np.array_equal(np.sort(values), low + np.arange(count)):
+            name = network.names[variable]
+            yield f"{name} is taken as a number; if it only numbers the rows, add --ignore {name!r}"

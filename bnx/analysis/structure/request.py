@@ -1,0 +1,35 @@
+"""What the user asks of a model's links."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+from bnx.choices import STRUCTURES
+from bnx.errors import BnxError
+from bnx.model.names import listing
+
+Link = str | Sequence[str]
+"""`"A->B"`, or a pair of names."""
+Links = Annotated[Sequence[Link] | str, "a list of links, each as 'A->B' or as a pair of names"]
+
+
+class Request(NamedTuple):
+    structure: str | None = None
+    """None keeps a model's links, and searches where there is no model."""
+    target: str | None = None
+    """For `naive` and `tan`."""
+    require: Links = ()
+    forbid: Links = ()
+    max_parents: int | None = None
+
+    def checked(self, has_model: bool) -> "Request":
+        structure = self.structure or (None if has_model else "search")
+        if structure not in (None, *STRUCTURES):
+            raise BnxError(f"--structure is {listing(STRUCTURES, 'or')}, not {structure!r}")
+        if structure is None and (self.require or self.forbid or self.max_parents is not None):
+            options = "--require, --forbid and --max-parents"
+            raise BnxError(f"{options} need --structure search; without it a model keeps its links")
+        if structure in ("naive", "tan") and self.target is None:
+            raise BnxError(f"--structure {structure} needs --target, the variable to predict")
+        if (self.max_parents or 0) < 0:
+            raise BnxError("--max-parents must be 0 or more")
+        return self._replace(structure=structure)

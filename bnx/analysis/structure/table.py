@@ -1,0 +1,107 @@
+"""Reading the table for what a model leaves open: its states, or all of its variables."""
+
+import glob
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bnx.analysis.cases.cells import chunk_rows, is_named
+from bnx.analysis.structure.columns import Contents, contents, headings
+from bnx.analysis.structure.sketch import Sketch
+from bnx.errors import BnxError, place
+from bnx.formats.model import ModelFile
+from bnx.formats.table import Cases, HeldTable, open_table
+from bnx.model.build import UNPRINTABLE
+from bnx.model.forms import FORMS, leaf_specs
+from bnx.model.numbers import to_number
+from bnx.model.placeholders import LEARN
+
+_UNKNOWN_WIDTH = 100  # columns, for JSON Lines
+MAX_COLUMNS = 2000
+"""From which a model is made. The search weighs each as a parent of each."""
+
+
+class Surveyed(NamedTuple):
+    sketch: Sketch
+    table: Cases | HeldTable
+    """To read the cases from."""
+    left_out: Sequence[str] = ()
+    """Globs for the columns that are no variables."""
+    notes: Sequence[str] = ()
+
+
+def with_states(sketch: Sketch, data: Cases, passed: Sequence[str], memory: float) -> Surveyed:
+    """The sketch takes the states that it lacks. `passed` are globs for columns to pass over."""
+    if not sketch.stateless:
+        return Surveyed(sketch, data)
+    names = list(sketch.specs)
+
+    def variable(heading: str) -> str | None:
+        found = None if is_named(heading, passed) else sketch.names.find(heading)
+        return None if found is None else names[found]
+
+    def holds_numbers(heading: str) -> bool:
+        if (name := variable(heading)) is None:
+            return is_named(heading, passed[-1:])  # perhaps the weights
+        spec = sketch.specs[name]
+        is_numeric = any(FORMS[k].is_numeric for own in leaf_specs(spec) for k in own if k in FORMS)
+        is_number = (to_number(state) is not None for state in spec.get("states", ()))
+        return is_numeric or name in sketch.stateless or any(is_number)
+
+    def is_known(heading: str) -> bool:
+        return bool(variable(heading)) or is_named(heading, map(glob.escape, passed))
+
+    table = _held(data, is_known, holds_numbers, memory)
+    owners = {heading: variable(heading) for heading in headings(table)}
+
+    def cells(name: str) -> Contents:
+        own = (contents(table, heading, True) for heading in owners if owners[heading] == name)
+        return sum(own, Contents())
+
+    return Surveyed(sketch, table, notes=list(sketch.take_states(cells)))
+
+
+def from_columns(data: Cases, ignore: Sequence[str], weight: str | None, memory: float) -> Surveyed:
+    """A variable for each column, without links."""
+    table = _held(data, None, lambda heading: not is_named(heading, ignore), memory)
+    passed = [*ignore, glob.escape(weight)] if weight else ignore
+    names = [heading for heading in headings(table) if not is_named(heading, passed)]
+    where = place(table.name, table.header_line)
+    if len(names) > MAX_COLUMNS:
+        problem = (
+            f"there are {len(names):,} columns, and a model is made from at most {MAX_COLUMNS:,}"
+        )
+        raise BnxError(f"{where}: {problem}; pass some over with --ignore")
+    specs: dict[str, Any] = {}
+    left_out, notes = [], list[str]()
+    for name in names:
+        found = contents(table, name)
+        is_unfit = not name.strip() or UNPRINTABLE.search(name)
+        why = "its name is blank or has a control character" if is_unfit else None
+        if why := why or found.why_no_variable(is_weighted=bool(weight)):
+            left_out.append(glob.escape(name))
+            notes.append(f"the column {name!r} is left out, as {why}")
+        elif not found.is_numeric:
+            specs[name] = {"states": found.states, "table": LEARN}
+            notes += found.notes(name)
+        elif len(found.numbers) == 1 and not found.words:
+            specs[name] = {"equation": next(iter(found.numbers))}
+        else:
+            specs[name] = {"normal": LEARN}
+    if not specs:
+        raise BnxError("; ".join([f"{where}: no column is left to be a variable", *notes[:5]]))
+    file = ModelFile(table.name, "", Path(os.curdir), ())
+    return Surveyed(Sketch.new(file, specs, table.header_line), table, left_out, notes)
+
+
+def _held(
+    data: Cases,
+    is_known: Callable[[str], bool] | None,
+    holds_numbers: Callable[[str], bool],
+    memory: float,
+) -> HeldTable:
+    with closing(open_table(data, is_known, holds_numbers)) as table:
+        width = len(table.headings or ()) or _UNKNOWN_WIDTH
+        return HeldTable(table, chunk_rows(width, memory), memory)
