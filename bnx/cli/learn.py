@@ -66,8 +66,8 @@ def learn(
 ) -> None:
     """Fit a model's numbers to data, or make a model from data alone.
 
-    DATA is CSV, TSV, JSON Lines, Parquet or a workbook, and cells may be missing. The output is the
-    model's own file with its numbers changed, and with placeholders such as `table: learn` filled in.
+    DATA is CSV, TSV, JSON Lines, Parquet or a workbook, and cells may be missing. The output is
+    the model's own file, with its numbers changed and placeholders such as `table: learn` filled.
 
     \b
     Examples:
@@ -98,7 +98,8 @@ def learn(
     if form == "json":
         write_result(scores(learned), (), form, output)
     else:
-        _check_model(learned.text.lstrip("\ufeff").replace("\r", ""), model, output, stays_json)
+        if data is not None:
+            _check_model(learned.text.lstrip("\ufeff").replace("\r", ""), model, output, stays_json)
         write([learned.text.encode(errors="replace")], output)
     tell(learned.notes)
     say(
@@ -126,7 +127,7 @@ def _check_model(text: str, model: str, output: str | None, is_json: bool) -> No
             raise _not_json(output) from None
     # Learning has already read the result from the model's own folder.
     is_elsewhere = output and not is_stream(output) and Path(output).parent != Path(model).parent
-    if output and is_elsewhere and "file" in text:
+    if output and is_elsewhere:
         folders = options.allowed_folders()
         try:
             bnx.loads(text, name=output, folder=Path(output).parent, allow_files=folders)

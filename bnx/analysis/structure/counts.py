@@ -44,9 +44,9 @@ class Counts:
         self._single: dict[Parents, float] = {}
 
     def single(self, variables: Parents) -> float:
-        if (known := self._extended.get(variables)) is not None and variables:
-            if not math.isnan(known[variables[0]]):  # adding one of its own changes nothing
-                return float(known[variables[0]])
+        known = self._extended.get(variables)  # adding one of its own changes nothing
+        if known is not None and variables and not math.isnan(known[variables[0]]):
+            return float(known[variables[0]])
         if variables not in self._single:
             weights = self._sample.weights
             cells, _ = self._sample.cells(variables, 4 * len(weights))

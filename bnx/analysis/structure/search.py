@@ -1,7 +1,7 @@
 """The search for the links with the best BIC."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
