@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bnx.analysis.checks import Outcome, run_checks
     from bnx.analysis.convert import Conversion, convert
     from bnx.analysis.diff import Diff, diff
+    from bnx.analysis.evaluation import Evaluation, evaluate
     from bnx.analysis.explain import Reasons, explain
     from bnx.analysis.learn import Learned, learn
     from bnx.analysis.sampling import sample
@@ -32,6 +33,7 @@ __all__ = [
     "Cpt",
     "Diff",
     "Estimate",
+    "Evaluation",
     "Explanation",
     "ImpossibleEvidenceError",
     "Learned",
@@ -49,6 +51,7 @@ __all__ = [
     "convert",
     "diff",
     "draw",
+    "evaluate",
     "expand_cpt",
     "explain",
     "fit_mte",
@@ -72,6 +75,7 @@ _MODULES = {
     "analysis.checks": "Outcome run_checks",
     "analysis.convert": "Conversion convert",
     "analysis.diff": "Diff diff",
+    "analysis.evaluation": "Evaluation evaluate",
     "analysis.explain": "Reasons explain",
     "analysis.learn": "Learned learn",
     "analysis.sampling": "sample",

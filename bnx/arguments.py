@@ -149,6 +149,9 @@ def _converter(kind: Any) -> _Converter:
         return _SCALARS[origin]
     if origin in (Any, inspect.Parameter.empty) or isinstance(origin, TypeVar):
         return lambda value: value
+    if getattr(origin, "_is_protocol", False):  # by the class, as a property may be slow
+        members = [name for name in vars(origin) if not name.startswith("_")]
+        return lambda value: value if all(hasattr(type(value), n) for n in members) else _REFUSED
     return lambda value: value if isinstance(value, origin) else _REFUSED
 
 

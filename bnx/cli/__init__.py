@@ -10,6 +10,7 @@ import click
 from bnx.cli.bundled import example, schema
 from bnx.cli.convert import convert
 from bnx.cli.diff import diff
+from bnx.cli.evaluate import evaluate
 from bnx.cli.expand_cpt import expand_cpt
 from bnx.cli.fit_mte import fit_mte
 from bnx.cli.infer import infer
@@ -31,7 +32,7 @@ from bnx.wording import on_command_line
 _COMMANDS = [
     *(infer, map_, explain, sample, report, draw),
     *(validate, test, diff),
-    *(expand_cpt, fit_mte, learn, convert),
+    *(expand_cpt, fit_mte, learn, evaluate, convert),
     *(example, schema),
 ]
 

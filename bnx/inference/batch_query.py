@@ -1,11 +1,11 @@
 """Exact answers for many cases from one program."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -30,12 +30,25 @@ _STAND_IN = 0.7310585  # for a case's number while planning; few equations are u
 _WORTH_IT = 10 * STEP_COST  # work a variable for each case, above which single queries are quicker
 
 
+class Marginals(Protocol):
+    """A numeric variable's posterior in each case."""
+
+    @property
+    def mean(self) -> Array: ...
+    @property
+    def sd(self) -> Array: ...
+    def quantiles(self, levels: Sequence[float]) -> list[Array]: ...
+    def chance(self, region: Region) -> Array: ...
+    def cumulative(self, x: Array) -> tuple[Array, Array]: ...
+
+
 class Answers(NamedTuple):
     log_evidence: Array
     """NaN for a case that must be answered alone."""
     states: Array
     """The posteriors of discrete variables, each at its `BatchQuery.rows`: (entries, cases)."""
-    numeric: dict[int, Mixtures]
+    numeric: Mapping[int, Marginals]
+    error: Array | float = 0.0
 
 
 class BatchQuery:

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
+from bnx.display import Displayed
+
 if TYPE_CHECKING:
     from bnx.inference.marginal import Marginal
     from bnx.model.query import Statistic
 
 
-class Record(Mapping[str, Any]):
+class Record(Mapping[str, Any], Displayed):
     """A dataclass that also reads as the JSON object that shows it."""
 
     def to_dict(self) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
 
+from bnx.display import Displayed
 from bnx.errors import BnxError
 from bnx.model.domain import Domain
 from bnx.model.forms.base import DiscreteForm, Form
@@ -29,7 +30,7 @@ class Variable:
         return self.domain.states
 
 
-class Network:
+class Network(Displayed):
     """An immutable model. A variable's number is its place in the file."""
 
     notes: tuple[str, ...] = ()

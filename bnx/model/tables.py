@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bnx.display import Displayed
 from bnx.errors import BnxError, LimitError
 from bnx.model.domain import Domain
 from bnx.model.forms.base import DiscreteForm
@@ -21,7 +22,7 @@ _BLOCK_ENTRIES = 1 << 15
 
 
 @dataclass(frozen=True)
-class Cpt:
+class Cpt(Displayed):
     """A variable's table, with the last parent changing fastest. It is computed on demand."""
 
     variable: Variable

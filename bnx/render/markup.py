@@ -1,11 +1,12 @@
 """SVG and HTML are built as trees, so that no text can become markup."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from bnx.render.lettering import Font, printable
 
-_INLINE = ("a", "td", "th", "span")
+_INLINE = ("a", "td", "th", "span", "b")
 
 
 def element(tag: str, *content: Element | str, **attributes: str | float) -> Element:
@@ -24,6 +25,19 @@ def element(tag: str, *content: Element | str, **attributes: str | float) -> Ele
             node.text = (node.text or "") + printable(item)
     node.tail = None if tag in _INLINE else "\n"
     return node
+
+
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[Element | str]], **attributes: str
+) -> Element:
+    """The first cell of each row heads it."""
+    top = element("tr", *(element("th", text, scope="col") for text in headings))
+    lines = (
+        element("tr", element("th", first, scope="row"), *(element("td", cell) for cell in rest))
+        for first, *rest in rows
+    )
+    head = [element("thead", top)] if headings else []
+    return element("table", *head, element("tbody", *lines), **attributes)
 
 
 def coordinate(value: float) -> str:

@@ -1,6 +1,6 @@
 """A report as one HTML page, with no script and nothing to fetch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, tostring
 
@@ -56,20 +56,22 @@ def as_svg(report: Report) -> str:
 
 
 def as_html(report: Report) -> str:
+    main = [*_events(report), element("section", *_graph(report)), *_variables(report)]
+    return document(report.graph.title, _header(report), main)
+
+
+def document(title: str, header: Iterable[Element], main: Iterable[Element]) -> str:
     policy = "default-src 'none'; style-src 'unsafe-inline'"
     head = element(
         "head",
         element("meta", charset="utf-8"),
         element("meta", http_equiv="Content-Security-Policy", content=policy),
         element("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        element("title", report.graph.title),
+        element("title", title),
         stylesheet("page.css"),
     )
-    main = element(
-        "main", *_events(report), element("section", *_graph(report)), *_variables(report)
-    )
     footer = element("footer", f"Made with bnx {__version__}.")
-    body = element("body", element("header", *_header(report)), main, footer)
+    body = element("body", element("header", *header), element("main", *main), footer)
     page = element("html", head, body, lang="en")
     return "<!DOCTYPE html>\n" + tostring(page, "unicode", method="html")
 

@@ -1,8 +1,9 @@
 """`draw` and `report`."""
 
+import reprlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Unpack
-from xml.etree.ElementTree import tostring
+from xml.etree.ElementTree import Element, tostring
 
 from bnx.arguments import Texts, public
 from bnx.errors import BnxError, LimitError
@@ -29,6 +30,21 @@ class Picture(NamedTuple):
     """The whole file."""
     notes: tuple[str, ...]
     """What the command says on standard error, such as what is left out."""
+
+    def __repr__(self) -> str:
+        return f"Picture(text={reprlib.repr(self.text)}, notes={self.notes!r})"
+
+    def _repr_svg_(self) -> str | None:
+        return self.text if self.text.startswith("<svg") else None
+
+    def _repr_html_(self) -> str | None:
+        """A page goes in a frame of its own, so that its styles stay there."""
+        if self._repr_svg_():
+            return None
+        style = "width: 100%; height: 40rem; border: 0"
+        frame = Element("iframe", srcdoc=self.text, sandbox="", style=style)
+        (source := Element("pre")).text = self.text
+        return tostring(frame if self.text.startswith("<!") else source, "unicode", method="html")
 
 
 @public

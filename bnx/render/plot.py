@@ -51,7 +51,7 @@ def plot(span: Span, shapes: list[Shape], width: float) -> Iterator[Element]:
 
     yield element("path", d=f"M0,{_BASE}H{width}", class_="axis")
     whole = not spread and bool((places == places.round()).all())
-    for x, text in _ticks(span, across, width, whole):
+    for x, text in ticks(span, across, width, whole):
         yield element("path", d=f"M{point(x, _BASE)}v3", class_="axis")
         yield label(text, x, _BASE + 14, SMALL, "muted middle")
 
@@ -64,18 +64,18 @@ def _curve(shape: Shape, across: Scale, scale: float, series: str) -> Element:
     return element("polyline", points=" ".join(points), class_=f"{series}-curve")
 
 
-def _ticks(span: Span, across: Scale, width: float, whole: bool) -> list[tuple[float, str]]:
+def ticks(span: Span, across: Scale, width: float, whole: bool) -> list[tuple[float, str]]:
     """Round numbers, as close together as their labels allow."""
     low, high = span
     least = max((high - low) / 7, whole)
     power = 10.0 ** math.floor(math.log10(least))
     for step in (power * factor for factor in (1, 2, 5, 10, 20, 50) if power * factor >= least):
         values = (n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1))
-        ticks = [(across(value), _tick(value, step)) for value in values]
-        widest = max((SMALL.width(text) for _, text in ticks), default=0)
+        marks = [(across(value), _tick(value, step)) for value in values]
+        widest = max((SMALL.width(text) for _, text in marks), default=0)
         if widest + _OVERHANG <= across(low + step):
             break
-    return [(x, t) for x, t in ticks if SMALL.width(t) / 2 <= min(x, width - x) + _OVERHANG]
+    return [(x, t) for x, t in marks if SMALL.width(t) / 2 <= min(x, width - x) + _OVERHANG]
 
 
 def _tick(value: float, step: float) -> str:

@@ -16,12 +16,13 @@ from bnx.formats.table import Cases, HeldTable, Table, open_table
 from bnx.formats.table.rows import Encoded, Rows
 from bnx.formats.table.spelling import DoubtError, Spelling
 from bnx.formats.table.totals import labelled
+from bnx.inference.enumeration import as_interval
 from bnx.model.evidence import finding
 from bnx.model.layout import Mask
 from bnx.model.names import fold, listing
 from bnx.model.network import Network
 from bnx.model.numbers import is_missing, to_number
-from bnx.model.region import Region
+from bnx.model.region import Interval, Region
 from bnx.model.statement import Finding, NumericStatement, Statement
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
@@ -60,6 +61,18 @@ class Column(NamedTuple):
         if self.numbers is not None and not math.isnan(value := float(self.numbers[row])):
             return NumericStatement(self.variable, Region.at(value), f"{name}={value!r}")
         return self.findings[int(self.codes[row])]
+
+    def intervals(self) -> Interval:
+        """For a numeric variable, its findings as `enumeration.Cases` holds them."""
+        if not any(self.findings):
+            return Interval(self.numbers, self.numbers)
+        gap = Interval(math.nan, math.nan)
+        own = [
+            as_interval(f.region) if isinstance(f, NumericStatement) else gap for f in self.findings
+        ]
+        low, high, *is_open = np.array(own, float)[self.codes].T
+        ends = (np.fmax(np.array(self.numbers), end) for end in (low, high))
+        return Interval(*ends, *(end == 1 for end in is_open))
 
     def weights(self, states: int) -> Array:
         """For a discrete variable, a column of weights for each distinct cell."""

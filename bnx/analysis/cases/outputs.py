@@ -8,13 +8,10 @@ import numpy as np
 from bnx.errors import BnxError
 from bnx.inference.answer import LEVELS, level_key, statistic_key
 from bnx.inference.batch_query import Answers
-from bnx.inference.gaussian.normals import Mixtures
 from bnx.inference.problem import Problem
-from bnx.inference.rare import LARGEST, SMALLEST
 from bnx.inference.result import Result
 from bnx.inference.statistics import with_error_column
 from bnx.model.query import MOMENTS
-from bnx.model.region import Region
 from bnx.model.statement import Statement
 from bnx.tensor.factor import Array
 
@@ -31,7 +28,7 @@ class Group(NamedTuple):
 
 
 class Outputs:
-    def __init__(self, problem: Problem, all_quantiles: bool, is_sampled: bool) -> None:
+    def __init__(self, problem: Problem, as_objects: bool, is_sampled: bool) -> None:
         network, query = problem.network, problem.query
         self._events, self._statistics = query.events, query.statistics
         self._numbers = network.number
@@ -39,7 +36,7 @@ class Outputs:
         self.headings: list[str] = []
         for variable in (v for v in query.variables if v not in query.unlisted):
             name, states = network.names[variable], network.variables[variable].states
-            levels = sorted({*(LEVELS if all_quantiles else ()), *query.levels.get(variable, ())})
+            levels = sorted({*(LEVELS if as_objects else ()), *query.levels.get(variable, ())})
             keys = states or (*MOMENTS, *map(level_key, levels))
             start = len(self.headings)
             self.groups.append(Group(variable, name, start, keys, None if states else levels))
@@ -47,7 +44,9 @@ class Outputs:
             self.headings += [f"{name}={state}" for state in states] or named
         self._event_keys = [event.text for event in self._events]
         self._statistic_keys = [statistic.text for statistic in self._statistics]
-        self._error_keys = with_error_column(self._event_keys, self._statistics, is_sampled)
+        self._error_keys = with_error_column(
+            self._event_keys, self._statistics, is_sampled or as_objects
+        )
         self._events_start = len(self.headings)
         self.headings += [*self._event_keys, *self._statistic_keys]
         self.log_evidence = len(self.headings)
@@ -71,7 +70,7 @@ class Outputs:
         return [*row, result.log_evidence, result.error, *map(result.errors.get, self._error_keys)]
 
     def of_answers(self, answers: Answers, places: Mapping[int, slice]) -> Array:
-        """A row for each case. These answers are exact, so every error is 0."""
+        """A row for each case."""
         rows, zeros = list[Array](), np.zeros(len(answers.log_evidence))
         for group in self.groups:
             if group.levels is None:
@@ -84,12 +83,17 @@ class Outputs:
                 held = answers.states[places[event.variable]][event.weights > 0]
                 rows.append(np.minimum(sum(held, zeros), 1))
             else:
-                rows.append(_probability(answers.numeric[event.variable], event.region))
-        for name, measure, _ in self._statistics:
+                rows.append(answers.numeric[event.variable].chance(event.region))
+        error = zeros + answers.error
+        errors = dict.fromkeys(self._event_keys, error)
+        for name, measure, key in self._statistics:
             own = answers.numeric[self._numbers[name]]
+            errors[key] = error * own.sd if error.any() else zeros
             is_moment = isinstance(measure, str)
             rows += [getattr(own, str(measure))] if is_moment else own.quantiles([float(measure)])
-        return np.vstack([*rows, answers.log_evidence, *[zeros] * (1 + len(self._error_keys))]).T
+        return np.vstack(
+            [*rows, answers.log_evidence, error, *map(errors.__getitem__, self._error_keys)]
+        ).T
 
     def as_object(self, row: Sequence[Any], method: str, skipped: Sequence[bool]) -> dict[str, Any]:
         """A single query's JSON, for a row of `of_answers`. `skipped` has a flag for each group."""
@@ -103,19 +107,10 @@ class Outputs:
         asked = iter(row[self._events_start : self.log_evidence])
         return {
             "method": method,
-            "error": 0.0,
+            "error": row[self.log_evidence + 1],
             "log_evidence": row[self.log_evidence],
             "posteriors": posteriors,
             "events": dict(zip(self._event_keys, asked)),
             "statistics": dict(zip(self._statistic_keys, asked)),
-            "errors": dict.fromkeys(self._event_keys + self._statistic_keys, 0.0),
+            "errors": dict(zip(self._error_keys, row[self.log_evidence + 2 :])),
         }
-
-
-def _probability(mixtures: Mixtures, region: Region) -> Array:
-    """A Gaussian has mass in every interval, however little."""
-    is_spread = ((mixtures.weights > 0) & (mixtures.sds > 0)).any(0)
-    widths = (any(each.low < each.high for each in own.intervals) for own in (region, ~region))
-    inside, outside = (is_spread & has_width for has_width in widths)
-    total = mixtures.probability(region)
-    return np.clip(total, np.where(inside, SMALLEST, 0), np.where(outside, LARGEST, 1))

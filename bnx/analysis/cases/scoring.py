@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,19 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bnx.analysis.cases.batches import Batches
 from bnx.analysis.cases.cells import Cells, Column, chunk_rows
 from bnx.analysis.cases.outputs import Outputs
-from bnx.errors import BnxError, ImpossibleEvidenceError, LimitError
+from bnx.errors import BnxError, ImpossibleEvidenceError
 from bnx.formats.table import Chunk
 from bnx.formats.table.rows import Rows
 from bnx.inference import Settings, methods, pose
-from bnx.inference.batch_query import BatchQuery, planner
+from bnx.inference.marginal import Marginal
 from bnx.inference.statistics import left_out
 from bnx.model.evidence import settled
 from bnx.model.layout import Mask
 from bnx.model.network import Network
+from bnx.model.region import Interval, Region
 from bnx.model.statement import Finding
-from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 _MAX_REMEMBERED = 2000
@@ -50,6 +51,7 @@ class Alone(NamedTuple):
     json: dict[str, Any]
     left_out: str
     """A note of the moments that it lacks, if any."""
+    marginal: Marginal | None
 
 
 class Scores(NamedTuple):
@@ -62,6 +64,8 @@ class Scores(NamedTuple):
     """For each case and queried variable: whether the default query would leave it out."""
     failures: dict[int, BnxError]
     alone: dict[int, Alone]
+    cumulative: Array
+    """If asked for, P(X < x) and P(X ≤ x) for each case."""
 
 
 class Scorer:
@@ -70,9 +74,8 @@ class Scorer:
         self._problem = pose(task.model, task.evidence, task.query, **task.settings)
         self.cells = Cells(task.model, task.keep)
         columns = range(len(task.model.sizes)) if task.columns is None else task.columns
-        self._discrete = [variable for variable in columns if task.model.sizes[variable]]
-        self._numeric = tuple(sorted(v for v in task.columns or () if not task.model.sizes[v]))
-        self._plan = planner(self._problem, self._discrete, task.method)
+        self._batches = Batches(self._problem, columns, task.method)
+        self._numeric = () if task.columns is None else self._batches.numeric
         self._answered: dict[tuple[str, ...], Alone | BnxError] = {}
         self.outputs = Outputs(self._problem, task.as_objects, self._is_sampled())
 
@@ -80,47 +83,72 @@ class Scorer:
         """As far as can be told before any case is read, since the header comes first."""
         task, query = self.task, self._problem.query
         has_errors = not task.as_objects and (query.events or query.statistics)
-        if task.method == "auto" and has_errors and not self._plan(self._numeric):
+        if task.method == "auto" and has_errors and not self._batches.plan(self._numeric):
             with suppress(BnxError):
                 return methods.estimate(self._problem, "auto").method == "sample"
         return task.method == "sample"
 
     def chunk_size(self) -> int:
-        plan = self._plan(self._numeric)
-        if plan is None:
+        plan = self._batches.plan(self._numeric)
+        if plan is None and not self._batches.enumerates_full_rows():
             return 256 if self.task.columns is None else 32
-        numbers = len(self.outputs.headings) + len(self._discrete) + len(self._numeric)
-        rows, width = chunk_rows(numbers, self._problem.budget.memory), plan.batch.width
+        numbers = len(self.outputs.headings) + len(self._batches.discrete) + len(self._numeric)
+        rows, width = (
+            chunk_rows(numbers, self._problem.budget.memory),
+            plan.batch.width if plan else 1,
+        )
         return max(1, round(rows / width)) * width
 
     def score(self, chunk: Chunk) -> Scores:
         rows = chunk.rows()
-        count, faults = len(rows.lines), dict(rows.faults)
-        columns = self.cells.columns(rows, faults)
+        faults = dict(rows.faults)
+        return self.score_columns(rows, self.cells.columns(rows, faults), faults)
+
+    @np.errstate(all="ignore")
+    def score_columns(
+        self,
+        rows: Rows,
+        columns: Sequence[Column],
+        faults: Mapping[int, str],
+        at: Array | None = None,
+    ) -> Scores:
+        """With `at`, a number for each case, it gives the queried variable's `cumulative` too."""
+        count = len(rows.lines)
         numbers = np.full((count, len(self.outputs.headings)), np.nan)
         failures: dict[int, BnxError] = {row: BnxError(fault) for row, fault in faults.items()}
-        skipped = self._skipped(columns, count)
-        scores = Scores(rows, numbers, np.empty(count, object), skipped, failures, {})
-        sound = np.ones(count, bool)
-        sound[list(faults)] = False
-        with np.errstate(all="ignore"):
-            for numeric, members in _patterns(columns, sound):
-                if plan := self._plan(numeric):
-                    with suppress(LimitError):  # those without numbers are answered alone
-                        self._score_batch(plan, columns, members, scores)
-        log_evidence = numbers[:, self.outputs.log_evidence]
-        impossible = log_evidence == -math.inf
-        for row in np.flatnonzero(impossible)[_CONFLICTS_NAMED:].tolist():
-            failures[row], sound[row] = ImpossibleEvidenceError(), False
-        for row in np.flatnonzero(sound & ~np.isfinite(log_evidence)).tolist():
-            answer = self._score_alone(columns, row)
+        cumulative = np.full((0 if at is None else 2, count), np.nan)
+        skipped, used = self._skipped(columns, count), np.empty(count, object)
+        scores = Scores(rows, numbers, used, skipped, failures, {}, cumulative)
+        waiting, impossible = np.ones(count, bool), np.zeros(count, bool)
+        waiting[list(faults)] = False
+        for own, method, answers, places in self._batches.answers(columns, waiting):
+            numbers[own] = found = self.outputs.of_answers(answers, places)
+            used[own], impossible[own] = method, answers.log_evidence == -math.inf
+            waiting[own] = np.isnan(found).any(1) & ~impossible[own] | (
+                answers.log_evidence == math.inf
+            )
+            if at is not None:
+                cumulative[:, own] = answers.numeric[self.outputs.groups[0].variable].cumulative(
+                    at[own]
+                )
+        [ruled_out] = np.nonzero(impossible)
+        waiting[ruled_out[:_CONFLICTS_NAMED]] = True
+        for row in ruled_out[_CONFLICTS_NAMED:].tolist():
+            failures[row] = ImpossibleEvidenceError()
+        for row in np.flatnonzero(waiting).tolist():
+            answer = self._score_alone(columns, row, at is not None)
             if isinstance(answer, BnxError):
                 failures[row] = answer
-            else:
-                scores.methods[row], numbers[row] = answer.json["method"], answer.numbers
-                scores.alone[row] = answer
+                continue
+            used[row], numbers[row], scores.alone[row] = (
+                answer.json["method"],
+                answer.numbers,
+                answer,
+            )
+            if at is not None and answer.marginal:
+                cumulative[:, row] = _cumulative(answer.marginal, at[row])
         for row in failures:
-            scores.methods[row], numbers[row] = None, np.nan
+            used[row], numbers[row] = None, np.nan
         return scores
 
     def _skipped(self, columns: Sequence[Column], count: int) -> Mask:
@@ -133,18 +161,7 @@ class Scorer:
                 skipped[:, place[column.variable]] |= one_value[column.codes] | numbers
         return skipped
 
-    def _score_batch(
-        self, plan: BatchQuery, columns: Sequence[Column], members: Indices, scores: Scores
-    ) -> None:
-        sizes, discrete = self.task.model.sizes, [c for c in columns if c.numbers is None]
-        tables = [(c.variable, c.weights(sizes[c.variable]), c.codes) for c in discrete]
-        values = {c.variable: c.numbers for c in columns if c.numbers is not None}
-        for rows, block in plan.blocks(tables, members):
-            answers = plan.answer(block, {v: values[v][rows] for v in plan.numeric})
-            scores.numbers[rows] = self.outputs.of_answers(answers, plan.rows)
-            scores.methods[rows] = plan.method
-
-    def _score_alone(self, columns: Sequence[Column], row: int) -> Alone | BnxError:
+    def _score_alone(self, columns: Sequence[Column], row: int, is_whole: bool) -> Alone | BnxError:
         names, problem = self.task.model.names, self._problem
         own = [found for c in columns if (found := c.finding(row, names[c.variable]))]
         key = tuple(f"{f.text}{getattr(f, 'weights', np.empty(0)).tolist()}" for f in own)
@@ -155,22 +172,13 @@ class Scorer:
                 case = replace(problem, evidence=[*problem.evidence, *own])
                 result = methods.solve(case, self.task.method)
                 numbers = self.outputs.of_result(result)
-                self._answered[key] = Alone(numbers, result.to_dict(), left_out(result))
+                marginal = result.marginals[self.outputs.groups[0].name] if is_whole else None
+                self._answered[key] = Alone(numbers, result.to_dict(), left_out(result), marginal)
             except BnxError as error:
                 self._answered[key] = error.with_traceback(None)
         return self._answered[key]
 
 
-def _patterns(columns: Sequence[Column], sound: Mask) -> list[tuple[tuple[int, ...], Indices]]:
-    """The rows whose numeric cells are single values or empty, by which variables have values."""
-    numeric = sorted((c for c in columns if c.numbers is not None), key=lambda c: c.variable)
-    plain = sound.copy()
-    for column in numeric:
-        plain &= np.array([found is None for found in column.findings], bool)[column.codes]
-    members = np.flatnonzero(plain)
-    if not numeric or not len(members):
-        return [((), members)] if len(members) else []
-    given = ~np.isnan(np.array([column.numbers for column in numeric], float)[:, members].T)
-    patterns, which = np.unique(given, axis=0, return_inverse=True)
-    seen = (tuple(c.variable for c, has in zip(numeric, pattern) if has) for pattern in patterns)
-    return [(own, members[which.ravel() == at]) for at, own in enumerate(seen)]
+def _cumulative(marginal: Marginal, x: float) -> tuple[float, float]:
+    before, upto = (Region([Interval(-math.inf, x, True, is_open)]) for is_open in (True, False))
+    return marginal.probability(before), marginal.probability(upto)

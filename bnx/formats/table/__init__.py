@@ -46,7 +46,7 @@ def open_table(
         return source
     from bnx.formats.table.frames import CaseList, FrameTable
 
-    if isinstance(source, Mapping | Frame):
+    if isinstance(source, Mapping) or hasattr(source, "columns"):
         return FrameTable(source, is_known or (lambda _: False), holds_numbers)
     return CaseList(source)
 

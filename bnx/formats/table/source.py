@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, NamedTuple, Protocol, runtime_checkable
+from typing import Annotated, Any, NamedTuple, Protocol
 
 from bnx.formats.table import delimited, objects
 from bnx.formats.table.rows import Rows
 from bnx.formats.table.spelling import Spelling
 
 
-@runtime_checkable
 class Frame(Protocol):
     """A pandas or Polars `DataFrame`, or an Arrow `Table` or `RecordBatch`."""
 

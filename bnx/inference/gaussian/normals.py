@@ -1,5 +1,6 @@
 """Many mixtures of normals at once, one for each case. A normal with sd 0 is a point mass."""
 
+import sys
 from collections.abc import Sequence
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from bnx.mte.univariate import PRECISION, smaller_tail
 from bnx.tensor.factor import Array
 
 _NARROW = 1e-4  # in sds: below this a series is more precise than a difference of tails
+_BELOW_ONE = 1 - 2**-53
 _TIE = 1e-12  # of a tail's mass: weights that add up to a level within this reach it exactly
 
 
@@ -45,6 +47,19 @@ class Mixtures(NamedTuple):
             spread = normal_mass(low, high, (interval.high - interval.low) / self.sds)
             masses += np.where(self.sds > 0, spread, interval.contains(self.means))
         return np.asarray(np.minimum((self.weights * masses).sum(0), 1))
+
+    def chance(self, region: Region) -> Array:
+        """`probability`, but a normal has mass in every interval, however little."""
+        is_spread = ((self.weights > 0) & (self.sds > 0)).any(0)
+        widths = (any(each.low < each.high for each in own.intervals) for own in (region, ~region))
+        inside, outside = (is_spread & has_width for has_width in widths)
+        least, most = np.where(inside, sys.float_info.min, 0), np.where(outside, _BELOW_ONE, 1)
+        return np.clip(self.probability(region), least, most)
+
+    def cumulative(self, x: Array) -> tuple[Array, Array]:
+        """P(X < x) and P(X ≤ x)."""
+        upto = self.tail(x, False)
+        return upto - (self.weights * ((self.sds == 0) & (self.means == x))).sum(0), upto
 
     def quantiles(self, levels: Sequence[float]) -> list[Array]:
         return [self.quantile(np.full(self.means.shape[1], level)) for level in levels]

@@ -69,6 +69,10 @@ class Distribution(ABC):
             x = np.where(todo, np.where(is_safe, x + step, middle), x)
         return x
 
+    def moments(self) -> tuple[Any, Any]:
+        """The mean and the sd, where they exist and have a closed form; else NaN."""
+        return np.nan, np.nan
+
     def near_score(self, z: Array) -> Array:
         """Close to `at_score`, and continuous in the parameters even for a count."""
         return self.at_score(z)

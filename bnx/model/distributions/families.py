@@ -41,6 +41,9 @@ class Normal(Distribution):
     def _log_tail(self, x: Array, upper: bool) -> Array:
         return scipy.log_ndtr(-self._standard(x) if upper else self._standard(x))
 
+    def moments(self) -> tuple[Any, Any]:
+        return self.mean, self.sd
+
     def at_score(self, z: Array) -> Array:
         return self.mean + self.sd * z
 
@@ -64,6 +67,10 @@ class LogNormal(Distribution):
 
     def _log_tail(self, x: Array, upper: bool) -> Array:
         return self._log.log_tail(np.log(x), upper)
+
+    def moments(self) -> tuple[Any, Any]:
+        mean = np.exp(self._log.mean + self._log.sd**2 / 2)
+        return mean, mean * np.sqrt(np.expm1(self._log.sd**2))
 
     def at_score(self, z: Array) -> Array:
         return np.exp(self._log.at_score(z))
@@ -90,6 +97,9 @@ class Gamma(Distribution):
     def _log_tail(self, x: Array, upper: bool) -> Array:
         return log_gamma_tail(self.shape, x / self.scale, upper)
 
+    def moments(self) -> tuple[Any, Any]:
+        return self.shape * self.scale, np.sqrt(self.shape) * self.scale
+
     def at_score(self, z: Array) -> Array:
         x = self.scale * by_nearer_tail(z, scipy.gammaincinv, scipy.gammainccinv, self.shape)
         return self._corrected(x, z, (self.shape > 1e4) & (np.abs(z) > 4.3))
@@ -109,6 +119,11 @@ class Weibull(Distribution):
     def _log_tail(self, x: Array, upper: bool) -> Array:
         log_hazard = self.shape * np.log(x / self.scale)
         return -np.exp(log_hazard) if upper else _log_failed(log_hazard)
+
+    def moments(self) -> tuple[Any, Any]:
+        first, second = (scipy.gammaln(1 + power / self.shape) for power in (1, 2))
+        mean, ratio = self.scale * np.exp(first), np.expm1(second - 2 * first)
+        return mean, np.where(self.shape < 1e3, mean * np.sqrt(ratio), np.nan)  # or it cancels
 
     def at_score(self, z: Array) -> Array:
         return self.scale * (-scipy.log_ndtr(-z)) ** (1 / self.shape)
@@ -130,6 +145,9 @@ class Gumbel(Distribution):
     def _log_tail(self, x: Array, upper: bool) -> Array:
         z = (x - self.loc) / self.scale
         return _log_failed(-z) if upper else -np.exp(-z)
+
+    def moments(self) -> tuple[Any, Any]:
+        return self.loc + np.euler_gamma * self.scale, np.pi / 6**0.5 * self.scale
 
     def at_score(self, z: Array) -> Array:
         log = np.where(z > 9, scipy.log_ndtr(-z), np.log(-scipy.log_ndtr(z)))
@@ -161,6 +179,11 @@ class Beta(Distribution):
             return log_beta_tail(self.b, self.a, self._share(x).complement)
         return log_beta_tail(self.a, self.b, self._share(x))
 
+    def moments(self) -> tuple[Any, Any]:
+        total = self.a + self.b
+        sd = np.sqrt(self.a * self.b / (total + 1)) / total
+        return self.low + self.width * self.a / total, self.width * sd
+
     def at_score(self, z: Array) -> Array:
         share = by_nearer_tail(z, scipy.betaincinv, scipy.betainccinv, self.a, self.b)
         x = self.low + self.width * np.where(np.isnan(share), z > 0, share)
@@ -184,6 +207,9 @@ class Uniform(Distribution):
     def _log_tail(self, x: Array, upper: bool) -> Array:
         return np.asarray(np.log((self.high - x if upper else x - self.low) / self.width))
 
+    def moments(self) -> tuple[Any, Any]:
+        return self.low + self.width / 2, self.width / 12**0.5
+
     def at_score(self, z: Array) -> Array:
         reach = self.width * scipy.ndtr(-np.abs(z))
         return np.asarray(np.where(z <= 0, self.low + reach, self.high - reach))
@@ -204,6 +230,10 @@ class Triangular(Distribution):
         own, other = (self.fall, self.rise)[:: 1 if upper else -1]
         past_mode = own + (near - own) * (other + far) / other
         return np.asarray(np.log(np.where(near < own, near**2 / own, past_mode) / self.width))
+
+    def moments(self) -> tuple[Any, Any]:
+        variance = (self.width**2 - self.rise * self.fall) / 18
+        return self.low + (self.width + self.rise) / 3, np.sqrt(variance)
 
     def at_score(self, z: Array) -> Array:
         below, above = scipy.ndtr(z) * self.width, scipy.ndtr(-z) * self.width
@@ -237,6 +267,10 @@ class StudentT(Distribution):
         is_outer = (x > self.loc) == upper
         return np.where(is_outer, beyond - math.log(2), np.log1p(-np.exp(beyond) / 2))
 
+    def moments(self) -> tuple[Any, Any]:
+        sd = np.where(self.df > 2, self.scale * np.sqrt(self.df / (self.df - 2)), np.nan)
+        return np.where(self.df > 1, self.loc, np.nan), sd
+
     def at_score(self, z: Array) -> Array:
         size = np.abs(scipy.stdtrit(self.df, scipy.ndtr(-np.abs(z))))
         x = self.loc + self.scale * np.copysign(size, z)
@@ -257,6 +291,9 @@ class _Count(Distribution):
 
     def near_score(self, z: Array) -> Array:
         return self.mean + np.sqrt(self.variance) * z
+
+    def moments(self) -> tuple[Any, Any]:
+        return self.mean, np.sqrt(self.variance)
 
     def at_score(self, z: Array) -> Array:
         """Bisect around the normal approximation, which is off by less than z² + 2.

@@ -1,0 +1,172 @@
+"""How well a model predicts one variable of each row from the others."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal, Unpack
+
+import numpy as np
+
+from bnx.analysis.evaluation import metrics
+from bnx.analysis.evaluation.metrics import Evaluation
+from bnx.analysis.evaluation.posteriors import Posteriors, joined, posteriors
+from bnx.analysis.learn.data import Data, read_data
+from bnx.analysis.structure.request import Links, Request
+from bnx.arguments import Texts, public
+from bnx.errors import BnxError, LimitError, place
+from bnx.formats import ModelLike, as_network
+from bnx.formats.table import Cases
+from bnx.inference import Settings
+from bnx.model.names import count, listing
+from bnx.model.network import Network
+from bnx.model.query import as_items
+from bnx.mte.roots import Indices
+from bnx.named_files import Folders
+from bnx.tensor.plan import Budget
+
+if TYPE_CHECKING:
+    from bnx.analysis.learn import Learner
+
+__all__ = ["Evaluation", "evaluate"]
+
+_NOTED_ERROR = 1e-4
+
+
+@public
+def evaluate(
+    model: ModelLike | None,
+    data: Cases,
+    target: str,
+    *,
+    folds: int | None = None,
+    weight: str | None = None,
+    ignore: Texts = (),
+    structure: Literal["search", "naive", "tan"] | None = None,
+    require: Links = (),
+    forbid: Links = (),
+    max_parents: int | None = None,
+    prior_weight: float | None = None,
+    only: Texts = (),
+    fix: Texts = (),
+    max_iterations: int | None = None,
+    method: str = "auto",
+    allow_files: Folders = (),
+    **settings: Unpack[Settings],
+) -> Evaluation:
+    """Hide `target` in each row of `data`, and score its posterior given the row's other cells.
+
+    With `folds`, each row is scored by a model that was learned from the other folds, with the
+    options of `learn`. The model may then hold placeholders, or be None.
+    """
+    memory, ignored = settings.get("max_memory", Budget().memory), as_items(ignore)
+    learner = None
+    if folds is None:
+        learning = {"structure": structure, "require": require, "forbid": forbid, "only": only}
+        numbers = {"max-parents": max_parents, "prior-weight": prior_weight}
+        learning |= {"fix": fix, **numbers, "max-iterations": max_iterations}  # type: ignore[dict-item]
+        if given := [f"--{name}" for name, own in learning.items() if own or own == 0]:
+            raise BnxError(f"{listing(given)} can go only with --folds, as nothing else is learned")
+        if model is None:
+            raise BnxError("give a model to score, or --folds to learn one from the other rows")
+        network = as_network(model, allow_files)
+        network.require(target)
+        cases = read_data(network, data, ignored, memory, weight)
+    else:
+        from bnx.analysis.learn import Learner, Options
+
+        if folds < 2:
+            raise BnxError(f"--folds must be 2 or more, not {folds}")
+        options = Options(
+            prior_weight=prior_weight,
+            only=as_items(only),
+            fix=as_items(fix),
+            max_iterations=Options.max_iterations if max_iterations is None else max_iterations,
+            budget=Budget(memory),
+            allow_files=allow_files,
+        )
+        root = target if structure in ("naive", "tan") else None
+        request = Request(structure, root, require, forbid, max_parents)
+        learner = Learner(model, data, options, request, ignored, weight)
+        network, cases = learner.network, learner.data
+    variable = network.require(target)
+    scored, notes = _scored(network, cases, variable, memory), list(network.notes)
+    with np.errstate(all="ignore"):
+        if learner and folds:
+            scored, found = _by_folds(learner, folds, variable, scored, method, settings, notes)
+        else:
+            found = posteriors(network, cases, variable, scored, method, settings)
+        truth, weights = cases.values(variable)[scored], cases.weights[scored]
+        domain, (summaries, at_truth, _) = network.variables[variable].domain, found
+        if domain.is_numeric:
+            result = metrics.of_numbers(domain.name, truth, summaries[0], at_truth, weights)
+        else:
+            result = metrics.of_states(domain, truth, summaries, at_truth[0], weights)
+    notes += _notes(result, cases, scored, found)
+    return replace(result, folds=folds, notes=tuple(dict.fromkeys(notes)))
+
+
+def _scored(network: Network, data: Data, target: int, memory: float) -> Indices:
+    """The cases that give the target."""
+    name, size = network.names[target], network.sizes[target]
+    if size:
+        is_given, is_exact = data.states[target].codes > 0, data.values(target) >= 0
+    else:
+        is_given, is_exact = ~np.isnan(data.numbers[target].low), ~np.isnan(data.values(target))
+    if len(vague := np.flatnonzero(is_given & ~is_exact & (data.weights > 0))):
+        raise BnxError(
+            f"{place(data.name, data.lines[vague[0]])}: {name} is not one "
+            f"{'state' if size else 'number'} in {count(len(vague), 'row')}, and cannot be scored "
+            "there; empty those cells to score the rest, which may flatter the model"
+        )
+    scored = np.flatnonzero(is_exact & (data.weights > 0))
+    if not len(scored):
+        raise BnxError(f"{data.name}: no row gives the target, {name}")
+    if (needed := 16 * (len(scored) * (size + 8) + 10 * size**2)) > memory:
+        raise LimitError(f"the posteriors would need {needed / 1e9:.3g} GB; raise --max-memory")
+    return scored
+
+
+def _by_folds(
+    learner: "Learner",
+    folds: int,
+    target: int,
+    scored: Indices,
+    method: str,
+    settings: Settings,
+    notes: list[str],
+) -> tuple[Indices, Posteriors]:
+    """The scored cases in the order of their folds, and their posteriors. It adds to `notes`."""
+    data = learner.data
+    if folds > data.places[-1] + 1:
+        raise BnxError(f"--folds {folds} is more than the {count(int(data.places[-1]) + 1, 'row')}")
+    fold_of, members, parts = data.places % folds, [], []
+    for fold in np.unique(fold_of[scored]).tolist():
+        members.append(scored[fold_of[scored] == fold])
+        try:
+            if (fold_of[scored] == fold).all():
+                raise BnxError("no other fold has a row that gives the target")
+            learned = learner.learn(fold_of != fold)
+            parts.append(posteriors(learned.model, data, target, members[-1], method, settings))
+        except BnxError as error:
+            error.add_note(f"in fold {fold + 1} of {folds}")
+            raise
+        notes += learned.notes
+        if not learned.converged:
+            notes.append("a fold's fit was still rising; raise --max-iterations")
+    return np.concatenate(members), joined(parts)
+
+
+def _notes(result: Evaluation, data: Data, scored: Indices, found: Posteriors) -> Iterator[str]:
+    name = result.target
+    if skipped := int(np.count_nonzero(data.weights)) - len(scored):
+        yield f"skipped {count(skipped, 'row')} without {name}"
+    if len(lines := data.lines[scored[found.at_truth[0] == -np.inf]]):
+        rows = f"{count(len(lines), 'row')}, first at {place(data.name, lines.min())}"
+        yield f"log_loss is infinite: the model rules out the true {name} in {rows}"
+    if absent := [state for state, row in result.confusion.items() if not any(row.values())]:
+        effect = "is the mean over the other states" if result.roc else "is undefined"
+        yield f"no row has {name}={listing(absent, 'or')}, so auc {effect}"
+    if np.isnan(found.errors).any():
+        yield "the posteriors are approximate, and their method states no error"
+    elif rough := int(np.count_nonzero(found.errors > _NOTED_ERROR)):
+        most = f"{found.errors.max():.1g}"
+        yield f"the posteriors of {count(rough, 'row')} are approximate, with errors of up to {most}"

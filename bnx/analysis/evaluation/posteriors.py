@@ -1,0 +1,101 @@
+"""The target's posterior in each case, from the case's other cells."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bnx.analysis.cases.cells import Column
+from bnx.analysis.cases.scoring import Scorer, Scores, Task
+from bnx.analysis.learn.data import Data
+from bnx.errors import BnxError, place
+from bnx.formats.table.rows import Rows
+from bnx.inference import Settings
+from bnx.model.network import Network
+from bnx.model.region import Interval, Region
+from bnx.model.statement import Finding, NumericStatement, Statement
+from bnx.mte.roots import Indices
+from bnx.tensor.factor import Array
+
+_UNDERFLOWS = 1e-290
+
+
+class Posteriors(NamedTuple):
+    """Each array has the cases last."""
+
+    summaries: Array
+    """The probability of each state; or the mean."""
+    at_truth: Array
+    """The log probability of the true state; or P(X < truth) and P(X ≤ truth)."""
+    errors: Array
+    """As the method states them, or NaN."""
+
+
+def posteriors(
+    network: Network, data: Data, target: int, cases: Indices, method: str, settings: Settings
+) -> Posteriors:
+    """The first case without an answer is an error: leaving it out would flatter the model."""
+    size, truth = network.sizes[target], data.values(target)
+    given = [v for v, own in data.states.items() if own.codes.any()]
+    given += [v for v, own in data.numbers.items() if v != target and not np.isnan(own.low).all()]
+    query = [network.names[target]]
+    scorer = Scorer(Task(network, [], query, method, settings, (), given, False))
+    others, log_evidence = [v for v in given if v != target], scorer.outputs.log_evidence
+
+    def scored(rows: Indices, variables: Sequence[int]) -> Scores:
+        columns = [_column(network, data, variable, rows) for variable in variables]
+        lines, at = Rows(range(len(rows)), {}, {}), None if size else truth[rows]
+        scores = scorer.score_columns(lines, columns, {}, at)
+        for row, error in sorted(scores.failures.items())[:1]:
+            raise error.at(place(data.name, data.lines[rows[row]]))
+        return scores
+
+    def parts() -> Iterator[Posteriors]:
+        step = scorer.chunk_size()
+        for rows in np.split(cases, range(step, len(cases), step)):
+            scores = scored(rows, others)
+            numbers, at_truth = scores.numbers.T, scores.cumulative
+            if size:
+                chances = numbers[truth[rows], np.arange(len(rows))]
+                at_truth = np.log(chances)[None]
+                # P(state | cells) = P(state, cells) / P(cells), whose logarithms do not underflow.
+                if len(tiny := np.flatnonzero((chances > 0) & (chances < _UNDERFLOWS))):
+                    joint = scored(rows[tiny], given).numbers[:, log_evidence]
+                    at_truth[0, tiny] = joint - numbers[log_evidence, tiny]
+            elif len(lacking := rows[np.isnan(numbers[0])]):
+                problem = (
+                    f"{query[0]} has no mean here, or none that can be found, so it has no rmse"
+                )
+                raise BnxError(f"{place(data.name, data.lines[lacking[0]])}: {problem}")
+            yield Posteriors(
+                numbers[: size or 1].copy(), at_truth, numbers[log_evidence + 1].copy()
+            )
+
+    return joined(list(parts()))
+
+
+def joined(parts: Sequence[Posteriors]) -> Posteriors:
+    return Posteriors(*(np.concatenate(own, -1) for own in zip(*parts)))
+
+
+def _column(network: Network, data: Data, variable: int, rows: Indices) -> Column:
+    name, states = network.names[variable], network.variables[variable].states
+    findings: list[Finding | None] = [None]
+    if states:
+        codes, weights = data.states[variable]
+        for own in weights.T[1:]:
+            allowed = "|".join(state for state, weight in zip(states, own) if weight)
+            findings.append(Statement(variable, own, f"{name}={allowed}"))
+        return Column(variable, codes[rows].astype(np.intp), findings)
+    low, high, *is_open = (own[rows] for own in data.numbers[variable])
+    codes, is_wide = np.zeros(len(rows), np.intp), low < high
+    if is_wide.any():
+        ends, places = np.unique(
+            np.array([low, high, *is_open]).T[is_wide], axis=0, return_inverse=True
+        )
+        codes[is_wide] = 1 + places.ravel()
+        for a, b, a_open, b_open in ends.tolist():
+            region = Region([Interval(a, b, bool(a_open), bool(b_open))])
+            text = f"{name} in {'[('[bool(a_open)]}{a!r}, {b!r}{'])'[bool(b_open)]}"
+            findings.append(NumericStatement(variable, region, text))
+    return Column(variable, codes, findings, np.where(is_wide, np.nan, low))

@@ -1,0 +1,130 @@
+"""Models and results as fragments of HTML. Their styles reach nothing else on the page."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+from xml.etree.ElementTree import Element, tostring
+
+from bnx.analysis.evaluation.metrics import Evaluation
+from bnx.analysis.learn import Learned
+from bnx.errors import LimitError
+from bnx.inference import Result
+from bnx.model.names import count, listing
+from bnx.model.network import Network
+from bnx.model.tables import Cpt
+from bnx.render import digits, evaluation, learned
+from bnx.render.figure import figure
+from bnx.render.graph import make_graph
+from bnx.render.layout import check_size
+from bnx.render.lettering import printable
+from bnx.render.markup import element, stylesheet, table
+from bnx.render.page import method_facts
+from bnx.render.pictures import MAX_NODES
+
+_MAX_ROWS = 60
+_BAR = 100
+
+Cell = Element | str
+
+
+def as_html(shown: object) -> str:
+    parts: Iterable[Element]
+    match shown:
+        case Network():
+            parts = _model(shown)
+        case Result():
+            parts = _result(shown)
+        case Evaluation():
+            title = element("p", element("b", shown.target), f": {evaluation.summary(shown)}")
+            parts = [title, *evaluation.content(shown, "h4")]
+        case Learned():
+            summary = element("pre")
+            summary.text = "\n".join(map(printable, "".join(learned.summary(shown)).splitlines()))
+            parts = [summary, *_model(shown.model)]
+        case Cpt():
+            headings = [*(own.name for own in shown.parents), *shown.variable.states]
+            rows = ([*given, *map(digits.probability, row)] for given, row in shown.rows())
+            parts = [element("b", shown.variable.name), *_table(headings, rows, shown.size)]
+        case _:
+            parts = _record(shown)
+    notes = (element("p", element("small", f"Note: {own}")) for own in getattr(shown, "notes", ()))
+    # MathJax would otherwise read the text between two dollar signs.
+    kinds = "bnx-output tex2jax_ignore mathjax_ignore"
+    whole = element("div", stylesheet("notebook.css"), *parts, *notes, class_=kinds)
+    return tostring(whole, "unicode", method="html")
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], size: int) -> Iterator[Element]:
+    if size:
+        yield table(headings, itertools.islice(rows, _MAX_ROWS))
+    if size > _MAX_ROWS:
+        yield element("p", element("small", f"and {count(size - _MAX_ROWS, 'more row')}"))
+
+
+def _model(network: Network) -> Iterator[Element]:
+    sizes = count(len(network.names), "variable"), count(sum(map(len, network.parents)), "link")
+    yield element("p", element("b", network.name or "Model"), f": {', '.join(sizes)}")
+    if description := network.document.get("description"):
+        yield element("p", description)
+    if len(network.names) <= MAX_NODES:
+        with suppress(LimitError):
+            check_size(graph := make_graph(network, [], [], [], MAX_NODES))
+            yield figure(graph, {})
+    rows = (
+        [own.name, listing(own.states, "or") or "a number", listing(own.parents), own.form_key]
+        for own in network.variables
+    )
+    yield from _table(["variable", "values", "parents", "form"], rows, len(network.names))
+
+
+def _result(result: Result) -> Iterator[Element]:
+    rows: list[list[Cell]] = []
+    for name, posterior in result.posteriors.items():
+        if name in result.marginals:
+            own: list[list[Cell]] = [
+                [*pair, ""] for pair in digits.statistics(result, name).items()
+            ]
+        else:
+            own = [
+                [s, digits.chance(result, f"{name}={s}", p), _bar(p)] for s, p in posterior.items()
+            ]
+        rows += [[name * (not place), *row] for place, row in enumerate(own)]
+    rows += [[text, "", digits.event(result, text), _bar(p)] for text, p in result.events.items()]
+    unlisted = (each for each in result.asked if each.name not in result.posteriors)
+    rows += [[each.text, "", digits.statistic(result, each), ""] for each in unlisted]
+    yield from _table([], rows, len(rows))
+    if joint := result.joint:
+        cells = ([*own["states"].values(), _text(own["probability"])] for own in joint)
+        yield from _table([*joint[0]["states"], "probability"], cells, len(joint))
+    facts = (f"{key}: {'; '.join(texts)}" for key, texts in method_facts(result, None))
+    yield element("p", element("small", ". ".join(facts)))
+
+
+def _bar(share: float) -> Element:
+    return element("span", class_="bar", style=f"width: {share * _BAR:.1f}px")
+
+
+def _record(record: Any) -> Iterator[Element]:
+    """Its single values in one table, and each list or mapping in another."""
+    single = [[key, _text(own)] for key, own in record.items() if not isinstance(own, list | dict)]
+    yield from _table([], single, len(single))
+    for key, own in record.items():
+        if own and isinstance(own, list | dict):
+            yield element("h4", key)
+            items = list(own.items()) if isinstance(own, dict) else own
+            headings = list(items[0]) if isinstance(items[0], Mapping) else []
+            yield from _table(headings, map(_cells, items), len(items))
+
+
+def _cells(item: Any) -> list[str]:
+    values = (
+        item.values() if isinstance(item, Mapping) else item if isinstance(item, tuple) else [item]
+    )
+    return list(map(_text, values))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_text, value))}]"
+    return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
