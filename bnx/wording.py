@@ -13,7 +13,7 @@ _TOKEN = re.compile(
     r"""(?<!\w)(?:'[^'\n]*'|"[^"\n]*")(?!\w)"""  # users' text, which stays as it is
     r"|`bnx (?P<command>infer --cases|infer|learn|convert|evaluate)`"
     r"|(?<![^\s(])(?P<flag>--[a-z]+(?:-[a-z]+)*|-q)(?![\w/=-]|\.\w)"
-    r"(?:(?:(?<=--method)|(?<=--format)|(?<=--structure)) (?P<word>[a-z]+)"
+    r"(?:(?:(?<=--method)|(?<=--format)|(?<=--structure)) (?P<word>(?!and |can |is |needs )[a-z]+)"
     r"| (?P<value>[0-9](?:[-+.e0-9]*[0-9])?(?!\w)|N\b|'[^'\n]*'))?"
 )
 

@@ -83,7 +83,7 @@ class RepeatedQuery:
                 return None
         if column.max() > 1:
             return None
-        log_evidence, states, _ = plan.answer(block, {v: np.array([values[v]]) for v in numeric})
+        log_evidence, states, *_ = plan.answer(block, {v: np.array([values[v]]) for v in numeric})
         if not math.isfinite(log := log_evidence.item()):
             return None
         chances, rows, skipped = states.ravel().tolist(), plan.rows, () if self._query else values

@@ -56,7 +56,7 @@ def chart(title: str, axes: tuple[str, str], series: Sequence[Series], span: Spa
         ):
             if path and width:
                 style = {"stroke": colour, "stroke_width": width, "stroke_opacity": str(opacity)}
-                parts.append(element("path", d=path, class_="series", **style))  # type: ignore[arg-type]
+                parts.append(element("path", d=path, class_="series", **style))
     for line, (own, colour) in enumerate(zip(named, COLOURS)):
         y = _SIDE + _BELOW + _LINE * line + 12
         parts.append(element("path", d=f"M0,{y - 4}h18", stroke=colour, stroke_width=3))

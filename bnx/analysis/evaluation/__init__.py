@@ -60,10 +60,17 @@ def evaluate(
     memory, ignored = settings.get("max_memory", Budget().memory), as_items(ignore)
     learner = None
     if folds is None:
-        learning = {"structure": structure, "require": require, "forbid": forbid, "only": only}
-        numbers = {"max-parents": max_parents, "prior-weight": prior_weight}
-        learning |= {"fix": fix, **numbers, "max-iterations": max_iterations}  # type: ignore[dict-item]
-        if given := [f"--{name}" for name, own in learning.items() if own or own == 0]:
+        learning = {
+            "--structure": structure,
+            "--require": require or None,
+            "--forbid": forbid or None,
+            "--max-parents": max_parents,
+            "--prior-weight": prior_weight,
+            "--only": only or None,
+            "--fix": fix or None,
+            "--max-iterations": max_iterations,
+        }
+        if given := [flag for flag, own in learning.items() if own is not None]:
             raise BnxError(f"{listing(given)} can go only with --folds, as nothing else is learned")
         if model is None:
             raise BnxError("give a model to score, or --folds to learn one from the other rows")
@@ -136,9 +143,9 @@ def _by_folds(
 ) -> tuple[Indices, Posteriors]:
     """The scored cases in the order of their folds, and their posteriors. It adds to `notes`."""
     data = learner.data
-    if folds > data.places[-1] + 1:
-        raise BnxError(f"--folds {folds} is more than the {count(int(data.places[-1]) + 1, 'row')}")
-    fold_of, members, parts = data.places % folds, [], []
+    if folds > (rows := len(data.lines) + len(data.skipped)):
+        raise BnxError(f"{data.name}: --folds {folds} is more than its {count(rows, 'row')}")
+    fold_of, members, parts = np.delete(np.arange(rows), list(data.skipped)) % folds, [], []
     for fold in np.unique(fold_of[scored]).tolist():
         members.append(scored[fold_of[scored] == fold])
         try:
@@ -169,4 +176,4 @@ def _notes(result: Evaluation, data: Data, scored: Indices, found: Posteriors) -
         yield "the posteriors are approximate, and their method states no error"
     elif rough := int(np.count_nonzero(found.errors > _NOTED_ERROR)):
         most = f"{found.errors.max():.1g}"
-        yield f"the posteriors of {count(rough, 'row')} are approximate, with errors of up to {most}"
+        yield f"the posteriors of {count(rough, 'row')} have errors of up to {most}"

@@ -147,8 +147,9 @@ def _roc(scores: Array, is_true: Any, weights: Array) -> Roc:
 def _binned(chances: Array, is_true: Any, weights: Array) -> Calibration:
     bins = np.minimum(chances * _BINS, _BINS - 1).astype(np.intp)
     said, held, cases = (np.bincount(bins, weights * own) for own in (chances, is_true, 1))
+    used = cases > 0
     return Calibration(
-        *(own[cases > 0] / cases[cases > 0] for own in (said, held)), cases[cases > 0]
+        said[used] / cases[used], held[used] / cases[used], cases[used].astype(float)
     )
 
 

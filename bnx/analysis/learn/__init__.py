@@ -78,7 +78,7 @@ def model_and_data(first: Any, second: Cases | None) -> tuple[ModelLike | None, 
         path = os.fspath(first)
         is_data = _DATA_EXTENSION.search(path)
         if format_of(path) or path.lower().endswith(".json"):
-            raise BnxError(f"{path} is a model; give the data to learn from after it")
+            raise BnxError(f"{path} is a model; give the data after it")
         if not is_data and os.path.isfile(path) and not path.startswith("/dev/"):
             kinds = "a table that stands alone ends in .csv, .tsv, .jsonl, .parquet or .xlsx"
             raise BnxError(f"{path}: {kinds}; if this is a model, give the data after it")

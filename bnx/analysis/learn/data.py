@@ -56,6 +56,8 @@ class Data(NamedTuple):
     numbers: dict[int, Numbers]
     serves: dict[int, Mask]
     """By variable, the cases in which its form takes part."""
+    skipped: Sequence[int] = ()
+    """The places among the table's rows of those that are no case. Folds count them too."""
 
     def values(self, variable: int) -> Any:
         """For each case, the number or the one state; else NaN or -1."""
@@ -80,7 +82,7 @@ def read_data(
         Cells(network, [*ignored, weight] if weight else ignored, "--ignore"),
         network.sizes,
     )
-    weights = []
+    weights, skipped = [], list[int]()
     known, lines, codes = [{(1.0,) * size: 0} for size in sizes], list[int](), []
     ends: dict[int, list[Array]] = {variable: [] for variable in network.numeric}
     with closing(cells.headings.open(path)) as file:
@@ -92,7 +94,8 @@ def read_data(
             if faults:
                 shown = sorted(faults)[:_MAX_FAULTS]
                 raise ModelError([Fault(file.name, rows.lines[at], 1, faults[at]) for at in shown])
-            kept = np.delete(np.arange(count := len(rows.lines)), rows.empty())
+            kept = np.delete(np.arange(count := len(rows.lines)), empty := rows.empty())
+            skipped += [len(lines) + len(skipped) + row for row in empty]
             weights.append(_weights(rows, weight)[kept])
             lines += map(rows.lines.__getitem__, kept.tolist())
             if bytes_held(network, len(lines)) > memory:
@@ -109,7 +112,7 @@ def read_data(
     for variable in network.numeric:
         low, high, *is_open = np.vstack(ends.pop(variable)).T
         numbers[variable] = Numbers(low, high, *((low < high) & (end == 1) for end in is_open))
-    return Data(file.name, np.array(lines), np.concatenate(weights), states, numbers, {})
+    return Data(file.name, np.array(lines), np.concatenate(weights), states, numbers, {}, skipped)
 
 
 def _weights(rows: Rows, heading: str | None) -> Array:

@@ -5,7 +5,7 @@ over all rows together. Unobserved normals are integrated in closed form (`norma
 a logistic by quadrature (`logistic.py`). Nothing is planned, so a pattern of gaps costs nothing.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +57,7 @@ def as_interval(region: Region) -> Interval:
 
 
 class Enumeration:
-    def __init__(self, problem: Problem, columns: Any) -> None:
+    def __init__(self, problem: Problem, columns: Iterable[int]) -> None:
         """`columns` are the variables that cases can speak of."""
         self._problem, self._network = problem, problem.network
         network, self._wanted = problem.network, problem.query.needed
@@ -237,9 +237,10 @@ def _log_prob(variable: Any, seen: Any, given: Mapping[str, Any], where: Mask) -
     else:
         seen = seen[rows]
     own = variable.form.log_prob(seen, {name: given[name][rows] for name in variable.parents})
-    logs, densities = np.zeros(len(where)), 0
+    logs = np.zeros(len(where))
     logs[rows] = own.log
-    if np.ndim(own.densities):  # the same count in all of a case's rows would change nothing
-        densities = np.zeros(len(where), int)
-        densities[rows] = own.densities
+    if not np.ndim(own.densities):  # the same count in all of a case's rows changes nothing
+        return LogProb(logs)
+    densities = np.zeros(len(where), int)
+    densities[rows] = own.densities
     return LogProb(logs, densities)

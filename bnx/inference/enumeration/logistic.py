@@ -22,9 +22,9 @@ from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 ERROR = 1e-9
-"""What is stated. The step and the ends each leave a relative error of about 1e-11."""
+"""What is stated. The step and the ends each leave a relative error of about 1e-10."""
 
-_STEP, _RADIUS, _END_SHARE = 0.75, 8.2, 1e-11
+_STEP, _RADIUS, _END_SHARE = 0.85, 7.8, 1e-10
 _RUNGS = 3  # sizes of grid for each doubling, so that many rows share one
 _FLAT = 1e-10  # a loading that moves nothing
 _MAX_AXES, _MAX_NODES, _MAX_MOVES = 5, 2_000_000, 6
@@ -73,19 +73,20 @@ def integrate(
                 law = GridLaw(conditionals.means[at], conditionals.sds[at], nodes, weights)
                 conditionals.put(at, law)
                 logs[at[np.isnan(log)]] = np.nan
-    return logs, ERROR * is_open.any(0)
+    return logs, np.where(is_open.any(0), ERROR, 0)
 
 
 def _odds(link: Link, rows: Indices, normals: Normals, given: Given) -> _Odds:
     at, state = link.lines.configuration(given, rows)[:, None], link.states[rows, None]
     others = np.arange(link.lines.constants.shape[1] - 1)
     others = others + (others >= state)
-    means, loadings = link.lines.constants[at, others] - link.lines.constants[at, state], 0
+    means = link.lines.constants[at, others] - link.lines.constants[at, state]
+    loadings = np.zeros(())
     for name, table in link.lines.slopes.items():
         slopes = table[at, others] - table[at, state]
         means = means + slopes * given[name][rows, None]
         loadings = loadings + slopes[:, :, None] * normals.loadings(name, rows)[:, None]
-    return _Odds(means, np.asarray(loadings))
+    return _Odds(means, loadings)
 
 
 def _are_coupled(one: Array, other: Array) -> Mask:

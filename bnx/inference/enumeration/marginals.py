@@ -86,13 +86,13 @@ class GridLaw:
     def mass(self, at: Indices, interval: Interval) -> Array:
         return np.clip(self._below(at, interval.high) - self._below(at, interval.low), 0, 1)
 
-    def _below(self, at: Indices, x: Any) -> Any:
+    def _below(self, at: Indices, x: Any) -> Array:
         """The density is a sum of sinc functions, one at each node, whose integral is Si."""
         if not np.ndim(x) and np.isinf(x):
             return np.full(len(at), float(x > 0))
         nodes, t = self._nodes[at], (x - self._means[at]) / self._sds[at]
         steps = (t[:, None] - nodes) / (nodes[:, -1:] - nodes[:, :1]) * (nodes.shape[1] - 1)
-        return 0.5 + (self._weights[at] * scipy.sici(np.pi * steps)[0]).sum(1) / np.pi
+        return np.asarray(0.5 + (self._weights[at] * scipy.sici(np.pi * steps)[0]).sum(1) / np.pi)
 
     def quantile(self, at: Indices, level: float) -> Array:
         return np.full(len(at), np.nan)

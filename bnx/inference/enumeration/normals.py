@@ -87,7 +87,7 @@ class Normals:
             matrix = np.zeros((len(rows), self._heights[rows].max() + 1, k + 1))
             places = np.cumsum(widths == k)[owners[own]] - 1
             matrix[places, heights[own], columns[own]] = values[own]
-            triangle = np.linalg.qr(matrix, mode="r")
+            triangle = np.asarray(np.linalg.qr(matrix, mode="r"))
             self._roots[rows, :k, :k] = root = _inverse(triangle[:, :k, :k])
             shifts[rows, :k] = -(root * triangle[:, None, :k, k]).sum(2)
             diagonal = np.abs(np.diagonal(triangle, axis1=1, axis2=2))
