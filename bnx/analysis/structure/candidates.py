@@ -12,10 +12,11 @@ from bnx.analysis.structure.scores import Scores, joined
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-TIE = 1e-4
+TIE = 1e-3
 """Scores that are closer are equal. Rounding, which depends on a column's units, is far less."""
-KEPT = 12  # of the parents that could be added to a set, the best
-DEPTH = 1
+_KEPT = 12  # of the variables that would improve a set, the best
+_SWEEP_WORK = 2e8  # in rows counted, for scoring every set of one size after another
+_EXTENSION_WORK = 20_000  # at the least
 
 
 class Listing(NamedTuple):
@@ -32,56 +33,76 @@ class Candidates:
         self._extended: set[tuple[int, Parents]] = set()
         self._surrounded: set[tuple[int, Parents]] = set()
         self._listings = [Listing([], np.zeros((1, 0), np.intp), np.zeros(0))] * len(self.known)
-        for child, own in enumerate(rules.required):
-            if rules.allowed[child].any():
-                self.extend(child, own, len(self.known))
-            self.known[child].setdefault(own, 0.0)  # it has no other choice
+        self._sweep()
+        for known, required in zip(self.known, rules.required):
+            known.setdefault(required, 0.0)  # it has no other choice
 
-    def extend(self, child: int, parents: Parents, most: int = 0) -> None:
-        """Score these parents, and them with each other variable added."""
-        if (child, parents) in self._extended:
-            return
+    def _sweep(self) -> None:
+        """Every set, size by size, as far as is cheap; for a few variables, that is all of them.
+
+        It finds parents that matter only together, as those of an exclusive or do.
+        """
+        rules, first, done = self._rules, self.scores.work, 0
+        level = [(v, own) for v, own in enumerate(rules.required) if rules.allowed[v].any()]
+        while level:
+            more = [self._extend(*each, most=_KEPT if done else len(self.known)) for each in level]
+            done += len(level)
+            each = max((self.scores.work - first) / done, _EXTENSION_WORK)
+            # A set is reached from each of its subsets, so this many are new at the least.
+            fewest = sum(len(others) / (len(own) + 1) for (_, own), others in zip(level, more))
+            if (done + fewest) * each > _SWEEP_WORK:
+                return
+            grown = ((v, joined(own, y)) for (v, own), ys in zip(level, more) for y in ys.tolist())
+            level = [(v, own) for v, own in dict.fromkeys(grown) if len(own) < rules.max_parents]
+            if (done + len(level)) * each > _SWEEP_WORK:
+                return
+
+    def _extend(self, child: int, parents: Parents, most: int = _KEPT) -> Indices:
+        """Score these parents, and them with each other variable; return those that could help."""
         self._extended.add((child, parents))
         own, added = self.scores.extended(child, parents, self._rules.addable(child, parents))
         if own == -math.inf:
-            return
-        known = self.known[child]
-        known.setdefault(parents, own)
-        # A set that scores below one of its subsets is never the best.
+            return np.arange(0)
+        self._add(child, parents, own)
         [better] = np.nonzero(added > own + TIE)
-        if len(better) > (most or KEPT):
-            better = np.sort(
-                better[np.argsort(-added[better].round(3), kind="stable")[: most or KEPT]]
-            )
+        if len(better) > most:
+            better = np.sort(better[np.argsort(-added[better].round(3), kind="stable")[:most]])
         for other, score in zip(better.tolist(), added[better].tolist()):
-            known.setdefault(joined(parents, other), score)
+            self._add(child, joined(parents, other), score)
+        return np.flatnonzero(added > -math.inf)
+
+    def _add(self, child: int, parents: Parents, score: float) -> None:
+        """A set that scores no more than one of its subsets is never the best."""
+        known = self.known[child]
+        if parents not in known:
+            for subset in itertools.combinations(parents, len(parents) - 1) if parents else ():
+                if known.get(subset, -math.inf) > score - TIE:
+                    return
+            known[parents] = score
 
     def surround(self, child: int, parents: Parents) -> bool:
-        """Extend the family, and what its links could be turned into. False if that was done."""
+        """Extend the family, and what dropping or turning its links gives. False if that was done."""
         if (child, parents) in self._surrounded or not self._rules.allowed[child].any():
             return False
         self._surrounded.add((child, parents))
         family = joined(parents, child)
-        for size in range(len(family), max(len(family) - DEPTH - 1, 1), -1):
-            for members in itertools.combinations(family, size):
-                for one in members:
-                    self._extend_if_allowed(one, tuple(v for v in members if v != one))
+        for members in (family, *itertools.combinations(family, len(parents))):
+            for one in members:
+                self._extend_if_allowed(one, [v for v in members if v != one])
         return True
 
-    def _extend_if_allowed(self, child: int, parents: Parents) -> None:
+    def _extend_if_allowed(self, child: int, chosen: list[int]) -> None:
         rules = self._rules
-        more = [v for v in parents if v not in rules.required[child]]
+        more = [variable for variable in chosen if variable not in rules.required[child]]
         parents = tuple(sorted((*more, *rules.required[child])))
-        if (
-            more
-            and len(parents) <= rules.max_parents
-            and all(rules.allowed[child, v] for v in more)
-        ):
-            self.extend(child, parents)
+        is_new = more and (child, parents) not in self._extended
+        if is_new and len(parents) <= rules.max_parents and rules.allowed[child, more].all():
+            self._extend(child, parents)
 
     def listing(self, child: int) -> Listing:
         known, (sets, members, scores) = self.known[child], self._listings[child]
-        if new := list(itertools.islice(known, len(sets), None)):
+        if len(known) > len(sets):
+            new = list(itertools.islice(known, len(sets), None))
             most = max(len(members), *map(len, new))
             grown = np.full((most, len(known)), -1)
             grown[: len(members), : len(sets)] = members

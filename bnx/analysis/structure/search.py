@@ -1,64 +1,66 @@
-"""The search for the links with the best BIC."""
+"""The search for the links with the best BIC.
+
+Hill climbing changes one link at a time, and stalls where several must turn together. A step here
+takes a window of neighbouring variables and gives them, exactly, the best of their candidate
+parents that make no cycle with the rest. The families that it picks are then extended into new
+candidates. To reach candidates that no good network suggests, a window is also solved under a
+random handicap; the next step, without it, can only do as well as before or better.
+"""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bnx.analysis.structure.candidates import TIE, Candidates
+from bnx.analysis.structure.candidates import TIE, Candidates, Listing
 from bnx.analysis.structure.ordering import best_choices
 from bnx.analysis.structure.rules import Rules
 from bnx.analysis.structure.sample import Parents
 from bnx.analysis.structure.scores import Scores
+from bnx.mte.roots import Indices
+from bnx.tensor.factor import Array
 
 WINDOW = 10
-PATIENCE = 2
-KICKS = 2
-SEED = 0
-LOG = False
+"""Variables that are solved at once. Time doubles with each."""
+_HANDICAPS = 6  # tried in vain at a variable before it is left alone
+_HANDICAPPED_STEPS = 2
+_HANDICAP_WORK = 2e10  # in rows counted: about half a minute
+_GAIN = 0.05  # the least that counts as progress; ties are broken by noise of less
+
+_Bias = Callable[[int, Listing, Indices], Array | float]
+"""From a variable, its candidates and what they need: what to add to their scores."""
 
 
-def search(scores: Scores, rules: Rules, start: Sequence[Parents], given=None) -> list[Parents]:
-    state = _Search(scores, rules, start)
-    import time
+def search(
+    scores: Scores, rules: Rules, start: Sequence[Parents], given: Sequence[Parents], seed: int = 0
+) -> list[Parents]:
+    """Of networks that score the same, it prefers links that are `given`, then forward ones."""
+    state = _Search(Candidates(scores, rules), start, seed)
+    state.improve(handicaps=0)
+    state.improve(_HANDICAPS, max_work=scores.work + _HANDICAP_WORK)
 
-    t = time.process_time()
-    for kick in (False, True):
-        idle = 0
-        while idle < (PATIENCE if kick else 1):
-            before = state.total
-            seeds = list(range(len(start)))
-            state.random.shuffle(seeds)
-            for seed in seeds:
-                window = state.window(seed)
-                if kick and state.parents[seed]:
-                    state.settle(window, (state.random.choice(state.parents[seed]), seed), KICKS)
-                state.settle(window, None, 99 if kick else 1)
-            idle = 0 if state.total > before + 100 * TIE else idle + 1
-            if LOG:
-                print(
-                    kick,
-                    round(state.total, 1),
-                    round(time.process_time() - t, 2),
-                    scores.work // 10**6,
-                    sum(map(len, state.candidates.known)),
-                )
+    def preference(child: int, listing: Listing, _: Indices) -> Array:
+        is_forward = (listing.members >= 0) & (listing.members < child)
+        liked = 3 * np.isin(listing.members, given[child]) + is_forward
+        return np.asarray(TIE * (liked - 4 * (listing.members >= 0)).sum(0))
+
+    # Turning a long chain takes several windows.
+    for _ in range(3 if len(start) > WINDOW else 1):
+        for variable in range(len(start) if len(start) > WINDOW else 1):
+            state.settle(state.window(variable), preference)
     return state.parents
 
 
 class _Search:
-    def __init__(self, scores: Scores, rules: Rules, start: Sequence[Parents]) -> None:
-        self.candidates = Candidates(scores, rules)
-        self.random, self._noise = random.Random(SEED), np.random.default_rng(SEED)
+    def __init__(self, candidates: Candidates, start: Sequence[Parents], seed: int) -> None:
+        self._candidates = candidates
+        self._random, self._noise = random.Random(seed), np.random.default_rng(seed)
         self.parents: list[Parents] = [()] * len(start)
         self._children: list[list[int]] = [[] for _ in start]
         for child, own in enumerate(start):
-            self.candidates.surround(child, own)
-            self._set(child, own if own in self.candidates.known[child] else rules.required[child])
-
-    @property
-    def total(self) -> float:
-        return sum(known[own] for known, own in zip(self.candidates.known, self.parents))
+            candidates.surround(child, own)
+            known = candidates.known[child]
+            self._set(child, max(filter(set(own).issuperset, known), key=known.__getitem__))
 
     def _set(self, child: int, parents: Parents) -> None:
         for parent in self.parents[child]:
@@ -67,40 +69,79 @@ class _Search:
             self._children[parent].append(child)
         self.parents[child] = parents
 
-    def window(self, seed: int) -> list[int]:
+    def _score(self, variables: Sequence[int]) -> float:
+        return sum(self._candidates.known[v][self.parents[v]] for v in variables)
+
+    def improve(self, handicaps: int, max_work: float = np.inf) -> None:
+        """Until every variable has had its tries since a window that held it last gained."""
+        tries = [max(handicaps, 1)] * len(self.parents)
+        while waiting := [variable for variable, left in enumerate(tries) if left]:
+            self._random.shuffle(waiting)
+            for variable in waiting:
+                if self._candidates.scores.work > max_work:
+                    return
+                tries[variable] -= 1
+                before = self._score(window := self.window(variable))
+                if handicaps:
+                    handicap = self._handicap(variable, window, tries[variable])
+                    self.settle(window, handicap, _HANDICAPPED_STEPS)
+                self.settle(window, steps=100 if handicaps else 1)
+                if self._score(window) > before + _GAIN:
+                    for member in window:
+                        tries[member] = max(handicaps, 1)
+
+    def _handicap(self, variable: int, window: Sequence[int], turn: int) -> _Bias:
+        """By turns the variable loses a parent, comes last in the window, or comes first."""
+        lost, bit = (
+            self._random.choice(self.parents[variable] or (-2,)),
+            1 << window.index(variable),
+        )
+
+        def bias(child: int, listing: Listing, needs: Indices) -> Array | float:
+            if turn % 3 == 1:
+                return np.where(needs & bit, -np.inf, 0)
+            is_barred = needs > 0 if turn % 3 else (listing.members == lost).any(0)
+            return np.where(is_barred, -np.inf, 0) if child == variable else 0
+
+        return bias
+
+    def window(self, variable: int) -> list[int]:
+        """It and some around it, by the links that there are and by those that each would like."""
         if len(self.parents) <= WINDOW:
             return list(range(len(self.parents)))
-        window, near = [], [seed]
+        window, near = list[int](), [variable]
         while near and len(window) < WINDOW:
-            window.append(variable := self.random.choice(near))
-            sets, _, scores = self.candidates.listing(variable)
-            near += [
-                *self.parents[variable],
-                *self._children[variable],
-                *sets[(scores + TIE * self._noise.random(len(scores))).argmax()],
-            ]
+            window.append(member := self._random.choice(near))
+            listing = self._candidates.listing(member)
+            best = listing.sets[self._jittered(listing.scores).argmax()]
+            near += [*self.parents[member], *self._children[member], *best]
             near = [other for other in near if other not in window]
         return window
 
-    def settle(self, window: Sequence[int], banned: tuple[int, int] | None, most: int) -> None:
-        for _ in range(most):
-            self.solve(window, banned)
-            if not sum([self.candidates.surround(v, self.parents[v]) for v in window]):
-                break
+    def _jittered(self, scores: Array) -> Array:
+        """So that ties fall by the seed and not by rounding, and equal networks take turns."""
+        return scores + TIE / WINDOW * self._noise.random(len(scores))
 
-    def solve(self, window: Sequence[int], banned: tuple[int, int] | None) -> None:
+    def settle(self, window: Sequence[int], bias: _Bias | None = None, steps: int = 100) -> None:
+        """Solve the window and extend the families that result, until none is new."""
         above = self._above(window)
-        listings = list(map(self.candidates.listing, window))
-        needs = [np.bitwise_or.reduce(above[own.members]) for own in listings]
-        scores = [own.scores + TIE * self._noise.random(len(own.sets)) for own in listings]
-        if banned:
-            needs[at := window.index(banned[1])] |= 0
-            scores[at][(listings[at].members == banned[0]).any(0)] = -np.inf
-        for variable, own, place in zip(window, listings, best_choices(needs, scores) or ()):
-            self._set(variable, own.sets[place])
+        for _ in range(steps):
+            listings = list(map(self._candidates.listing, window))
+            needs = [np.bitwise_or.reduce(above[own.members]) for own in listings]
+            scores = [self._jittered(own.scores) for own in listings]
+            if bias:
+                scores = [own + bias(*each) for own, *each in zip(scores, window, listings, needs)]
+            for variable, own, place in zip(window, listings, best_choices(needs, scores) or ()):
+                self._set(variable, own.sets[place])
+            are_new = [self._candidates.surround(v, self.parents[v]) for v in window]
+            if not any(are_new):
+                return
 
-    def _above(self, window: Sequence[int]):
-        """By variable, as bits, the window's members that it is or that lead to it from outside."""
+    def _above(self, window: Sequence[int]) -> Indices:
+        """By variable, as bits: itself if it is in the window, else the members that lead to it.
+
+        A member that takes it as a parent must come after those. The last entry is for padding.
+        """
         above, inside = [0] * (len(self.parents) + 1), set(window)
         for place, member in enumerate(window):
             above[member], waiting = (bit := 1 << place), [member]
