@@ -14,7 +14,7 @@ from bnx.model.reading import Path
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+]?[0-9]+)?")
 _COMMENT = re.compile(r"[ \t]+#.*")
-_ONE_LINE = 72  # characters, past which a mapping inside braces gets a line for each entry
+_ONE_LINE = 72  # characters, past which nested mappings inside braces get a line for each entry
 
 
 class Edit(NamedTuple):
@@ -160,7 +160,8 @@ class Outline:
     def _flow_entries(self, entries: Mapping[str, Any], margin: str) -> Iterator[str]:
         for key, value in entries.items():
             text = self._inline(value, is_name=key in ("states", "parents"))
-            if len(text) > _ONE_LINE and isinstance(value, dict) and len(value) > 1:
+            items = value.values() if isinstance(value, dict) else ()
+            if len(text) > _ONE_LINE and not all(isinstance(item, str) for item in items):
                 lines = (f"\n{margin}  {each}" for each in self._flow_entries(value, margin + "  "))
                 text = f"{{{','.join(lines)}}}"
             yield f"{self._inline(key, is_name=True)}: {text}"

@@ -18,6 +18,7 @@ from bnx.model.network import Network
 from bnx.model.tables import Cpt, cpt
 
 _MAX_KEYED_ENTRIES = 48  # about a screen; keys also make a table ten times slower to load
+_MAX_INLINE_TEXT = 60  # characters; a longer expression starts its own line
 
 
 def write_yaml(export: Export) -> Iterator[str]:
@@ -134,6 +135,7 @@ def _events(
     items = list(value.values()) if isinstance(value, dict) else value
     flow = depth > 1 and all(isinstance(item, str) and "\n" not in item for item in items)
     if isinstance(value, dict):
+        flow = flow and max(map(len, items), default=0) <= _MAX_INLINE_TEXT
         yield yaml.MappingStartEvent(anchor, None, True, flow_style=flow)
         items = list(itertools.chain.from_iterable(value.items()))
     else:

@@ -49,7 +49,7 @@ def _unlearned(
     paths = {str(each.path[1]): (*each.path, each.key) for each in found}
     if paths:
         first = next(iter(paths.values()))
-        cause = f"`{first[-1]}: learn` leaves the numbers to data"
+        cause = "`learn` stands in place of the numbers"
         advice = "`bnx learn MODEL DATA` fills them in"
         problems.append(DocumentFault(first, f"{listing(list(paths))}: {cause}; {advice}"))
     return list(paths)

@@ -15,7 +15,6 @@ from bnx.tensor.factor import Array
 TIE = 1e-3
 """Scores that are closer are equal. Rounding, which depends on a column's units, is far less."""
 _KEPT = 12  # of the variables that would improve a set, the best
-_SWEEP_WORK = 2e8  # in rows counted, for scoring every set of one size after another
 _EXTENSION_WORK = 20_000  # at the least
 
 
@@ -27,17 +26,17 @@ class Listing(NamedTuple):
 
 
 class Candidates:
-    def __init__(self, scores: Scores, rules: Rules) -> None:
+    def __init__(self, scores: Scores, rules: Rules, sweep_work: float) -> None:
         self.scores, self._rules = scores, rules
         self.known: list[dict[Parents, float]] = [{} for _ in rules.required]
         self._extended: set[tuple[int, Parents]] = set()
         self._surrounded: set[tuple[int, Parents]] = set()
         self._listings = [Listing([], np.zeros((1, 0), np.intp), np.zeros(0))] * len(self.known)
-        self._sweep()
+        self._sweep(sweep_work)
         for known, required in zip(self.known, rules.required):
             known.setdefault(required, 0.0)  # it has no other choice
 
-    def _sweep(self) -> None:
+    def _sweep(self, max_work: float) -> None:
         """Every set, size by size, as far as is cheap; for a few variables, that is all of them.
 
         It finds parents that matter only together, as those of an exclusive or do.
@@ -50,11 +49,11 @@ class Candidates:
             each = max((self.scores.work - first) / done, _EXTENSION_WORK)
             # A set is reached from each of its subsets, so this many are new at the least.
             fewest = sum(len(others) / (len(own) + 1) for (_, own), others in zip(level, more))
-            if (done + fewest) * each > _SWEEP_WORK:
+            if (done + fewest) * each > max_work:
                 return
             grown = ((v, joined(own, y)) for (v, own), ys in zip(level, more) for y in ys.tolist())
             level = [(v, own) for v, own in dict.fromkeys(grown) if len(own) < rules.max_parents]
-            if (done + len(level)) * each > _SWEEP_WORK:
+            if (done + len(level)) * each > max_work:
                 return
 
     def _extend(self, child: int, parents: Parents, most: int = _KEPT) -> Indices:

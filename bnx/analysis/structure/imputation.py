@@ -13,17 +13,20 @@ from numpy.typing import NDArray
 
 from bnx.analysis.structure import regression
 from bnx.analysis.structure.forms import MAX_ENTRIES
-from bnx.analysis.structure.regression import fit_logit, log_softmax, terms
+from bnx.analysis.structure.logit import fit_logit, log_softmax
+from bnx.analysis.structure.regression import terms
 from bnx.analysis.structure.sample import Parents, Sample
+from bnx.analysis.structure.scores import bic_cost
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-Finder = Callable[[Sample, Sequence[Parents]], list[Parents]]
-"""From complete cases and links to start from."""
+Finder = Callable[[Sample, Sequence[Parents], float, bool], list[Parents]]
+"""From complete cases, links to start from, a free number's cost, and whether to be thorough."""
 _LogProb = Callable[[Sample], Array]
 
-_ROUNDS = 8
-_SWEEPS = 4  # of Gibbs' sampler in a round, each with the numbers fitted anew
+_ROUNDS = 3  # at the most, after the opening ones
+_FEW = 0.01  # of a column's cases; fewer gaps need one opening round
+_SWEEPS = 6  # of Gibbs' sampler in a round, each with the numbers fitted anew
 _COPIES = 16  # of a case with gaps, whose draws average out
 _COPIED_ROWS = 20_000, 500_000  # up to which cases get several copies; and one each
 _TRIED_STATES = 32
@@ -31,7 +34,7 @@ _TRIED_STATES = 32
 
 def with_gaps_drawn(sample: Sample, find: Finder, start: Sequence[Parents]) -> list[Parents]:
     if not any(sample.is_missing(v).any() for v in range(len(sample.sizes))):
-        return find(sample, start)
+        return find(sample, start, bic_cost(sample), True)
     sample, random = _copied(sample), np.random.default_rng(0)
     gaps = {v: np.flatnonzero(sample.is_missing(v)) for v in range(len(sample.sizes))}
     gaps = {variable: rows for variable, rows in gaps.items() if len(rows)}
@@ -39,12 +42,18 @@ def with_gaps_drawn(sample: Sample, find: Finder, start: Sequence[Parents]) -> l
         seen = np.delete(np.arange(len(sample.weights)), rows)
         drawn = _donors(sample.take(seen, [variable]), variable, len(rows), random)
         sample.columns[variable][rows] = drawn
-    parents = find(sample, start)
-    for done in range(_ROUNDS):
-        for _ in range(_SWEEPS):
+    # A poorly drawn parent lets another stand in for it, and later draws bear that link out. So
+    # the first networks are generous, by Akaike's cost; then one is strict, to shed their extras.
+    cost, parents = bic_cost(sample), list(start)
+    is_sparse = (
+        max(sample.weights[rows].sum() for rows in gaps.values()) < _FEW * sample.weights.sum()
+    )
+    opening = [cost] if is_sparse else [min(cost, 1)] * 3 + [1.5 * cost]
+    for done, own in enumerate(opening + [cost] * _ROUNDS):
+        for _ in range(_SWEEPS if any(parents) else 0):
             _sweep(sample, parents, gaps, random)
-        parents, before = find(sample, parents), parents
-        if done and _skeleton(parents) == _skeleton(before):
+        before, parents = parents, find(sample, parents, own, done >= len(opening))
+        if done >= len(opening) and _skeleton(parents) == _skeleton(before):
             break
     return parents
 

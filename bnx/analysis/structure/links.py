@@ -53,12 +53,12 @@ class LinkFinder:
     def _why_kept(self, variable: int, fixed: Collection[int]) -> str | None:
         name, key = self._network.names[variable], self._network.variables[variable].form_key
         if variable in fixed:
-            return "it is fixed"
+            return "--fix or --only holds the numbers"
         if self._hidden & {variable, *self._network.parents[variable]}:
-            return "it or a parent is hidden"
+            return "the data does not show the variable, or one of its parents"
         if not _is_plain(key, self._network.document["variables"][name]):
-            return "its form is no table, and no linear normal or logistic"
-        return "an alias shares its form" if self._sketch.is_shared(name) else None
+            return "the form is neither a table nor a linear normal or logistic"
+        return "an alias shares the form" if self._sketch.is_shared(name) else None
 
     def notes(self) -> Iterable[str]:
         for why in dict.fromkeys(self._kept.values()) if self._sketch.file.text else ():
@@ -86,10 +86,12 @@ class LinkFinder:
         columns = (constant if v in self._hidden else data.values(v) for v in range(len(sizes)))
         given = rules.following((p, v) for v, own in enumerate(network.parents) for p in own)
 
-        def find(sample: Sample, start: Sequence[Parents]) -> list[Parents]:
+        def find(
+            sample: Sample, start: Sequence[Parents], cost: float, is_thorough: bool
+        ) -> list[Parents]:
             if self._structure == "tan":
                 return tree_augmented(sample, rules, self._target)
-            return search(Scores(sample, self._logistic), rules, start, given)
+            return search(Scores(sample, cost, self._logistic), rules, start, given, is_thorough)
 
         return with_gaps_drawn(make_sample(columns, sizes, data.weights), find, given)
 
@@ -100,7 +102,7 @@ class LinkFinder:
         names = {"parents": [parent.name for parent in given]}
         if not own.is_numeric:
             is_table = child not in self._logistic and not any(p.is_numeric for p in given)
-            key = "table" if is_table else "logistic"
+            key = "table" if is_table or not given else "logistic"
             return names | starting_form(key, start([own.name], own, given))
         if self._structure != "search" and target in parents and self._varies(child, ordered, data):
             form = starting_form("normal", start([own.name], own, given[1:]))

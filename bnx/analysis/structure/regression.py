@@ -1,10 +1,9 @@
-"""The likelihoods of regressions on standardised columns, for scoring links."""
+"""The likelihoods of linear regressions on standardised columns, for scoring links."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,18 +18,15 @@ _COLLINEAR = 1e-9  # a term that keeps less of its variance, given the others, a
 LEAST_VARIANCE = 1e-10
 """What is left below this is rounding, and would make an exact sum infinitely likely."""
 _BLOCK = 1 << 20  # numbers of the design at a time
-_RIDGE = 1e-3  # keeps separable data finite
-_PILOT_ROWS = 4000  # on which Newton's method runs before it takes a step or two on all
-_CLOSE = 0.01  # to the greatest log likelihood
 
 
 def terms(sample: Sample, variables: Sequence[int]) -> Array:
     """(terms, rows): 1, each number, and for each state but the first whether the row has it."""
-    parts = [np.ones((1, len(sample.weights)))]
+    parts = [np.ones((1, len(sample.weights)), bool)]
     for variable in variables:
         column, size = sample.columns[variable], sample.sizes[variable]
         parts.append(column == np.arange(1, size)[:, None] if size else column[None])
-    return np.vstack(parts)
+    return np.concatenate(parts, dtype=float)
 
 
 def width(size: int) -> int:
@@ -99,55 +95,3 @@ class Correlations:
 
 def _log_determinant(matrices: Array) -> Array:
     return np.asarray(np.log(np.maximum(np.linalg.eigvalsh(matrices), LEAST_VARIANCE)).sum(-1))
-
-
-class Logit(NamedTuple):
-    log_likelihood: float
-    coefficients: Array
-    """(states but the first, terms)."""
-    work: int
-
-
-def log_softmax(coefficients: Array, design: Array) -> Array:
-    """(states, rows)."""
-    scores = np.vstack([np.zeros(design.shape[1]), coefficients @ design])
-    scores -= scores.max(0)
-    return np.asarray(scores - np.log(np.exp(scores).sum(0)))
-
-
-def fit_logit(sample: Sample, child: int, parents: Parents) -> Logit:
-    """Multinomial logistic regression by Newton's method, started on a part of the rows."""
-    design, weights = terms(sample, parents), sample.weights
-    seen = sample.columns[child] == np.arange(sample.sizes[child])[:, None]
-    totals = np.log(seen @ weights + 0.5)
-    start = np.zeros((len(seen) - 1, len(design)))
-    start[:, 0] = totals[1:] - totals[0]
-    if (stride := len(weights) // _PILOT_ROWS) > 2:
-        pilot = (np.ascontiguousarray(own[..., ::stride]) for own in (design, seen, weights))
-        start = _newton(start, *pilot).coefficients
-    return _newton(start, design, seen, weights)
-
-
-def _newton(coefficients: Array, design: Array, seen: Array, weights: Array) -> Logit:
-    step, reached, work = np.zeros_like(coefficients), -math.inf, 0
-    (states, count), weighted = coefficients.shape, seen * weights
-    for _ in range(100):
-        logs = log_softmax(trial := coefficients + step, design)
-        value = float(np.vdot(logs, weighted) - _RIDGE / 2 * np.vdot(trial, trial))
-        work += len(weights) * (10 * len(seen) + trial.size**2 // 30) + 30_000
-        if not value > reached:
-            step /= 2
-            continue
-        coefficients, reached, chances = trial, value, np.exp(logs[1:])
-        gradient = (weighted[1:] - chances * weights) @ design.T - _RIDGE * coefficients
-        information = np.empty((states, count, states, count))
-        for a in range(states):
-            for b in range(a + 1):
-                variance = weights * chances[a] * ((a == b) - chances[b])
-                information[a, :, b] = information[b, :, a] = (design * variance) @ design.T
-        square = information.reshape(trial.size, -1)
-        square += np.diag(_RIDGE + 1e-12 * square.diagonal())
-        step = np.linalg.solve(square, gradient.ravel()).reshape(trial.shape)
-        if (gain := float(np.vdot(step, gradient)) / 2) < _CLOSE:
-            return Logit(reached + gain, coefficients + step, work)
-    return Logit(reached, coefficients, work)

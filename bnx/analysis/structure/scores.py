@@ -7,7 +7,8 @@ import numpy as np
 
 from bnx.analysis.structure.counts import Counts
 from bnx.analysis.structure.forms import MAX_ENTRIES
-from bnx.analysis.structure.regression import Correlations, fit_logit, width
+from bnx.analysis.structure.logit import fit_logit
+from bnx.analysis.structure.regression import Correlations, width
 from bnx.analysis.structure.sample import Parents, Sample
 from bnx.model.layout import Mask
 from bnx.tensor.factor import Array
@@ -15,10 +16,16 @@ from bnx.tensor.factor import Array
 _FITTED_LOGITS = 3  # of the parents that could be added; the others rank lower by correlation
 _MAX_LOGIT_NUMBERS = 150
 _REGRESSION_WORK = 100_000
+_ROUNDING = 1e-6
 
 
 def joined(parents: Parents, other: int) -> Parents:
     return tuple(sorted({*parents, other}))
+
+
+def bic_cost(sample: Sample) -> float:
+    """Of one free number. Weights that sum to less than 1 must not make links a gain."""
+    return max(math.log(sample.weights.sum()), 0) / 2
 
 
 class Scores:
@@ -27,15 +34,11 @@ class Scores:
     Minus infinity stands for parents that the form cannot take, or that cannot be the best.
     """
 
-    def __init__(
-        self, sample: Sample, logistic: Collection[int] = (), is_penalised: bool = True
-    ) -> None:
-        """`logistic` are so whatever their parents."""
-        self.sample, self._logistic = sample, logistic
+    def __init__(self, sample: Sample, cost: float, logistic: Collection[int] = ()) -> None:
+        """`cost` is that of one free number. `logistic` are so whatever their parents."""
+        self.sample, self.cost, self._logistic = sample, cost, logistic
         self._counts, self._correlations = Counts(sample), Correlations(sample)
         self._total = self._correlations.total
-        self.cost = max(math.log(self._total), 0) / 2 if is_penalised else 0.0
-        """Of one free number."""
         self._sizes = np.array(sample.sizes)
         self._widths = np.array(list(map(width, sample.sizes)))
         self._logits: dict[tuple[int, Parents], float] = {}
@@ -74,7 +77,7 @@ class Scores:
             added = counts.extended(family) - counts.extended(parents)
         likelihood = counts.single(family) - counts.single(parents)
         # A parent can do no more than raise the log likelihood to 0.
-        wanted = wanted & (costs * (self._sizes - 1) <= -likelihood)
+        wanted = wanted & (costs * (self._sizes - 1) <= _ROUNDING - likelihood)
         wanted &= rows * sizes[child] * self._sizes <= MAX_ENTRIES
         for other in np.flatnonzero(wanted & np.isnan(added)).tolist():
             added[other] = counts.single(joined(family, other))

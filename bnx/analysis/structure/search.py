@@ -22,9 +22,10 @@ from bnx.tensor.factor import Array
 
 WINDOW = 10
 """Variables that are solved at once. Time doubles with each."""
+_SWEEP_WORK = 2e8  # in rows counted, for scoring every set of one size after another
 _HANDICAPS = 6  # tried in vain at a variable before it is left alone
 _HANDICAPPED_STEPS = 2
-_HANDICAP_WORK = 2e10  # in rows counted: about half a minute
+_HANDICAP_WORK = 1e9  # in rows counted, some seconds; and as much again as the search took before
 _GAIN = 0.05  # the least that counts as progress; ties are broken by noise of less
 
 _Bias = Callable[[int, Listing, Indices], Array | float]
@@ -32,12 +33,19 @@ _Bias = Callable[[int, Listing, Indices], Array | float]
 
 
 def search(
-    scores: Scores, rules: Rules, start: Sequence[Parents], given: Sequence[Parents], seed: int = 0
+    scores: Scores,
+    rules: Rules,
+    start: Sequence[Parents],
+    given: Sequence[Parents],
+    is_thorough: bool = True,
+    seed: int = 0,
 ) -> list[Parents]:
     """Of networks that score the same, it prefers links that are `given`, then forward ones."""
-    state = _Search(Candidates(scores, rules), start, seed)
+    state = _Search(Candidates(scores, rules, _SWEEP_WORK if is_thorough else 0), start, seed)
     state.improve(handicaps=0)
-    state.improve(_HANDICAPS, max_work=scores.work + _HANDICAP_WORK)
+    if not is_thorough:
+        return state.parents
+    state.improve(_HANDICAPS, max_work=2 * scores.work + _HANDICAP_WORK)
 
     def preference(child: int, listing: Listing, _: Indices) -> Array:
         is_forward = (listing.members >= 0) & (listing.members < child)

@@ -25,7 +25,7 @@ def tree_augmented(sample: Sample, rules: Rules, target: int) -> list[Parents]:
     required = [(p, child) for child, own in enumerate(rules.required) for p in own if p != target]
     allowed[[child for _, child in required]] = False
     gains = _information(sample, target, allowed)
-    gains = np.where(allowed & allowed.T, np.minimum(gains, gains.T), gains)
+    gains = np.where(-np.inf < gains.T, np.minimum(gains, gains.T), gains)  # equal but for rounding
     for parent, child in required:
         gains[child, parent] = 0
     # The target stands for "no parent", at such a cost that there are as few roots as can be.
@@ -44,7 +44,7 @@ def _information(sample: Sample, target: int, allowed: Mask) -> Array:
         parts, given = [sample.take(states == state) for state in np.unique(states)], ()
     gains, is_scored = np.zeros(allowed.shape), np.zeros_like(allowed)
     for part in parts:
-        scores = Scores(part, is_penalised=False)
+        scores = Scores(part, cost=0)
         for child in np.flatnonzero(allowed.any(1)).tolist():
             own, added = scores.extended(child, given, allowed[child])
             is_scored[child] |= (is_finite := np.isfinite(added))
