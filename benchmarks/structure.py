@@ -1,9 +1,10 @@
 """Structure search beside pyAgrum's hill climbing, tabu search and MIIC.
 
-    structure.py FOLDER [--networks alarm,child] [--rows 5000,100000] [--seed 1]
+    structure.py FOLDER [--networks alarm,child] [--rows 5000,100000] [--seed 1] [--limit 20]
 
-FOLDER holds BIF files. Each side is a whole process that reads the same CSV, on one thread; bnx also
-fits and writes the numbers. All links are scored by `bic` here, which shares no code with either.
+FOLDER holds BIF files. Each side is a whole process that reads the same CSV, on one thread; bnx
+also fits the numbers. All links are scored by `bic` here, which shares no code with either. A run
+is stopped after `--limit` seconds, which MIIC passes at 100,000 rows; raise it to see its score.
 Exits 1 if pyAgrum scores higher, or if at 100,000 rows or more its best is not twice as slow.
 """
 
@@ -75,24 +76,31 @@ def bic(columns, links):
     return total
 
 
-def links_and_seconds(*command):
-    """Seconds of the processor, which others' jobs do not stretch."""
+def run(command, limit):
+    """The links, or None if it was stopped; and processor seconds, which others do not stretch."""
+
+    def set_limit():
+        resource.setrlimit(resource.RLIMIT_CPU, (limit, limit))
+
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True)
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=set_limit)
     seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-    return json.loads(done.stdout)["links"], seconds
+    if done.returncode > 0:
+        sys.exit(done.stderr)
+    return None if done.returncode else json.loads(done.stdout)["links"], seconds
 
 
-def compare(network, name, rows, seed, path):
+def compare(network, name, rows, options, path):
     """Whether bnx met both targets."""
-    save(columns := draw(network, rows, seed), path)
+    save(columns := draw(network, rows, options.seed), path)
     truth = bic(columns, [(p, v.name) for v in network.variables for p in v.parents])
     commands = [(BNX, "learn", path, "--format", "json")]
     commands += [(sys.executable, "-c", AGRUM, path, method) for method in ALGORITHMS.values()]
-    runs = (links_and_seconds(*command) for command in commands)
-    own, *others = results = [(bic(columns, links) - truth, time) for links, time in runs]
+    runs = (run(command, options.limit) for command in commands)
+    results = [(-np.inf if own is None else bic(columns, own) - truth, t) for own, t in runs]
+    own, *others = results
     best, fastest = max(others, key=lambda x: (round(x[0], 2), -x[1])), min(t for _, t in others)
-    cells = (f"{score:+,.0f} in {time:.2f} s" for score, time in results)
+    cells = (f"{s:+,.0f} in {t:.2f} s" if s > -np.inf else f"over {t:.0f} s" for s, t in results)
     row(name, f"{rows:,}", *cells, f"{best[1] / own[1]:.1f}x", f"{fastest / own[1]:.1f}x")
     return own[0] >= best[0] - TIE and (rows < 100_000 or best[1] >= 2 * own[1])
 
@@ -103,6 +111,7 @@ def main():
     parser.add_argument("--networks", default="child,insurance,alarm,hailfinder,hepar2")
     parser.add_argument("--rows", default="5000,100000")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--limit", type=int, default=20)
     options, met = parser.parse_args(), []
     print("BIC, less that of the true links, and seconds")
     header("Network", "Rows", "bnx", *ALGORITHMS, "Speed against the best", "Against the fastest")
@@ -110,7 +119,7 @@ def main():
         for name in options.networks.split(","):
             network = bnx.load(options.folder / f"{name}.bif")
             for rows in map(int, options.rows.split(",")):
-                met.append(compare(network, name, rows, options.seed, Path(folder, "cases.csv")))
+                met.append(compare(network, name, rows, options, Path(folder, "cases.csv")))
     sys.exit(0 if all(met) else 1)
 
 

@@ -80,7 +80,7 @@ class Candidates:
             known[parents] = score
 
     def surround(self, child: int, parents: Parents) -> bool:
-        """Extend the family, and what dropping or turning its links gives. False if that was done."""
+        """Extend the family, and what dropping or turning its links gives. False if done before."""
         if (child, parents) in self._surrounded or not self._rules.allowed[child].any():
             return False
         self._surrounded.add((child, parents))
