@@ -172,7 +172,9 @@ class Enumeration:
         errors = np.zeros(len(case))
         if links:
             wanted = {network.names[v]: own for v, own in laws.items() if v in self._lines}
-            factors, errors = logistic.integrate(links, normals, given, wanted)
+            factors, errors = logistic.integrate(
+                links, normals, given, wanted, self._problem.budget.memory
+            )
             logs = logs.times(LogProb(factors))
         return logs, errors, given, laws
 

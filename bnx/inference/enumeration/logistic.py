@@ -27,7 +27,9 @@ ERROR = 1e-9
 _STEP, _RADIUS, _END_SHARE = 0.85, 7.8, 1e-10
 _RUNGS = 3  # sizes of grid for each doubling, so that many rows share one
 _FLAT = 1e-10  # a loading that moves nothing
-_MAX_AXES, _MAX_NODES, _MAX_MOVES = 5, 2_000_000, 6
+_MAX_AXES, _MAX_MOVES = 6, 6
+_MAX_NODES, _NODE_BYTES = 30_000_000, 100
+_MAX_EXPONENT = 600  # of a product over the later axes, which must stay in range
 _BLOCK = 1 << 16  # values at a time
 
 
@@ -51,16 +53,21 @@ class _Odds(NamedTuple):
 
 
 def integrate(
-    links: Sequence[Link], normals: Normals, given: Given, wanted: Mapping[str, Conditionals]
+    links: Sequence[Link],
+    normals: Normals,
+    given: Given,
+    wanted: Mapping[str, Conditionals],
+    memory: float,
 ) -> tuple[Array, Array]:
     """For each row, the log of the links' mean product, and its error. It updates `wanted`."""
     is_open = np.array([link.is_open for link in links])
     logs, rows = np.zeros(is_open.shape[1]), np.flatnonzero(is_open.any(0))
     odds = [_odds(link, rows, normals, given) for link in links]
+    most = min(_MAX_NODES, memory / _NODE_BYTES)
     labels = _independent_sets(odds, is_open[:, rows])
     for label in range(len(links)):
         for places, own in _by_members(labels == label, odds):
-            for some, log, _ in _integrals(own, None):
+            for some, log, _ in _integrals(own, None, most):
                 logs[rows[places[some]]] += log
     for name, conditionals in wanted.items():
         direction = normals.loadings(name, rows) / conditionals.sds[rows, None]
@@ -68,7 +75,7 @@ def integrate(
         is_near &= labels >= 0
         members = ((labels[:, None] == labels) & is_near).any(1)
         for places, own in _by_members(members, odds):
-            for some, log, (nodes, weights) in _integrals(own, direction[places]):
+            for some, log, (nodes, weights) in _integrals(own, direction[places], most):
                 at = rows[places[some]]
                 law = GridLaw(conditionals.means[at], conditionals.sds[at], nodes, weights)
                 conditionals.put(at, law)
@@ -137,7 +144,7 @@ def _on_few_axes(odds: Sequence[_Odds], first: Array | None) -> tuple[list[_Odds
 
 
 def _integrals(
-    odds: Sequence[_Odds], first: Array | None
+    odds: Sequence[_Odds], first: Array | None, most_nodes: float
 ) -> Iterator[tuple[Indices, Array, tuple[Array, Array]]]:
     """Some rows, their logarithms or NaN, and the first axis's marginal as nodes and weights."""
     odds, is_spanned = _on_few_axes(odds, first)
@@ -147,7 +154,8 @@ def _integrals(
     if first is not None:  # to interpolate takes half the step that it takes to integrate
         needed[0] = 4 * _RADIUS * np.hypot(1, steepness[0]) / _STEP
     sizes = 1 + np.ceil(2 ** (np.ceil(_RUNGS * np.log2(needed)) / _RUNGS))
-    is_within = is_spanned & (sizes.prod(0) <= _MAX_NODES)
+    is_within = is_spanned & (sizes.prod(0) <= most_nodes)
+    is_within &= _RADIUS * steepness[1:].sum(0) < _MAX_EXPONENT
     for shape, places in _groups(np.where(is_within, sizes, 1).astype(np.intp)):
         grid = _Grid(shape)
         for rows in np.array_split(places, min(len(places), 1 + len(places) * grid.size // _BLOCK)):
@@ -161,8 +169,6 @@ class _Grid:
         """An axis of one node is one that no factor depends on."""
         self.axes = [np.linspace(-_RADIUS, _RADIUS, size) * (size > 1) for size in shape]
         self._shape, self.size = shape, math.prod(shape)
-        self._nodes = np.array(np.meshgrid(*self.axes, indexing="ij")).reshape(len(shape), -1)
-        self._log_prior = -(self._nodes**2).sum(0) / 2
         steps = [2 * _RADIUS / (size - 1) for size in shape if size > 1]
         self._log_volume = sum(math.log(step) - LOG_ROOT_TWO_PI for step in steps)
 
@@ -184,13 +190,22 @@ class _Grid:
         return logs, centres, weights
 
     def _sums(self, odds: Sequence[_Odds], centres: Array) -> tuple[Array, list[Array]]:
-        values = np.exp(self._log_prior - (centres @ self._nodes if centres.any() else 0))
+        values = self._exponential(-centres, np.zeros(len(centres)), curvature=1)
         for means, loadings in odds:
-            exponents = loadings @ self._nodes
-            exponents += means[:, :, None] + loadings @ centres[:, :, None]
-            values = values / (1 + np.exp(exponents, out=exponents).sum(1))
+            means, total = means + (loadings * centres[:, None]).sum(2), np.ones(values.shape)
+            for state in range(means.shape[1]):
+                total += self._exponential(loadings[:, state], means[:, state])
+            values /= total
         values, totals = values.reshape(-1, *self._shape), values.sum(1)
         axes = set(range(1, values.ndim))
         marginals = [values.sum(tuple(axes - {own})) / totals[:, None] for own in sorted(axes)]
         logs = np.log(totals) + self._log_volume - (centres**2).sum(1) / 2
         return np.where(totals > 1e-280, logs, np.nan), marginals
+
+    def _exponential(self, slopes: Array, constants: Array, curvature: float = 0) -> Array:
+        """(rows, nodes): exp(constant + slopes · t - curvature |t|² / 2), an axis at a time."""
+        terms = [own[:, None] * t - curvature * t**2 / 2 for own, t in zip(slopes.T, self.axes)]
+        product = np.exp(terms[0] + constants[:, None])
+        for term in terms[1:]:
+            product = (product[:, :, None] * np.exp(term)[:, None]).reshape(len(product), -1)
+        return np.asarray(product)
