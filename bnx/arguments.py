@@ -10,7 +10,8 @@ import os
 import reprlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, wraps
+from functools import cache, reduce, wraps
+from operator import or_
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, Unpack, get_args, get_origin
 
@@ -52,7 +53,9 @@ def public(function: Callable[_P, _R]) -> Callable[_P, _R]:
     def accept(name: str, value: Any) -> Any:
         if (taken := converters[name](value)) is _REFUSED:
             wanted = _described(parameters[name].annotation)
-            raise BnxError(f"{title}: `{name}` must be {wanted}; not {shown(value)}")
+            is_frame = name == "evidence" and hasattr(type(value), "columns")
+            advice = " (`bnx.predict` answers each row of one)" * is_frame
+            raise BnxError(f"{title}: `{name}` must be {wanted}; not {shown(value)}{advice}")
         return taken
 
     @wraps(function)
@@ -75,7 +78,8 @@ def public(function: Callable[_P, _R]) -> Callable[_P, _R]:
             object.__setattr__(result, "notes", tuple(map(for_caller, notes)))
         return result
 
-    checked.__signature__ = signature  # type: ignore[attr-defined]
+    plain = [own.replace(annotation=_bare(own.annotation)) for own in parameters.values()]
+    checked.__signature__ = signature.replace(parameters=plain)  # type: ignore[attr-defined]
     return checked
 
 
@@ -117,6 +121,14 @@ def _spelled_out(signature: inspect.Signature) -> inspect.Signature:
         default = defaults[name]
         named.append(inspect.Parameter(name, last.KEYWORD_ONLY, default=default, annotation=kind))
     return signature.replace(parameters=named)
+
+
+def _bare(kind: Any) -> Any:
+    """Without the words that it carries."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return reduce(or_, map(_bare, parts))
+    return _bare(parts[0]) if origin is Annotated else kind
 
 
 def _described(kind: Any) -> str:

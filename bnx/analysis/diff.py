@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack, cast
 
 from bnx.analysis.changes import changes
 from bnx.arguments import Texts, public
@@ -36,10 +36,26 @@ class Move(NamedTuple):
     """The least and the greatest that `ratio` may be. It is not reported."""
 
 
+class ChangeRow(TypedDict):
+    variable: str
+    what: str
+    old: Any
+    new: Any
+
+
+class MoveRow(TypedDict):
+    key: str
+    old: float | None
+    new: float | None
+    change: float | None
+    ratio: float | None
+    doubt: float | None
+
+
 @dataclass(frozen=True, eq=False)
 class Diff(Record):
-    changes: list[dict[str, Any]]
-    moves: list[dict[str, Any]]
+    changes: list[ChangeRow]
+    moves: list[MoveRow]
     """Largest first. An infinite change or ratio is None."""
     gone: list[str]
     """The queried variables, states and events that the new model lacks."""
@@ -90,7 +106,8 @@ def diff(
         if move.change > (move.doubt if move.doubt < math.inf else 0) + 1e-12
         or move.ratios[0] > 1 + 1e-9
     ]
-    return Diff([change._asdict() for change in changes(old, new)], shown, gone, verdict, reasons)
+    edits = [cast(ChangeRow, change._asdict()) for change in changes(old, new)]
+    return Diff(edits, cast(list[MoveRow], shown), gone, verdict, reasons)
 
 
 def _has(network: Network, item: str, is_name: bool) -> bool:

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Unpack
+from typing import TypedDict, Unpack, cast
 
 import numpy as np
 
@@ -25,17 +25,39 @@ from bnx.model.statement import Finding, Statement
 from bnx.tensor.plan import OverBudgetError
 
 
+class FindingEffect(TypedDict):
+    finding: str
+    without: float
+    """The event's probability without it."""
+    change: float
+    odds_ratio: float | None
+
+
+class Information(TypedDict):
+    """Of an unobserved variable about the event."""
+
+    variable: str
+    bits: float
+    share: float
+
+
+class NumberEffect(TypedDict):
+    variable: str
+    number: str
+    value: float
+    slope: float
+    effect: float
+
+
 @dataclass(frozen=True, eq=False)
 class Reasons(Record):
     event: str
     probability: float
     method: str
     error: float | None
-    findings: list[dict[str, Any]]
-    """Each with the probability `without` it, the `change` that it made, and its `odds_ratio`."""
-    observe_next: list[dict[str, Any]]
-    """Unobserved variables, with their mutual information with the event in `bits`."""
-    sensitivities: list[dict[str, Any]]
+    findings: list[FindingEffect]
+    observe_next: list[Information]
+    sensitivities: list[NumberEffect]
     notes: tuple[str, ...] = field(default=(), repr=False)
     own_errors: dict[str, float] = field(default_factory=dict, repr=False)
     """Of `probability` by the event, and of the others by `without FINDING`; 0 if unknown."""
@@ -59,15 +81,15 @@ def explain(
     result = methods.solve(problem, method)
     chance, notes = result.events[event.text], list(result.notes)
     without = dict(_without_each_finding(problem, method))
-    findings: list[dict[str, Any]] = []
+    findings: list[FindingEffect] = []
     for text, own in without.items():
         before = own.events[event.text]
-        row = {"finding": text, "without": before, "change": chance - before}
-        findings.append({**row, "odds_ratio": _odds_ratio(before, chance)})
+        change, ratio = chance - before, _odds_ratio(before, chance)
+        findings.append({"finding": text, "without": before, "change": change, "odds_ratio": ratio})
     findings.sort(key=lambda row: -_log_odds_change(row["without"], chance))
     results = {event.text: result, **{f"without {text}": own for text, own in without.items()}}
-    informative: list[dict[str, Any]] = []
-    numbers: list[dict[str, Any]] = []
+    informative: list[Information] = []
+    numbers: list[NumberEffect] = []
     if SMALLEST < chance < LARGEST:
         try:
             informative = list(_informative(problem, model, event, chance, method))
@@ -122,7 +144,7 @@ def _without_each_finding(problem: Problem, method: str) -> Iterator[tuple[str, 
 
 def _informative(
     problem: Problem, model: Network, event: Finding, chance: float, method: str
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Information]:
     """I(event; V) from V's posterior with the event and without it."""
     known = {*settled(problem.evidence), event.variable}
     asked = Query([v for v, size in enumerate(model.sizes) if size and v not in known], [])
@@ -147,7 +169,7 @@ def _informative(
 
 def _numbers(
     problem: Problem, event: Finding, chance: float, top: int, notes: list[str]
-) -> list[dict[str, Any]]:
+) -> list[NumberEffect]:
     with_event = problem.given([*problem.evidence, event])
     try:
         found, skipped = sensitivities(problem, with_event, chance, top)
@@ -156,4 +178,4 @@ def _numbers(
         return []
     if skipped:
         notes.append(f"the numbers of {listing(skipped)} are not ranked, for their many parents")
-    return [each._asdict() for each in found]
+    return [cast(NumberEffect, each._asdict()) for each in found]

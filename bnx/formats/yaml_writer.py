@@ -4,7 +4,7 @@ import itertools
 import json
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -51,7 +51,9 @@ def yaml_text(network: Network, tables: Mapping[str, Cpt]) -> Iterator[str]:
                 yield dump({variable.name: spec}, 2)
 
 
-def write_mte(network: Network, name: str, pieces: list[dict[str, Any]], error: float) -> str:
+def write_mte(
+    network: Network, name: str, pieces: Sequence[Mapping[str, Any]], error: float
+) -> str:
     """A model of one variable, whose form is these pieces."""
     spec = network.document["variables"][name]
     own = {"unit": spec["unit"]} if "unit" in spec else {}

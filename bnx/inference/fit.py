@@ -1,7 +1,7 @@
 """A variable's marginal as a written-out MTE."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Unpack
+from typing import TypedDict, Unpack
 
 import numpy as np
 
@@ -20,6 +20,10 @@ from bnx.mte.univariate import Univariate
 
 _FINEST = 1e-12
 
+WrittenPiece = TypedDict(
+    "WrittenPiece", {"from": float, "to": float, "origin": float, "terms": list[list[float]]}
+)
+
 
 @dataclass(frozen=True, eq=False)
 class MteFit(Record):
@@ -28,7 +32,7 @@ class MteFit(Record):
     kl: float
     largest_error: float
     """Of the density."""
-    pieces: list[dict[str, Any]]
+    pieces: list[WrittenPiece]
     """As the `mte` form takes them."""
     variable: str = field(repr=False)
     fitted: list[Piece] = field(repr=False)
@@ -73,7 +77,7 @@ def fit_mte(
     error = errors.total_variation + uncertainty
     if not pieces and not error <= tolerance:
         raise LimitError(f"the closest fit found has an error of {error:.2g}; raise --tolerance")
-    written = [
+    written: list[WrittenPiece] = [
         {"from": p.low, "to": p.high, "origin": p.origin, "terms": p.terms.tolist()} for p in fitted
     ]
     return MteFit(error, errors.kl, errors.largest, written, name, fitted, target)

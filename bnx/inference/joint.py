@@ -12,7 +12,7 @@ import numpy as np
 from bnx.errors import BnxError, LimitError
 from bnx.inference import methods
 from bnx.inference.problem import Problem
-from bnx.inference.result import Result
+from bnx.inference.result import JointRow, Result
 from bnx.model.forms.base import DiscreteForm
 from bnx.model.layout import Given
 from bnx.model.lowering import Rewrite
@@ -63,7 +63,7 @@ def solve_jointly(problem: Problem, method: str) -> Result:
     posteriors = dict(result.posteriors)
     chances = posteriors.pop(hidden := wider.network.names[-1]).values()
     rows = (dict(zip(posteriors, states)) for states in itertools.product(*posteriors.values()))
-    joint = [{"states": states, "probability": p} for states, p in zip(rows, chances)]
+    joint = [JointRow(states=states, probability=p) for states, p in zip(rows, chances)]
     notes = tuple(note.replace(hidden, ROW) for note in result.notes)
     errors = {k.replace(hidden, ROW): error for k, error in result.own_errors.items()}
     return replace(result, posteriors=posteriors, joint=joint, notes=notes, own_errors=errors)

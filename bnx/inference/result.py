@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from bnx.display import Displayed
 
@@ -29,6 +29,11 @@ class Record(Mapping[str, Any], Displayed):
         return self.to_dict()[key]
 
 
+class JointRow(TypedDict):
+    states: dict[str, str]
+    probability: float
+
+
 @dataclass(frozen=True, eq=False)
 class Result(Record):
     method: str
@@ -37,12 +42,13 @@ class Result(Record):
     log_evidence: float
     """The natural logarithm of the probability, or density, of the evidence."""
     posteriors: dict[str, dict[str, Any]]
+    """By variable, each state's probability; or a number's `mean`, `sd` and `quantiles`."""
     events: dict[str, float] = field(default_factory=dict)
     statistics: dict[str, float | None] = field(default_factory=dict)
     """None for a moment that does not exist."""
     errors: dict[str, float | None] = field(default_factory=dict)
     """The absolute error of each event and statistic; None if it has no value or no known error."""
-    joint: list[dict[str, Any]] | None = None
+    joint: list[JointRow] | None = None
     """If asked for, each combination of the queried states, last variable changing fastest."""
     notes: tuple[str, ...] = field(default=(), repr=False)
     """What the command says on standard error, such as why it had to settle for less."""

@@ -59,7 +59,10 @@ class Network(Displayed):
         return f"<{type(self).__name__} {self.name!r} with {len(self.variables)} variables>"
 
     def __getitem__(self, name: str) -> Variable:
-        return self.variables[self.require(name)]
+        return self.variables[self.require(str(name))]
+
+    def __contains__(self, name: object) -> bool:
+        return self.find(str(name)) is not None
 
     def discrete_form(self, number: int) -> DiscreteForm:
         return cast(DiscreteForm, self.variables[number].form)

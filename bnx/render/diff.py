@@ -3,11 +3,12 @@
 import itertools
 import re
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 import click
 
-from bnx.analysis.diff import Diff
+from bnx.analysis.diff import Diff, MoveRow
 from bnx.escapes import Styled, escape
 from bnx.model.query import STATISTIC
 from bnx.render.style import aligned
@@ -47,7 +48,7 @@ def _lines(diff: Diff) -> Iterator[str]:
     yield "Model" if diff.changes else "The model is unchanged."
     for name, group in itertools.groupby(diff.changes, lambda change: change["variable"]):
         changes = list(group)
-        for _, what, old, new in map(dict.values, changes[:_MAX_CHANGES]):
+        for what, old, new in map(itemgetter("what", "old", "new"), changes[:_MAX_CHANGES]):
             what = "" if what == "variable" else f"{what} "
             if old is None or new is None:
                 sign, shown = ("+", new) if old is None else ("-", old)
@@ -68,10 +69,10 @@ def _lines(diff: Diff) -> Iterator[str]:
         yield from (f"  {reason}" for reason in diff.reasons[:_MAX_MOVES])
 
 
-def _cells(move: dict[str, Any]) -> list[str]:
+def _cells(move: MoveRow) -> list[str]:
     old, new = move["old"], move["new"]
     cells = [move["key"], _show(old, 4), "->", _show(new, 4)]
-    if move["change"] is None:
+    if move["change"] is None or old is None or new is None:
         return [*cells, "", ""]
     sign = "+" if new > old else "-"
     is_probability = move["ratio"] is not None or not STATISTIC.fullmatch(move["key"])

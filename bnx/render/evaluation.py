@@ -108,7 +108,7 @@ def _of_states(found: Evaluation) -> Iterator[tuple[str, Element, str]]:
         )
     bins = [_with_whiskers(state, found.calibration[state]) for state in shown]
     svg = chart("Calibration curve", ("Predicted probability", "Observed share"), bins, (0, 1))
-    caption = "Rows in ten bins of probability, with 95% intervals. The diagonal is the ideal."
+    caption = "Rows in bins of probability, with 95% intervals. The diagonal is the ideal."
     yield "Calibration", svg, caption + cut
 
 

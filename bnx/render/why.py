@@ -34,7 +34,7 @@ def reasons_as_text(found: Reasons) -> Iterator[str]:
     yield from section("What to observe next", rows, "variable", "bits", "of the uncertainty")
 
     formats = {"variable": "", "number": "", "value": ".4g", "slope": "+.3g", "effect": "+.2g"}
-    rows = [[format(row[key], formats[key]) for key in formats] for row in found.sensitivities]
+    rows = [list(map(format, row.values(), formats.values())) for row in found.sensitivities]
     title = "The numbers it hangs on (effect: of odds, or a coefficient, 10% higher)"
     yield from section(title, rows, *formats)
 

@@ -14,6 +14,7 @@ from bnx.tensor.factor import Array
 
 _TIE = 1e-10  # relative: equal posteriors that were summed in another order differ by less
 _CURVE_POINTS, _SCATTER_POINTS, _BINS = 400, 1500, 10
+_LEAST_IN_BIN = 5
 _WIDTHS = np.arange(1, 20) / 20  # of the central intervals
 
 
@@ -67,7 +68,7 @@ class Evaluation(Record):
     """The scores of giving every row the target's shares in these rows, or its mean."""
     roc: dict[str, Roc] = field(default_factory=dict)
     calibration: dict[str, Calibration] = field(default_factory=dict)
-    """By state, in ten bins of probability; for a number, by its name, of central intervals."""
+    """By state, in bins of probability; for a number, by its name, of central intervals."""
     scatter: Scatter | None = None
     folds: int | None = None
     notes: tuple[str, ...] = ()
@@ -136,21 +137,26 @@ def _roc(scores: Array, is_true: Any, weights: Array) -> Roc:
     order = np.argsort(-scores, kind="stable")
     scores, hits = scores[order], np.where(is_true, weights, 0)[order]
     ends = np.flatnonzero(np.append(scores[:-1] - scores[1:] > _TIE, True))
-    rates = [np.append(0, own.cumsum()[ends]) for own in (weights[order] - hits, hits)]
-    false, true = (own / own[-1] for own in rates)
+    false, true = (np.append(0, own.cumsum()[ends]) for own in (weights[order] - hits, hits))
+    area = min(1.0, float(np.trapezoid(true, false) / false[-1] / true[-1]))
+    false, true = false / false[-1], true / true[-1]
     # Both ends of every step that passes a mark along the curve.
     passes = np.flatnonzero(np.diff(np.floor((false + true) * _CURVE_POINTS / 2)))
     kept = np.unique([0, *passes, *(passes + 1), len(true) - 1])
-    return Roc(min(1.0, float(np.trapezoid(true, false))), false[kept], true[kept])
+    return Roc(area, false[kept], true[kept])
 
 
 def _binned(chances: Array, is_true: Any, weights: Array) -> Calibration:
+    """In tenths of probability. A bin with too few cases to tell anything joins the next."""
     bins = np.minimum(chances * _BINS, _BINS - 1).astype(np.intp)
-    said, held, cases = (np.bincount(bins, weights * own) for own in (chances, is_true, 1))
-    used = cases > 0
-    return Calibration(
-        said[used] / cases[used], held[used] / cases[used], cases[used].astype(float)
-    )
+    sums = np.array([np.bincount(bins, weights * own) for own in (chances, is_true, 1)])
+    merged, least = [np.zeros(3)], min(_LEAST_IN_BIN, weights.sum() / _BINS)
+    for own in sums.T[sums[2] > 0]:
+        if merged[-1][2] < least:
+            own = own + merged.pop()
+        merged.append(own)
+    said, held, cases = np.array(merged).T
+    return Calibration(said / cases, held / cases, cases)
 
 
 def of_numbers(

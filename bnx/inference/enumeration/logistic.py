@@ -29,7 +29,8 @@ _RUNGS = 3  # sizes of grid for each doubling, so that many rows share one
 _FLAT = 1e-10  # a loading that moves nothing
 _MAX_AXES, _MAX_MOVES = 6, 6
 _MAX_NODES, _NODE_BYTES = 30_000_000, 100
-_MAX_EXPONENT = 600  # of a product over the later axes, which must stay in range
+_MAX_EXPONENT = 300  # over the later axes, so that what overflows on the first is below _LEAST
+_LEAST = 1e-150
 _BLOCK = 1 << 16  # values at a time
 
 
@@ -200,7 +201,7 @@ class _Grid:
         axes = set(range(1, values.ndim))
         marginals = [values.sum(tuple(axes - {own})) / totals[:, None] for own in sorted(axes)]
         logs = np.log(totals) + self._log_volume - (centres**2).sum(1) / 2
-        return np.where(totals > 1e-280, logs, np.nan), marginals
+        return np.where(totals > _LEAST, logs, np.nan), marginals
 
     def _exponential(self, slopes: Array, constants: Array, curvature: float = 0) -> Array:
         """(rows, nodes): exp(constant + slopes · t - curvature |t|² / 2), an axis at a time."""
