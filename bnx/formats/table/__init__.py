@@ -31,6 +31,7 @@ __all__ = ["Cases", "Chunk", "Frame", "HeldTable", "Table", "TableFile", "open_t
 _PAUSE = 0.25  # seconds after which an empty row on a pipe is a case, and not the end of a sheet
 _SURVEY_CHUNK = 1 << 15
 _PIPED_LINES = 20_000  # that are kept, to tell whether the last is their sum
+_AMBIGUOUS_POINT = re.compile(AMBIGUOUS.pattern.replace("[.,]", r"\."))
 _AMBIGUOUS_TEXT = re.compile(rf':\s*"[^"]*{AMBIGUOUS.pattern}')  # a JSON number is never in doubt
 
 
@@ -182,8 +183,10 @@ class TableFile:
     def _may_be_in_doubt(self, chunk: Chunk) -> bool:
         if self._parquet:
             return any(map(self._holds_numbers, self._parquet.text_headings))
-        pattern = _AMBIGUOUS_TEXT if self.headings is None else AMBIGUOUS
-        return bool(pattern.search("".join(chunk.content)))
+        text = "".join(chunk.content)
+        if self._separator == "," and '"' not in text:  # no cell has a comma; this is far quicker
+            return bool(_AMBIGUOUS_POINT.search(text))
+        return bool((_AMBIGUOUS_TEXT if self.headings is None else AMBIGUOUS).search(text))
 
     def _chunks(self, size: int) -> Iterator[Chunk]:
         if self._parquet:
