@@ -1,0 +1,204 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bnx
+from bnx.formats.table.header import guess_header
+
+ROWS = "Rain,Wet\nno,no\nyes,yes\nyes,no\nno,no\n"
+
+
+@pytest.mark.parametrize(
+    ("cells", "states"),
+    [
+        ("yes no", "no yes"),
+        ("TRUE FALSE", "FALSE TRUE"),
+        ("10 2.0 2 -1 NA None", "-1 2 10"),
+        ("02 01", "01 02"),
+        ("1 3+ 0 2", "0 1 2 3+"),
+        (">10 <5 5-10", "<5 5-10 >10"),
+        ("high low medium", "low medium high"),
+        ("Severe None Mild", "None Mild Severe"),
+        ("yes None no", "no yes"),
+        ("Yes yes YES yes no", "no yes"),
+        ("aa Aa AA", "AA Aa aa"),
+        ("w10 w9 a", "a w9 w10"),
+        ("Wed Mon Fri", "Mon Wed Fri"),
+        ("120/80 90/60 130/85", "90/60 120/80 130/85"),
+        ("0 1 2 3 4 5 6 7 8 9", "0 1 2 3 4 5 6 7 8 9"),
+        ("0 1 2 3 4 5 6 7 8 9 10", ""),
+        ("0.5 1 2", ""),
+        ("0.5 1 2 >3 None", ""),
+    ],
+)
+def test_a_column_is_typed_and_its_states_ordered(tmp_path, cells, states):
+    (tmp_path / "d.csv").write_text("\n".join(["X", *cells.split() * 2]))
+    assert bnx.learn(tmp_path / "d.csv").model["X"].states == tuple(states.split())
+
+
+NAMES = [
+    "bill length (mm)",
+    "Sepal.Width",
+    "and",
+    "pi",
+    "exp",
+    "no",
+    "1",
+    "a-b",
+    "a",
+    "b",
+    "<<",
+    "*",
+    "x: y",
+    "#1",
+    "größe",
+    "A->B",
+    "it's",
+    "`q`",
+    "learn",
+    "L" * 200,
+]
+STATES = [
+    "*",
+    "<<",
+    "null x",
+    "a, b",
+    'say "hi"',
+    'it\'s "so"',
+    "a|b",
+    ">5",
+    "!=",
+    "x: y",
+    "[",
+    "=1+1",
+    "1e3x",
+    "a",
+    "-",
+    "é",
+]
+
+
+@pytest.mark.parametrize("options", [{}, {"structure": "tan", "target": "x: y"}])
+def test_awkward_names_and_states_load_and_read_the_data_back(tmp_path, options):
+    random = np.random.default_rng(0)
+    last, columns = random.normal(size=300), {}
+    for place, name in enumerate(NAMES):
+        last = 0.9 * last + 0.4 * random.normal(size=300)
+        words = np.roll(STATES, place)[np.digitize(last, [-0.5, 0.5])]
+        columns[name] = words if place % 3 == 0 else last
+    with open(tmp_path / "d.csv", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([NAMES, *zip(*columns.values())])
+    found = bnx.learn(tmp_path / "d.csv", prior_weight=0, **options)
+    (tmp_path / "m.yaml").write_text(found.text, encoding="utf-8")
+    again = bnx.learn(tmp_path / "m.yaml", tmp_path / "d.csv", prior_weight=0)
+    assert list(again.model.names) == NAMES
+    assert len(found.links) >= len(NAMES) - 3
+    assert again.log_likelihood[0] == pytest.approx(found.log_likelihood[1], abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("text", "header"),
+    [
+        ("a,b\n1,2\n3,4", (0, ",")),
+        ("a,2020,b\nx,y,z\nx,y,z", (0, ",")),
+        ("a;b\n1,5;2,5\n3,5;4,5", (0, ";")),
+        ("a\tb\nx, y\tz\nx, w\tz", (0, "\t")),
+        ("Our survey of the wards\n\na,b\nx,y\nx,z", (2, ",")),
+        ("Survey, spring\na,b,c\nx,y,z\nx,y,z", (1, ",")),
+        ("Survey,\na,b\nx,y", (1, ",")),
+        ("Survey,,\n,,\na,b,c\nx,y,z", (2, ",")),
+        (",a\n0,x\n1,y", (0, ",")),
+        ("a,b\n0,x,y\n1,y,y\n2,x,y", (0, ",")),
+        ("a b c\n1 2 3\n4 5 6", (0, " ")),
+        ("a\n1,5\n2,5", (0, ";")),
+        ("a, b\nx, y\nx, z", (0, ",")),
+    ],
+)
+def test_the_header_is_found_without_a_model(text, header):
+    assert guess_header((text + "\n").splitlines(keepends=True)) == header
+
+
+def test_every_kind_of_table_gives_one_model(run):
+    cases = [
+        {"Rain": n % 3 == 0, "Level": n % 3 + n % 2, "Depth": n % 3 + n / 7} for n in range(30)
+    ]
+    Path("a.jsonl").write_text("".join(json.dumps(case) + "\n" for case in cases))
+    lines = [
+        "Readings",
+        "Rain;Level;Depth",
+        *(";".join(map(str, c.values())).replace(".", ",") for c in cases),
+    ]
+    Path("a.csv").write_text("\ufeff" + "\r\n".join(lines) + "\r\n;;\r\n", encoding="utf-8")
+    columns = {key: [case[key] for case in cases] for key in cases[0]}
+    text = bnx.learn(columns).text
+    assert run("learn", "a.jsonl").stdout == run("learn", "a.csv").stdout == text
+    assert (
+        run("learn", "-", stdin=Path("a.csv").read_bytes()).stdout == bnx.learn(cases).text == text
+    )
+
+
+def test_columns_that_are_no_variables_are_left_out_with_a_note(run):
+    rows = (f"R{n},{n},,2.5,{'yes' if n % 2 else 'no'}\n" for n in range(20))
+    Path("d.csv").write_text("id[0],n,blank,same,Wet\n" + "".join(rows))
+    result = run("learn", "d.csv")
+    assert bnx.loads(result.stdout).names == ("n", "same", "Wet")
+    assert "'id[0]' is left out, as its text differs in every row" in result.stderr
+    assert "'blank' is left out, as it is empty" in result.stderr
+    assert "if it only numbers the rows, add --ignore 'n'" in result.stderr
+
+
+def test_a_tally_may_list_each_state_once():
+    model = bnx.learn({"Colour": ["red", "blue"], "n": [3, 1]}, weight="n", prior_weight=0).model
+    assert bnx.infer(model).posteriors["Colour"] == pytest.approx({"blue": 0.25, "red": 0.75})
+
+
+def test_json_gives_the_scores_and_no_model(run):
+    Path("d.csv").write_text(ROWS)
+    found = json.loads(
+        run(
+            "learn", "d.csv", "--require", "Wet->Rain", "--prior-weight", "0", "--format", "json"
+        ).stdout
+    )
+    likelihood = np.log([2 / 4, 1 / 4, 1 / 4, 2 / 4]).sum()
+    assert found.pop("links") == [["Wet", "Rain"]]
+    assert found == pytest.approx(
+        {"log_likelihood": likelihood, "bic": likelihood - 1.5 * np.log(4)}, abs=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "says"),
+    [
+        (ROWS, "d.csv --require Rain->Wet --require Wet->Rain", "cycle, Rain -> Wet -> Rain"),
+        (ROWS, "d.csv --require Rain->Rain", "cycle, Rain -> Rain"),
+        (ROWS, "d.csv --require Rain->Wet --forbid Rain->Wet", "both required and forbidden"),
+        (ROWS, "d.csv --require Rain->Wet --max-parents 0", "over --max-parents"),
+        (ROWS, "d.csv --forbid Rian->Wet", "did you mean 'Rain'"),
+        (ROWS, "d.csv --forbid Rain-", "the shell takes > for a redirection"),
+        (ROWS, "d.csv --structure tan", "needs --target"),
+        (ROWS, "d.csv --structure naive --target Dry", "no variable 'Dry'"),
+        (ROWS, "d.csv --target Wet", "--target needs --structure"),
+        (ROWS, "d.csv --fix Wet", "the numbers of Wet are left to the data"),
+        (ROWS, "d.csv -o d.json", "--format json gives its scores"),
+        (ROWS, "clinic.yaml", "is a model; give the data"),
+        (ROWS, "clinic.yaml d.csv --max-parents 2", "need --structure search"),
+        (ROWS + "no,no,no\n", "d.csv", "d.csv:6:1: the row has 3 cells"),
+        ("Rain,Rain\nno,no\nno,no\n", "d.csv", "'Rain' is repeated"),
+        ("Rain,Wet\n", "d.csv", "there are no cases"),
+        ("Id\na\nb\n", "d.csv", "no column is left"),
+        ("Depth\n1.5\n2.5\n3.5\ntbd\n", "d.csv", "d.csv:5:1: Depth is numeric"),
+        ("Site,Depth\na,1.5\na,2\nb,1\nTotal,4.5\n", "d.csv", "summary row"),
+    ],
+)
+def test_bad_input_is_named(run, text, arguments, says):
+    Path("d.csv").write_text(text)
+    assert says in run("learn", *arguments.split(), status=2).stderr
+
+
+def test_a_table_past_the_memory_limit_is_refused(tmp_path):
+    (tmp_path / "d.csv").write_text("A,B\n" + "".join(f"r{n},s{n % 2}\n" for n in range(5000)))
+    with pytest.raises(bnx.LimitError, match="cases fit"):
+        bnx.learn(tmp_path / "d.csv", max_memory=1e5)
