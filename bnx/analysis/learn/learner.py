@@ -89,7 +89,7 @@ class Learner:
         if fixed := [network.names[v] for v in sorted(self._fixed().intersection(left_to_data))]:
             problem = f"the numbers of {listing(fixed)} are left to the data"
             raise BnxError(f"{problem}, so --fix and --only cannot hold them; write them out")
-        seen = [v for v, own in data.states.items() if own.codes.any()]
+        seen = [v for v, own in data.states.items() if own.codes.any() or network.sizes[v] == 1]
         seen += [v for v, own in data.numbers.items() if not np.isnan(own.low).all()]
         informed = network.ancestors(seen)
         if unseen := [network.names[v] for v in left_to_data if v not in informed]:

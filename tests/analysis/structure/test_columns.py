@@ -141,10 +141,10 @@ def test_every_kind_of_table_gives_one_model(run):
 
 
 def test_columns_that_are_no_variables_are_left_out_with_a_note(run):
-    rows = (f"R{n},{n},,2.5,{'yes' if n % 2 else 'no'}\n" for n in range(20))
-    Path("d.csv").write_text("id[0],n,blank,same,Wet\n" + "".join(rows))
+    rows = (f"R{n},{n},,2.5,x,{'yes' if n % 2 else 'no'}\n" for n in range(20))
+    Path("d.csv").write_text("id[0],n,blank,same,one,Wet\n" + "".join(rows))
     result = run("learn", "d.csv")
-    assert bnx.loads(result.stdout).names == ("n", "same", "Wet")
+    assert bnx.loads(result.stdout).names == ("n", "same", "one", "Wet")
     assert "'id[0]' is left out, as its text differs in every row" in result.stderr
     assert "'blank' is left out, as it is empty" in result.stderr
     assert "if it only numbers the rows, add --ignore 'n'" in result.stderr

@@ -176,7 +176,7 @@ def test_some_cases_are_learned_with_the_states_of_all():
     assert bnx.infer(found.model).posteriors["A"] == pytest.approx({"0": 0.5, "1": 0.5, "2": 0})
 
 
-@pytest.mark.parametrize("command", ["infer", "validate", "sample", "test", "draw"])
+@pytest.mark.parametrize("command", ["infer", "validate", "map", "test", "draw"])
 def test_other_commands_refuse_placeholders_by_name(run, command):
     Path("m.yaml").write_text(SKETCH)
     message = run(command, "m.yaml", status=2).stderr
