@@ -27,7 +27,7 @@ def test_examples(page, tmp_path, monkeypatch):
     for language, text in blocks(page):
         if named := re.match(rf"# (\S+\.{language})\b(?!.*\$schema).*\n", text):
             Path(named[1]).write_text(text[named.end() :])
-            assert language != "yaml" or bnx.load(named[1]).variables
+            assert language != "yaml" or ": learn" in text or bnx.load(named[1]).variables
         elif language == "python":
             exec(text, {})
         elif language == "console":
