@@ -9,7 +9,7 @@ from bnx.model.names import count, listing
 from bnx.render.style import section
 
 _MAX_MOVES = 10
-_MAX_CHILDREN = 40
+_MAX_CHILDREN = _MAX_TIES = 40
 
 
 def scores(learned: Learned) -> dict[str, Any]:
@@ -23,10 +23,11 @@ def summary(learned: Learned, shows_links: bool = False) -> Iterator[str]:
     yield f"BIC {learned.bic:.3f}, with {count(learned.free, 'free number')}\n"
     if not learned.converged:
         yield "it was still rising; raise --max-iterations\n"
-    if learned.gaps:
-        gaps = listing(learned.gaps, "or")
-        yield f"\nWhere {gaps} is missing, what depends on it was set aside.\n"
-        yield "That biases the fit unless the gaps are completely at random.\n"
+    if learned.ties:
+        yield "\nTied, and fitted as one\n"
+        yield from (f"  {tie}\n" for tie in learned.ties[:_MAX_TIES])
+        if (more := len(learned.ties) - _MAX_TIES) > 0:
+            yield f"  and {count(more, 'more tie')}\n"
     if shows_links:
         yield from _links(learned.links)
     moves = [

@@ -98,8 +98,14 @@ class Headings:
     def is_known(self, heading: str) -> bool:
         return self._network.find(heading) is not None or fold(heading) in map(fold, self.keep)
 
-    def open(self, source: Cases | HeldTable | Iterable[Mapping[str, Any]]) -> Table:
+    def open(
+        self, source: Cases | HeldTable | Iterable[Mapping[str, Any]], numeric: str | None = None
+    ) -> Table:
+        """`numeric` names a kept column that holds numbers too."""
+
         def holds_numbers(heading: str) -> bool:
+            if numeric is not None and fold(heading) == fold(numeric):
+                return True
             found = None if self.is_kept(heading) else self._network.find(heading)
             return found is not None and self._network.variables[found].domain.has_numbers
 

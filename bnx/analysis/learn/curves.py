@@ -1,149 +1,259 @@
-"""The M step for coefficients and for the parameters of distributions, by Fisher scoring."""
+"""The M step for coefficients and for the parameters of distributions."""
 
+import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from bnx.analysis.learn.likelihood import Likelihood, Sample
-from bnx.analysis.learn.optimize import line_search, nelder_mead, newton
-from bnx.analysis.learn.pseudo_data import pseudo_data
+from bnx.analysis.learn.complete import Expected
+from bnx.analysis.learn.data import Data
+from bnx.analysis.learn.design import where
+from bnx.analysis.learn.logistic import fit_logistic
+from bnx.analysis.learn.objective import Objective, Prior, has_ends
+from bnx.analysis.learn.optimize import nelder_mead
+from bnx.analysis.learn.sample import DegenerateError, Part, Sample
+from bnx.analysis.learn.starts import Assign, assignments, estimate_numbers, responsibilities
 from bnx.analysis.learn.text import DIGITS, ModelText, Move, probability_digits
-from bnx.analysis.learn.unknowns import Blocks, Unknowns
+from bnx.analysis.learn.unknowns import Block, Estimate, Unknowns
 from bnx.model.forms.base import Form
-from bnx.model.forms.numeric import Numeric
-from bnx.model.forms.ranges import illegal_constants
-from bnx.model.network import Network
+from bnx.model.forms.links import Softmax
+from bnx.model.forms.numeric import Mixture, Numeric
 from bnx.tensor.factor import Array
 
-_FIRST_STEPS, _STEPS = 30, 4  # in one M step
-_MAX_DIVERGENCE = 4.0  # for each number; past it, the prior's penalty grows only as a logarithm
-_OUTWARD = {"low": -1, "high": 1}
+Samples = Mapping[int, Sequence[Sample]]
+"""By variable, the cases of each of its `branches`."""
+
+_EM_STEPS = 15  # that settle a mixture's start
+_MAX_TRIAL_CASES = 4000  # on which a mixture's starts are compared
+_BETTER = 1e-2  # the gain for which a later start is preferred to an earlier one
+
+
+class Use(NamedTuple):
+    """One of a variable's `branches`."""
+
+    variable: int
+    branch: int
+    form: Form
+    blocks: Sequence[Block]
 
 
 class CurveFit:
-    """For variables whose forms share numbers through an alias; most often there is just one."""
+    """For the branches that share numbers or a prior; most often there is just one."""
 
-    def __init__(self, network: Network, blocks: Mapping[int, Blocks], weight: float) -> None:
-        self.variables = {variable: network.variables[variable].form for variable in blocks}
-        self._unknowns, self._weight = Unknowns(list(blocks.values())), weight
-        self._point, self.free = self._unknowns.start, self._unknowns.free
-        self._outward = np.array([_OUTWARD.get(each.role, 0) for each in self._unknowns.parameters])
-        self._prior, self._prior_mean = Sample([]), 0.0  # pseudo-data, and its first log likelihood
-        self._is_first = True
-        self._precision = np.zeros(len(self._point))  # 1 / standard error, given the other numbers
+    def __init__(self, uses: Sequence[Use], weight: float) -> None:
+        self._uses, self.variables = uses, {use.variable for use in uses}
+        forms = [use.form for use in uses]
+        blocks = (block for use in uses for block in use.blocks)
+        self.unknowns = Unknowns(blocks, (each for form in forms for each in form.expressions))
+        self.free, self.estimate = (
+            self.unknowns.free,
+            Estimate(self.unknowns, self.unknowns.original),
+        )
+        self.has_ends = has_ends(self.unknowns)
+        self._weight = 0 if self.has_ends else weight
+        self._prior = Prior([], self.unknowns, 0)
+        self._is_logistic = all(isinstance(form, Softmax) for form in forms)
+        self._is_numeric = all(isinstance(form, Numeric) for form in forms)
+        self.ignores_start = not self._weight and (self._is_logistic or self._is_numeric)
+        self._is_first, self._is_separable = True, False
 
-    def forms(self) -> dict[int, Form]:
-        return self._forms_at(self._point)
+    @property
+    def state(self) -> tuple[Estimate, bool]:
+        return self.estimate, self._is_separable
 
-    def _forms_at(self, point: Array) -> dict[int, Form]:
-        values = self._unknowns.by_parameter(point)
-        return {variable: form.with_parameters(values) for variable, form in self.variables.items()}
+    @state.setter
+    def state(self, state: tuple[Estimate, bool]) -> None:
+        self.estimate, self._is_separable = state
 
-    def widen_support(self, families: Mapping[int, Likelihood]) -> None:
-        """Widen a bounded support to hold all its data, so that the likelihood is finite."""
-        own = (families[variable] for variable in self.variables if variable in families)
-        seen = np.concatenate([[], *(end[each.serves] for each in own for end in each.bounds)])
-        if len(seen := seen[np.isfinite(seen)]):
-            margin = 1e-3 * np.ptp(seen)
-            least = np.where(self._outward > 0, seen.max() + margin, -np.inf)
-            most = np.where(self._outward < 0, seen.min() - margin, np.inf)
-            self._point = np.clip(self._point, least, most)
+    @property
+    def point(self) -> Array:
+        return self.unknowns.point(self.estimate.values)
+
+    @point.setter
+    def point(self, point: Array) -> None:
+        if not self.has_ends:
+            is_moved, self.estimate = point != self.point, copy.copy(self.estimate)
+            self.estimate.values = np.where(
+                is_moved, self.unknowns.values(point), self.estimate.values
+            )
+
+    @property
+    def precision(self) -> Array:
+        return np.nan_to_num(self.estimate.precision, posinf=0)
 
     def log_prior(self) -> float:
-        return self._log_prior(self.forms())[0]
+        return self._prior.log(self.estimate.values)[0]
 
-    def _log_prior(self, forms: Mapping[int, Form]) -> tuple[float, float]:
-        """The log prior, and its derivative by the pseudo-data's mean log likelihood."""
-        divergence = self._prior_mean - self._prior.log_likelihood(forms)  # Kullback-Leibler
-        if (ratio := divergence / (_MAX_DIVERGENCE * self._unknowns.free)) > 1:
-            worth = self._weight / ratio
-            return -worth * divergence * (1 + math.log(ratio)), worth
-        return -self._weight * divergence, self._weight
+    def _parts(self, samples: Samples) -> list[Part]:
+        parts = (
+            Part(u.form, samples[u.variable][u.branch]) for u in self._uses if u.variable in samples
+        )
+        return [part for part in parts if part.sample.weights.sum() > 1e-9]
 
-    def _objective(self, data: Sample, point: Array) -> float:
-        forms = self._forms_at(point)
-        value = data.log_likelihood(forms) + self._log_prior(forms)[0]
-        return value if np.isfinite(point).all() and math.isfinite(value) else -math.inf
-
-    def update(self, families: Mapping[int, Likelihood], weights: Mapping[int, Array]) -> None:
-        data = Sample((families[v], weights[v]) for v in self.variables if v in weights)
-        if not len(data.weights):
-            return
-        if self._outward.any():
-            self._fit_support(data)
-        elif self._is_first:
-            self._fit_first(data)
+    def solve(self, expected: Expected) -> None:
+        """For cases that do not change with the numbers."""
+        if self.ignores_start:
+            self.start_from(expected.samples, is_guess=False)
         else:
-            self._point = self._fisher_scoring(data, self._point, _STEPS)[1]
+            self.update(expected)
 
-    def _fit_support(self, data: Sample) -> None:
-        """The maximum is where an end meets the data, and has no slope to follow."""
+    def start_from(self, samples: Samples, is_guess: bool) -> None:
+        """The best numbers for these cases, whatever the present ones."""
+        if parts := self._parts(samples):
+            with suppress(*[DegenerateError] * is_guess):
+                self.estimate = self._from_data(parts, is_guess)
+            self._is_separable &= not is_guess
+
+    def loosen(self, data: Data) -> None:
+        """Widens a bounded support to hold all its variable's cells."""
+        ends = [end for v in self.variables & data.numbers.keys() for end in data.numbers[v][:2]]
+        if len(seen := (seen := np.concatenate([[], *ends]))[np.isfinite(seen)]):
+            margin, self.estimate = 1e-3 * np.ptp(seen), copy.copy(self.estimate)
+            roles = np.array([each.role for each in self.unknowns.parameters])
+            least = np.where(roles == "high", seen.max() + margin, -np.inf)
+            most = np.where(roles == "low", seen.min() - margin, np.inf)
+            self.estimate.values = np.clip(self.estimate.values, least, most)
+
+    def search(self, measure: Callable[[], float]) -> None:
+        """Maximises a function of the present numbers, by the simplex method."""
 
         def objective(point: Array) -> float:
-            forms = self._forms_at(point).values()
-            if any(isinstance(form, Numeric) and illegal_constants(form) for form in forms):
-                return -math.inf  # even in a branch that no case meets
-            return self._objective(data, point)
+            self.estimate.values = self.unknowns.values(point)
+            return measure()
 
-        scale = float(np.ptp(self._point)) or 1.0
-        self._point = nelder_mead(objective, self._point, scale)
-        self._precision[:] = 100 / scale
+        objective(nelder_mead(objective, self.point, 10 / np.maximum(self.precision, 1e-300)))
 
-    def _fit_first(self, data: Sample) -> None:
-        self._is_first = False
-        if self._weight:
-            self._prior = pseudo_data(data, self.forms())
-            self._prior_mean = self._prior.log_likelihood(self.forms())
-        best, self._point = self._fisher_scoring(data, self._point, _FIRST_STEPS)
-        # In a * (X + b), a cannot change sign without b passing through infinity: start from -a.
-        for at, parameter in enumerate(self._unknowns.parameters):
-            start = self._unknowns.start.copy()
-            start[at] *= -1
-            if parameter.term.startswith("(") and self._objective(data, start) > -math.inf:
-                value, point = self._fisher_scoring(data, start, _FIRST_STEPS)
-                if value > best + 1e-2:
-                    best, self._point = value, point
+    def update(self, expected: Expected) -> None:
+        if not (parts := self._parts(expected.samples)):
+            return
+        if not self.ignores_start:
+            self.estimate = self._with_prior(parts)
+            return
+        before, objective = self.estimate.values, self._objective(parts)
+        estimate = Estimate(self.unknowns, before)
+        self._estimate(parts, estimate, responsibilities, is_warm=True)
+        if not estimate.is_exact:
+            if not objective.of(estimate.values) > objective.of(before):
+                estimate.values = np.where(estimate.is_held, estimate.values, before)
+            self._maximise(parts, estimate)
+        self.estimate = estimate
 
-    def _fisher_scoring(self, data: Sample, point: Array, steps: int) -> tuple[float, Array]:
-        """The objective and the point after at most this many steps."""
-        objective = partial(self._objective, data)
-        value = objective(point)
-        for _ in range(steps):
-            ends = [line_search(objective, point, value, d) for d in self._directions(data, point)]
-            before, (value, point) = value, max(ends, key=lambda end: end[0])
-            if not value > before + 1e-5:
-                break
-        return value, point
+    def _with_prior(self, parts: Sequence[Part]) -> Estimate:
+        """The maximum nearest the present numbers; at first, that nearest the data if higher."""
+        is_first, self._is_first = self._is_first, False
+        if is_first and self._weight:
+            self._prior = Prior(parts, self.unknowns, self._weight)
+        estimate, objective = Estimate(self.unknowns, self.estimate.values), self._objective(parts)
+        value, notes = objective.maximise(estimate), self.estimate.notes
+        if is_first and (self._is_logistic or self._is_numeric):
+            other = Estimate(self.unknowns, estimate.values)
+            with suppress(DegenerateError):
+                self._estimate(parts, other, responsibilities, is_guess=True)
+            notes = [note.partition(", so ")[0] for note in other.notes if " collinear, " in note]
+            other.is_held[:] = False
+            if objective.of(other.values) > value and objective.maximise(other) > value:
+                estimate = other
+        estimate.notes = notes
+        return estimate
 
-    def _directions(self, data: Sample, point: Array) -> Iterator[Array]:
-        """Newton steps: by the outer product of the scores, and by the Fisher information."""
-        forms, index, total = self._forms_at(point), self._unknowns.index, data.weights.sum()
-        pull_back = partial(self._unknowns.pull_back, point)
-        by_value = data.scores(forms, index)
-        self._precision = np.sqrt(by_value**2 @ data.weights)
-        scores = pull_back(by_value)
-        prior = pull_back(self._prior.scores(forms, index)) @ self._prior.weights
-        prior *= self._log_prior(forms)[1]
-        gradient = scores @ data.weights + prior
-        step = newton(gradient, (scores * data.weights) @ scores.T + np.outer(prior, prior))
-        yield step
-        # The cases' own scores tell the curvature only if they are many and nearly fitted.
-        if gradient @ step > len(gradient) or total < 100 * (1 + self._weight):
-            expected = pseudo_data(data, forms)
-            scores = pull_back(expected.scores(forms, index))
-            yield newton(gradient, total * (scores * expected.weights) @ scores.T)
+    def _objective(self, parts: Sequence[Part]) -> Objective:
+        return Objective(parts, self.unknowns, self._prior)
 
-    def write(self, text: ModelText) -> Iterator[Move]:
-        unknowns = self._unknowns
-        values = unknowns.values(self._point)
-        # A number is written to well within its standard error; an end must not be rounded inwards.
-        digits = np.clip(np.log10(np.abs(values) * self._precision + 1) + 3, DIGITS, 17)
-        digits = np.where(self._outward, 12, digits).astype(int)
-        for at in np.flatnonzero(np.abs(values - unknowns.original) > 1e-12 * np.abs(values)):
-            parameter, old = unknowns.parameters[at], unknowns.original[at]
-            new = float(values[at] + 1e-10 * abs(values[at]) * self._outward[at])
-            text.write(parameter, new, probability_digits(new) if parameter.row else digits[at])
-            size = abs(new - old) / (abs(new) + abs(old))
-            yield Move(str(parameter.path[1]), parameter.title, old, new, size)
+    def _estimate(
+        self,
+        parts: Sequence[Part],
+        estimate: Estimate,
+        assign: Assign,
+        is_guess: bool = False,
+        is_warm: bool = False,
+    ) -> None:
+        if self._is_logistic:
+            self._is_separable = fit_logistic(
+                parts, estimate, is_warm, is_warm and self._is_separable
+            )
+        else:
+            estimate_numbers(parts, estimate, assign, is_guess)
+
+    def _from_data(self, parts: Sequence[Part], is_guess: bool) -> Estimate:
+        if not any(isinstance(part.leaf, Mixture) for part in parts):
+            estimate = Estimate(self.unknowns, self.unknowns.original)
+            self._estimate(parts, estimate, responsibilities, is_guess)
+        else:
+            estimate = self._best_mixture([_thinned(part) for part in parts], is_guess)
+        if not estimate.is_exact:
+            if self._objective(parts).of(estimate.values) == -math.inf:
+                self._fall_back(parts, estimate)
+            self._maximise(parts, estimate)
+        return estimate
+
+    def _fall_back(self, parts: Sequence[Part], estimate: Estimate) -> None:
+        """Fixed numbers may rule the moments' estimate out, and not the written one."""
+        if self._objective(parts).of(self.unknowns.original) > -math.inf:
+            estimate.values = self.unknowns.original.copy()
+
+    def _best_mixture(self, parts: Sequence[Part], is_guess: bool) -> Estimate:
+        """The written numbers come last, and count only if they lead to a higher maximum."""
+        best, highest, failure = None, -math.inf, None
+        for assign in (*assignments(parts), responsibilities):
+            estimate = Estimate(self.unknowns, self.unknowns.original)
+            step = partial(self._estimate, parts, is_guess=is_guess)
+            try:
+                for turn in range(_EM_STEPS):
+                    estimate = Estimate(self.unknowns, estimate.values)
+                    step(estimate, responsibilities if turn else assign)
+                value = self._maximise(parts, estimate)
+            except DegenerateError as error:
+                failure = failure or error
+                continue
+            if best is None or value > highest + _BETTER:
+                best, highest = estimate, value
+        if best is None:
+            raise failure  # type: ignore[misc]
+        return best
+
+    def _maximise(self, parts: Sequence[Part], estimate: Estimate) -> float:
+        value = self._objective(parts).maximise(estimate)
+        if not self.ignores_start or value == -math.inf:
+            return value
+        if any(isinstance(part.leaf, Mixture) for part in parts):  # raises if a component collapsed
+            self._estimate(parts, Estimate(self.unknowns, estimate.values), responsibilities)
+        elif value > -1e-6 and all(np.less(*part.sample.interval[:2]).all() for part in parts):
+            problem = "every cell is censored, and one value would suit them all"
+            raise DegenerateError(
+                f"{where(self.unknowns.parameters[0])}: {problem}, so no fit is best"
+            )
+        return value
+
+    def write(self, text: ModelText, cases: float) -> Iterator[Move]:
+        unknowns, values = self.unknowns, self.estimate.values
+        # Rounding costs under 1e-2 of a standard error, and 1e-5 of the spread of one case.
+        sizes = np.where(unknowns.is_positive, 1, np.abs(self.point))
+        needed = sizes * self.precision * max(100, 1e5 / math.sqrt(cases))
+        digits = np.clip(np.ceil(np.log10(needed + 1)), DIGITS, 17).astype(int)
+        for a, b in unknowns.products:
+            digits[[a, b]] = digits[[a, b]].max()
+        for at in np.flatnonzero(np.abs(values - unknowns.original) > 1e-15 * np.abs(values)):
+            parameter, old, new = unknowns.parameters[at], unknowns.original[at], float(values[at])
+            own = max(digits[at], probability_digits(new)) if parameter.row else digits[at]
+            outward = {"low": -1, "high": 1}.get(parameter.role, 0)
+            while (float(f"{new:.{own}g}") - new) * outward < 0:  # an end must still hold its data
+                own += 1
+            if float(f"{new:.{own}g}") != old:
+                text.write(parameter, new, own)
+                size = abs(new - old) / (abs(new) + abs(old))
+                yield Move(str(parameter.path[1]), parameter.title, old, new, size)
+
+
+def _thinned(part: Part) -> Part:
+    """Cases at even steps through the values, each with the weight of those that it stands for."""
+    sample = part.sample
+    if (step := len(sample.weights) // _MAX_TRIAL_CASES) < 2:
+        return part
+    order = np.lexsort([sample.weights, *sample.given.values(), sample.values])
+    starts = np.arange(0, len(order) - step + 1, step)
+    weights = np.add.reduceat(sample.weights[order], starts)
+    return Part(part.form, sample.take(order[starts + step // 2])._replace(weights=weights))

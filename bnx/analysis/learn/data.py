@@ -1,23 +1,26 @@
-"""The cases to learn from, and which of them can serve each variable without bias."""
+"""The cases to learn from, as arrays."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnx.analysis.cases.cells import Cells, Column, chunk_rows
-from bnx.errors import BnxError, Fault, LimitError, ModelError
-from bnx.formats.table import Cases, HeldTable
-from bnx.formats.table.rows import Rows
+from bnx.errors import BnxError, Fault, LimitError, ModelError, place
+from bnx.formats.table import Cases, Chunk, HeldTable, Table, TableFile
+from bnx.formats.table.plain import NotPlainError
+from bnx.formats.table.rows import Rows, as_cell
 from bnx.model.layout import Mask
+from bnx.model.names import Names, hint
 from bnx.model.network import Network
+from bnx.model.region import Interval
 from bnx.model.statement import NumericStatement, Statement
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 _MAX_FAULTS = 20
-_STATE_BYTES, _NUMBER_BYTES = 5, 150  # for a cell; a line number takes as much as a number
+_STATE_BYTES, _NUMBER_BYTES, _CASE_BYTES = 5, 32, 200
 
 
 class States(NamedTuple):
@@ -29,7 +32,7 @@ class States(NamedTuple):
     def state(self) -> Indices:
         """For each case, the one state that it allows; else -1."""
         is_single = np.count_nonzero(self.weights, 0) == 1
-        return np.where(is_single, self.weights.argmax(0), -1)[self.codes]
+        return np.where(is_single, self.weights.argmax(0), -1).take(self.codes)
 
 
 class Numbers(NamedTuple):
@@ -40,9 +43,24 @@ class Numbers(NamedTuple):
     low_open: Mask
     high_open: Mask
 
+    @staticmethod
+    def at(values: Array) -> "Numbers":
+        """With no cell censored, and then no room taken by the other fields."""
+        closed = np.broadcast_to(False, values.shape)
+        return Numbers(values, values, closed, closed)
+
+    @property
+    def is_censored(self) -> bool:
+        return self.low is not self.high
+
     @property
     def value(self) -> Array:
-        return np.where(self.low == self.high, self.low, np.nan)
+        return np.where(self.low == self.high, self.low, np.nan) if self.is_censored else self.low
+
+    def take(self, cases: Any) -> "Numbers":
+        if self.is_censored:
+            return Numbers(*(field[cases] for field in self))
+        return Numbers.at(self.low[cases])
 
 
 class Data(NamedTuple):
@@ -54,8 +72,6 @@ class Data(NamedTuple):
     """How many times each case counts."""
     states: dict[int, States]
     numbers: dict[int, Numbers]
-    serves: dict[int, Mask]
-    """By variable, the cases in which its form takes part."""
     skipped: Sequence[int] = ()
     """The places among the table's rows of those that are no case. Folds count them too."""
 
@@ -64,10 +80,37 @@ class Data(NamedTuple):
         own = self.states.get(variable)
         return own.state if own else self.numbers[variable].value
 
-    def subset(self, cases: Indices | Mask) -> "Data":
-        states = {v: own._replace(codes=own.codes[cases]) for v, own in self.states.items()}
-        numbers = {v: Numbers(*(part[cases] for part in own)) for v, own in self.numbers.items()}
-        return Data(self.name, self.lines[cases], self.weights[cases], states, numbers, {})
+    def seen(self, variable: int) -> Any:
+        """The same; but an `Interval` if some cell is censored."""
+        own = self.numbers.get(variable)
+        return Interval(*own) if own and own.is_censored else self.values(variable)
+
+    def is_known(self, variable: int) -> Mask:
+        values = self.values(variable)
+        return np.asarray(values >= 0 if variable in self.states else ~np.isnan(values))
+
+    def is_observed(self, variable: int) -> Mask:
+        """Where its cell says anything."""
+        own = self.states.get(variable)
+        return own.codes > 0 if own else ~np.isnan(self.numbers[variable].low)
+
+    def subset(self, cases: Indices | Mask, variables: Collection[int] | None = None) -> "Data":
+        states, numbers = {}, {}
+        for variable in (*self.states, *self.numbers) if variables is None else variables:
+            if own := self.states.get(variable):
+                states[variable] = own._replace(codes=own.codes[cases])
+            else:
+                numbers[variable] = self.numbers[variable].take(cases)
+        return Data(self.name, self.lines[cases], self.weights[cases], states, numbers)
+
+    def place(self, case: int) -> str:
+        return place(self.name, int(self.lines[case]))
+
+
+def bytes_held(network: Network, cases: int) -> int:
+    """By so many cases while they are learned from, copies included."""
+    cells = _STATE_BYTES * len(network.sizes) + _NUMBER_BYTES * len(network.numeric)
+    return cases * (cells + _CASE_BYTES)
 
 
 def read_data(
@@ -78,63 +121,86 @@ def read_data(
     weight: str | None = None,
 ) -> Data:
     """`weight` names the column that says how many times each row counts."""
-    cells, sizes = (
-        Cells(network, [*ignored, weight] if weight else ignored, "--ignore"),
-        network.sizes,
-    )
-    weights, skipped = [], list[int]()
-    known, lines, codes = [{(1.0,) * size: 0} for size in sizes], list[int](), []
-    ends: dict[int, list[Array]] = {variable: [] for variable in network.numeric}
-    with closing(cells.headings.open(path)) as file:
+    if weight is not None and network.find(weight) is not None:
+        raise BnxError(f"--weight needs a column of its own, but {weight} is a variable")
+    cells = Cells(network, ignored if weight is None else [*ignored, weight], "--ignore")
+    with closing(cells.headings.open(path, weight)) as file:
+        if weight is not None and file.headings and Names(file.headings).find(weight) is None:
+            problem = f"there is no column {weight!r} for --weight"
+            advice = hint(weight, file.headings, "columns")
+            raise BnxError(f"{place(file.name, file.header_line)}: {problem}{advice}")
         cells.headings.check(file)
-        for chunk in file.chunks(chunk_rows(len(sizes), memory)):
-            rows = chunk.rows()
-            faults = dict(rows.faults)
-            columns = {column.variable: column for column in cells.columns(rows, faults)}
-            if faults:
-                shown = sorted(faults)[:_MAX_FAULTS]
-                raise ModelError([Fault(file.name, rows.lines[at], 1, faults[at]) for at in shown])
-            kept = np.delete(np.arange(count := len(rows.lines)), empty := rows.empty())
-            skipped += [len(lines) + len(skipped) + row for row in empty]
-            weights.append(_weights(rows, weight)[kept])
-            lines += map(rows.lines.__getitem__, kept.tolist())
-            if bytes_held(network, len(lines)) > memory:
-                fits = f"{memory // bytes_held(network, 1):,.0f} cases fit in {memory / 1e9:.3g} GB"
-                raise LimitError(f"{file.name}: only {fits}; raise --max-memory")
-            codes.append(_codes(columns.values(), known, count).take(kept, 1))
-            for variable, parts in ends.items():
-                parts.append(_ends(columns.get(variable), count)[kept])
-    if not lines:
+        if isinstance(file, TableFile):
+            numeric = {h for h in file.headings or () if network.find(h) in network.numeric}
+            with suppress(NotPlainError):
+                chunks = file.plain_chunks({h for h in numeric if not cells.headings.is_kept(h)})
+                return _collected(network, file, chunks, cells, memory, weight)
+        chunks = file.chunks(chunk_rows(len(network.sizes), memory))
+        return _collected(network, file, chunks, cells, memory, weight)
+
+
+def _collected(
+    network: Network,
+    file: Table,
+    chunks: Iterable[Chunk],
+    cells: Cells,
+    memory: float,
+    weight: str | None,
+) -> Data:
+    known, total = [{(1.0,) * size: 0} for size in network.sizes], 0
+    lines, weights, codes, skipped = [], [], [], list[int]()
+    ends: dict[int, list[Numbers]] = {variable: [] for variable in network.numeric}
+    for rows in map(Chunk.rows, chunks):
+        faults, count = dict(rows.faults), len(rows.lines)
+        columns = {column.variable: column for column in cells.columns(rows, faults)}
+        kept = np.delete(np.arange(count), empty) if (empty := rows.empty()) else slice(None)
+        weights.append(_weights(rows, weight, empty, faults)[kept])
+        if faults:
+            shown = sorted(faults)[:_MAX_FAULTS]
+            raise ModelError([Fault(file.name, rows.lines[at], 1, faults[at]) for at in shown])
+        skipped += [total + len(skipped) + row for row in empty]
+        if bytes_held(network, total := total + count - len(empty)) > memory:
+            fits = f"{memory // bytes_held(network, 1):,.0f} cases fit in {memory / 1e9:.3g} GB"
+            raise LimitError(f"{file.name}: only {fits}; raise --max-memory")
+        own = rows.lines
+        lines.append(
+            (np.arange(own.start, own.stop) if isinstance(own, range) else np.array(own))[kept]
+        )
+        codes.append(_codes(columns.values(), known, count)[:, kept])
+        for variable, parts in ends.items():
+            parts.append(_numbers(columns.get(variable), count).take(kept))
+    if not total:
         raise BnxError(f"{file.name}: there are no cases")
-    whole = np.hstack(codes)
-    states = {v: States(whole[v], np.array(list(known[v])).T) for v, n in enumerate(sizes) if n}
-    numbers = {}
-    for variable in network.numeric:
-        low, high, *is_open = np.vstack(ends.pop(variable)).T
-        numbers[variable] = Numbers(low, high, *((low < high) & (end == 1) for end in is_open))
-    return Data(file.name, np.array(lines), np.concatenate(weights), states, numbers, {}, skipped)
+    whole, sizes = np.hstack(codes), enumerate(network.sizes)
+    states = {v: States(whole[v], np.array(list(known[v])).T) for v, size in sizes if size}
+    numbers = {variable: _joined(ends.pop(variable)) for variable in network.numeric}
+    return Data(file.name, np.concatenate(lines), np.concatenate(weights), states, numbers, skipped)
 
 
-def _weights(rows: Rows, heading: str | None) -> Array:
-    if heading is None:
+def _weights(rows: Rows, name: str | None, empty: Sequence[int], faults: dict[int, str]) -> Array:
+    """Adds to `faults` each row whose weight is not sound."""
+    if name is None:
         return np.ones(len(rows.lines))
-    return rows.numbers(heading)
-
-
-def bytes_held(network: Network, cases: int) -> int:
-    """By so many cases while they are learned from, copies included."""
-    return cases * (_STATE_BYTES * len(network.sizes) + _NUMBER_BYTES * (1 + len(network.numeric)))
+    at = Names(headings := list(rows.columns)).find(name)
+    weights = np.full(len(rows.lines), np.nan) if at is None else rows.numbers(headings[at])
+    for row in np.setdiff1d(np.flatnonzero(~(weights >= 0)), empty)[:_MAX_FAULTS].tolist():
+        cell = "" if at is None else as_cell(rows.columns[headings[at]].tolist()[row])
+        found = repr(cell) if str(cell).strip() else "blank"
+        faults.setdefault(row, f"the weight, {name}, is {found}, but must be a number, 0 or more")
+    return weights
 
 
 def _codes(columns: Iterable[Column], known: list[dict[Any, int]], count: int) -> Indices:
     """(variables, cases): places among each variable's `known` weights, to which it adds."""
-    codes = np.zeros((len(known), count), np.uint32)
+    found = {}
     for variable, cells, findings, _ in (own for own in columns if own.numbers is None):
         own = known[variable]
         keys = (_scaled(f.weights.tolist()) if isinstance(f, Statement) else () for f in findings)
-        places = [own.setdefault(key, len(own)) if key else 0 for key in keys]
+        found[variable] = [own.setdefault(key, len(own)) if key else 0 for key in keys], cells
+    codes = np.zeros((len(known), count), np.min_scalar_type(max(map(len, known))))
+    for variable, (places, cells) in found.items():
         codes[variable] = np.array(places)[cells]
-    return codes.astype(np.min_scalar_type(codes.max(initial=0)))
+    return codes
 
 
 def _scaled(weights: list[float]) -> tuple[float, ...]:
@@ -142,61 +208,23 @@ def _scaled(weights: list[float]) -> tuple[float, ...]:
     return tuple([weight / top for weight in weights])
 
 
-def _ends(column: Column | None, count: int) -> Array:
-    """(cases, fields of an `Interval`)."""
+def _numbers(column: Column | None, count: int) -> Numbers:
     if column is None or column.numbers is None:
-        return np.full((count, 4), np.nan)
+        return Numbers.at(np.full(count, np.nan))
+    if not any(column.findings):
+        return Numbers.at(column.numbers)
     bounds = np.full((len(column.findings), 4), np.nan)
-    for place, found in enumerate(column.findings):
+    for code, found in enumerate(column.findings):
         if isinstance(found, NumericStatement):
             if len(found.region.intervals) != 1:
                 raise BnxError(f"learning takes a number or one interval, not {found.text}")
-            [bounds[place]] = found.region.intervals
+            [bounds[code]] = found.region.intervals
     points = column.numbers[:, None]
-    return np.where(np.isnan(points), bounds[column.codes], points)
+    low, high, *is_open = np.where(np.isnan(points), bounds[column.codes], points).T
+    return Numbers(low, high, *((low < high) & (end == 1) for end in is_open))
 
 
-def _check_equation(name: str, computed: Array, written: Array, data: Data) -> None:
-    """The data may be rounded."""
-    if (both := np.isfinite(computed + written)).any():
-        slack = 0.05 * (np.abs(computed) + np.abs(computed[both]).mean()) + 0.5 * (written % 1 == 0)
-        for case in np.flatnonzero(np.abs(computed - written) > slack)[:1]:
-            place = f"{data.name}:{data.lines[case]}"
-            found = f"{name} is {written[case]:g}, but its equation gives {computed[case]:g}"
-            raise BnxError(f"{place}: {found}; pass the column over with --ignore")
-
-
-def usable(network: Network, data: Data) -> Data:
-    """Below a missing number, a variable counts only where its own parents are all observed.
-
-    Elsewhere its evidence is set aside. What is left is a product of true conditional likelihoods.
-    """
-    count = len(data.lines)
-    data = data.subset(np.arange(count))
-    if not data.numbers:
-        return data._replace(serves=dict.fromkeys(data.states, np.ones(count, bool)))
-    seen: dict[int, Mask] = {}
-    below_gap: dict[int, Mask] = {}
-    for variable in network.order:
-        parents = network.parents[variable]
-        after_gap, complete = np.zeros(count, bool), np.ones(count, bool)
-        for parent in parents:
-            after_gap, complete = after_gap | below_gap[parent], complete & seen[parent]
-        serves = ~after_gap | complete
-        if variable in data.numbers:
-            if equation := network.numeric_form(variable).equation:
-                given = {network.names[parent]: data.values(parent) for parent in parents}
-                own = np.where(complete, equation.evaluate(given), data.numbers[variable].value)
-                _check_equation(network.names[variable], own, data.numbers[variable].value, data)
-                serves = np.zeros(count, bool)
-                data.numbers[variable] = Numbers(own, own, serves, serves)
-            serves = serves & ~np.isnan(data.numbers[variable].low)
-            seen[variable] = ~np.isnan(data.numbers[variable].value)
-            after_gap = after_gap | ~seen[variable]
-        else:
-            # Its table cannot be left out of one case.
-            if all(map(network.sizes.__getitem__, parents)):
-                data.states[variable].codes[~serves] = 0
-            seen[variable] = data.states[variable].state >= 0
-        below_gap[variable], data.serves[variable] = after_gap, serves
-    return data
+def _joined(parts: Sequence[Numbers]) -> Numbers:
+    if any(part.is_censored and (part.low < part.high).any() for part in parts):
+        return Numbers(*map(np.concatenate, zip(*parts)))
+    return Numbers.at(np.concatenate([part.low for part in parts]))

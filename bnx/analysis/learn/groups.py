@@ -1,4 +1,4 @@
-"""The E step: posteriors over what each case leaves out, on the batched engine.
+"""The E step where cells are missing: states are summed on the batched engine, numbers integrated.
 
 Variables that every case observes cut the network into groups that are summed apart.
 """
@@ -7,34 +7,60 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from bnx.analysis.learn.data import Data
-from bnx.analysis.learn.likelihood import Likelihood
+from bnx.analysis.learn.complete import Expected, distinct
+from bnx.analysis.learn.missing import Evidence, enumerated
+from bnx.analysis.learn.sample import Sample, at_the_end, by_branch, log_prob
 from bnx.errors import LimitError
 from bnx.inference.exact.compiled import CompiledQuery
 from bnx.inference.problem import Problem
 from bnx.model.forms.base import Form, RowsForm
-from bnx.model.layout import Mask
+from bnx.model.log_prob import LogProb
 from bnx.model.network import Network
-from bnx.model.partition import Partition
 from bnx.model.query import Query
-from bnx.mte.roots import Indices
 from bnx.tensor.batch import Batch
 from bnx.tensor.factor import Array
 from bnx.tensor.plan import Budget
 
+if TYPE_CHECKING:
+    from bnx.analysis.learn.integrals import Integrator
 
-class Expected(NamedTuple):
-    log_likelihood: float
-    impossible: int | None
-    """The first case that has probability 0."""
-    counts: dict[int, Array]
-    """For a form with rows, the expected count of each entry."""
-    weights: dict[int, Array]
-    """For a family, the expected count at each place of its `logs`."""
+_ENTRY_BYTES = 24  # of a family's likelihood, for each of its variables and for its weight
+
+
+class Family:
+    """One variable's log likelihood, over the states that a case leaves open, then the cases."""
+
+    def __init__(self, network: Network, variable: int, evidence: Evidence) -> None:
+        self.variable, data = variable, evidence.data
+        informs, parents = evidence.informs[variable], network.parents[variable]
+        self.serves = informs & ~evidence.integrated.get(variable, np.False_)
+        discrete = (v for v in (*parents, variable) if v in data.states)
+        self.axes = tuple(v for v in discrete if not data.is_known(v).all())
+        self.shape = (*(network.sizes[v] for v in self.axes), len(informs))
+        self.bytes = _ENTRY_BYTES * math.prod(self.shape) * (len(parents) + 2)
+        places = dict(zip(self.axes, np.indices(self.shape, sparse=True)))
+        self._given = {
+            network.names[v]: places[v] if v in places else data.values(v) for v in parents
+        }
+        self._seen = places[variable] if variable in places else data.seen(variable)
+        # Where nothing bears on it, its states must still sum to 1.
+        self._idle = np.where(
+            informs | (variable not in places), 0, -np.log(network.sizes[variable])
+        )
+
+    def log_prob(self, form: Form) -> LogProb:
+        found = log_prob(form, self._seen, self._given)
+        logs = np.broadcast_to(np.where(self.serves, found.log, self._idle), self.shape)
+        if (is_pole := logs == np.inf).any():
+            raise at_the_end(form.name, self.sample(is_pole * 1.0).values[0])
+        return LogProb(logs, found.densities * self.serves)
+
+    def sample(self, weights: Array) -> Sample:
+        return Sample.of(self._given, self._seen, weights * self.serves)
 
 
 class Group:
@@ -42,95 +68,111 @@ class Group:
         self,
         network: Network,
         members: Sequence[int],
-        data: Data,
-        certain: Collection[int],
-        by_case: Collection[int],
+        evidence: Evidence,
+        varied: Collection[int],
         budget: Budget,
     ) -> None:
-        """The forms of the variables in `by_case` are evaluated case by case, not decomposed."""
-        self._problem = Problem(network, [], Query([], []), budget)
+        """`varied` names the variables whose expressions are fitted."""
+        self._problem, self._varied = Problem(network, [], Query([], []), budget), varied
+        self._around = list(dict.fromkeys(chain(*((*network.parents[v], v) for v in members))))
+        data = evidence.data
+        self._cases, self._repeats = np.arange(len(data.lines)), data.weights
+        if data.numbers.keys().isdisjoint(self._around):
+            self._cases, self._repeats = distinct(data, self._around)
+        evidence = evidence.subset(self._cases, self._around)
+        most = budget.memory / (100 * len(self._around))
+        evidence, self._owners, self._offsets = enumerated(network, evidence, members, most)
+        self.integrators: list[Integrator] = []
+        if not evidence.integrated.keys().isdisjoint(members):
+            from bnx.analysis.learn.components import integrators
+
+            self.integrators = integrators(network, members, evidence, budget)
+        # These are evaluated case by case, and the others are decomposed into factors.
+        by_case = {
+            v for v in members if v in varied or data.numbers.keys() & (*network.parents[v], v)
+        }
         self._plain = [v for v in members if v not in by_case]
-        families = ((*network.parents[v], v) for v in members)
-        self._around = list(dict.fromkeys(chain.from_iterable(families)))
-        serves = [data.serves[v] for v in members]
-        self._cases, self._repeats = _distinct(data, self._around, serves)
-        self.families = [
-            Likelihood(network, v, data, certain, self._cases) for v in members if v in by_case
-        ]
-        if 40 * sum(math.prod(family.shape) for family in self.families) > budget.memory:
-            largest = max(self.families, key=lambda family: math.prod(family.shape))
-            name = network.names[largest.variable]
+        self._families = [Family(network, v, evidence) for v in members if v in by_case]
+        if sum(family.bytes for family in self._families) > budget.memory:
+            name = network.names[max(self._families, key=lambda family: family.bytes).variable]
             raise LimitError(f"{name} has too many parents with missing cells; raise --max-memory")
+        self._batch = self._plan(network, evidence, budget)
+
+    def _plan(self, network: Network, evidence: Evidence, budget: Budget) -> Batch | None:
+        families, states = self._families, evidence.data.states
         seen = {v for member in self._plain for v in (*network.parents[member], member)}
-        seen = seen.union(*(family.axes for family in self.families))
-        evidence = {v: data.states[v] for v in sorted(seen) if data.states[v].codes.any()}
+        if not (seen := seen.union(*(family.axes for family in families))):
+            return None
+        found = {v: states[v] for v in sorted(seen) if states[v].codes.any()}
         query = self._query()
-        scopes = [*(family.axes for family in self.families), *zip(evidence)]
+        scopes = [*(family.axes for family in families), *zip(found)]
         varying = [query.layout.free(network.names[v] for v in own) for own in scopes]
-        count = len(self._cases)
-        self._batch = Batch(query.graph, varying, budget, len(self.families), True, count)
-        rows = self._batch.rows[len(self.families) :]
-        self._evidence = [(at, own.weights, own.codes) for at, own in zip(rows, evidence.values())]
+        batch = Batch(query.graph, varying, budget, len(families), True, len(self._owners))
+        rows = batch.rows[len(families) :]
+        self._evidence = [(at, own.weights, own.codes) for at, own in zip(rows, found.values())]
+        return batch
 
     def _query(self, forms: Mapping[int, Form] | None = None) -> CompiledQuery:
         query = CompiledQuery(self._problem, has_gradients=True, among=self._around)
         return query.add(self._plain, forms)
 
-    def expect(self, forms: Mapping[int, Form]) -> Expected:
-        batch, query = self._batch, self._query(forms)
-        batch.bind(query.graph)
-        found = [family.log_prob(forms[family.variable]) for family in self.families]
-        weights = [np.empty(family.shape) for family in self.families]
-        totals, gradient = np.empty(len(self._cases)), np.zeros(())
-        for some, block in batch.blocks(self._evidence, self._cases):
+    def _sum(
+        self, forms: Mapping[int, Form], found: Sequence[LogProb], weights: Array
+    ) -> tuple[Array, list[Array], dict[int, Array]]:
+        """Each row's log total, each family's posteriors, and the expected counts."""
+        joints = [np.ones(family.shape) for family in self._families]
+        if not (batch := self._batch):
+            return np.sum([logs for logs, _ in found], 0), joints, {}
+        batch.bind((query := self._query(forms)).graph)
+        totals, gradient = np.empty(len(weights)), np.zeros(())
+        for some, block in batch.blocks(self._evidence, np.arange(len(weights))):
             for factor, (logs, densities) in enumerate(found):
-                if np.ndim(densities):
-                    densities = np.broadcast_to(densities, logs.shape)[..., some]
-                block.set_logs(factor, logs[..., some], densities)
-            sums = batch.run(block, repeats := self._repeats[some])
+                is_mixed = np.ndim(densities) > 1
+                orders = np.broadcast_to(densities, logs.shape)[..., some] if is_mixed else 0
+                block.set_logs(factor, logs[..., some], orders)
+            sums = batch.run(block, weights[some])
             totals[some], gradient = sums.log_totals, gradient + sums.gradient
-            for rows, whole in zip(batch.rows, weights):
-                whole[..., some] = (sums.joints[rows] * repeats).reshape(*whole.shape[:-1], -1)
+            for rows, whole in zip(batch.rows, joints):
+                whole[..., some] = sums.joints[rows].reshape(*whole.shape[:-1], -1)
         gradients = sums._replace(gradient=gradient).gradients
         by_row = query.row_gradients(batch.arrangement.places, gradients)
-        impossible = self._cases[totals == -np.inf]
-        return Expected(
-            float(totals @ self._repeats),
-            int(impossible.min()) if len(impossible) else None,
-            {v: cast(RowsForm, forms[v]).rows * own for v, own in by_row.items()},
-            {family.variable: own * family.serves for family, own in zip(self.families, weights)},
-        )
+        return totals, joints, {v: cast(RowsForm, forms[v]).rows * own for v, own in by_row.items()}
 
+    def expect(self, forms: Mapping[int, Form]) -> Expected:
+        found = [family.log_prob(forms[family.variable]) for family in self._families]
+        weights = self._repeats[self._owners]
+        totals, joints, counts = self._sum(forms, found, weights)
+        totals, orders = totals + self._offsets, np.zeros(len(weights))
+        integrals = [each.integrate(forms) for each in self.integrators]
+        for integral in integrals:
+            np.add.at(totals, integral.rows, integral.logs)
+            np.add.at(orders, integral.rows, integral.densities)
+        if len(weights) > len(self._cases):
+            for joint, (_, densities) in zip(joints, found):
+                orders += np.nan_to_num(joint * densities).reshape(-1, len(weights)).sum(0)
+            totals, shares = self._over_copies(np.fmax(totals, -np.inf), orders.round())
+            weights = weights * shares
+            counts = self._sum(forms, found, weights)[2] if counts else counts
+        self.row_weights = weights
+        """The posterior weight of each row, which is a case or one of its copies."""
+        parts: dict[int, list[Sample]] = defaultdict(list)
+        for family, joint in zip(self._families, joints):
+            if family.variable in self._varied:
+                parts[family.variable].append(family.sample(joint * weights))
+        for integral in integrals:
+            for variable, sample in integral.samples(weights, self._varied):
+                parts[variable].append(sample)
+        samples = {v: by_branch(forms[v], Sample.joined(own)) for v, own in parts.items()}
+        impossible = self._cases[~(totals > -np.inf)]
+        first = int(impossible.min()) if len(impossible) else None
+        total = float(totals @ self._repeats) if first is None else -np.inf
+        return Expected(total, first, counts, samples)
 
-def _distinct(data: Data, variables: list[int], flags: list[Mask]) -> tuple[Indices, Array]:
-    """One case for each distinct view of these variables, and how often it occurs."""
-    if not data.numbers.keys().isdisjoint(variables):
-        return np.arange(len(data.lines)), data.weights
-    keys = np.zeros(len(data.lines), np.int64)
-    columns = [data.states[v].codes for v in variables] + [own for own in flags if not own.all()]
-    for codes in columns:
-        if keys.max() > 1 << 40:
-            keys = np.unique(keys, return_inverse=True)[1]
-        keys = keys * (int(codes.max()) + 1) + codes
-    _, first, places = np.unique(keys, return_index=True, return_inverse=True)
-    order = first.argsort()  # the codes, unlike the sum, may depend on where chunks ended
-    return first[order], np.bincount(places, data.weights)[order]
-
-
-def make_groups(network: Network, data: Data, varied: set[int], budget: Budget) -> list[Group]:
-    """`varied` names the variables whose expressions are to be fitted."""
-    certain = {variable for variable, own in data.states.items() if (own.state >= 0).all()}
-    observed = [v for v, own in data.states.items() if own.codes.any()]
-    observed += [v for v in data.numbers if data.serves[v].any()]
-    relevant = network.ancestors(observed) - {v for v in data.numbers if not data.serves[v].any()}
-    by_case = {v for v in relevant if not data.numbers.keys().isdisjoint((*network.parents[v], v))}
-    by_case.update(varied)
-    parts = Partition()
-    for variable in relevant:
-        for parent in network.parents[variable]:
-            if parent in data.states and parent not in certain:
-                parts.join(parent, variable)
-    members = defaultdict(list)
-    for variable in (v for v in network.order if v in relevant):
-        members[parts.find(variable)].append(variable)
-    return [Group(network, own, data, certain, by_case, budget) for own in members.values()]
+    def _over_copies(self, logs: Array, densities: Array) -> tuple[Array, Array]:
+        """Each case's log total, and each copy's share. A point mass outweighs any density."""
+        owners, count = self._owners, len(self._cases)
+        fewest, top = np.full(count, np.inf), np.full(count, -1e300)
+        np.minimum.at(fewest, owners, np.where(logs > -np.inf, densities, np.inf))
+        np.maximum.at(top, owners, logs := np.where(densities > fewest[owners], -np.inf, logs))
+        sums = np.bincount(owners, heights := np.exp(logs - top[owners]), count)
+        return top + np.log(sums), np.nan_to_num(heights / sums[owners])

@@ -1,4 +1,4 @@
-"""Steps that maximise a function, whatever the scales of its arguments."""
+"""Maximising a function, whatever the scales of its arguments."""
 
 from collections.abc import Callable
 from functools import cache
@@ -10,35 +10,72 @@ from bnx.tensor.factor import Array
 
 Objective = Callable[[Array], float]
 
+_MAX_RESTARTS, _MAX_STEPS = 200, 40
+_SETTLED = 1e-14  # the squared distance left, in spreads of one case
+_FAR = 0.2  # a gain for each case, after which the information has changed
 
-def newton(gradient: Array, curvature: Array) -> Array:
-    scales = np.sqrt(np.diag(curvature))
-    scales[scales == 0] = 1
-    balanced = np.nan_to_num(curvature / np.outer(scales, scales))
-    return np.asarray(np.linalg.lstsq(balanced, gradient / scales, rcond=1e-11)[0] / scales)
+
+def quasi_newton(
+    objective: Objective,
+    gradient: Callable[[Array], Array],
+    whitening: Callable[[Array], Array],
+    point: Array,
+    cases: float,
+) -> Array:
+    """BFGS, in coordinates u whose Fisher information is 1. A step is `whitening(point) @ u`."""
+    value = objective(point)
+    for _ in range(_MAX_RESTARTS * (value > -np.inf)):
+        basis, first = whitening(point), value
+        slope, inverse = gradient(point) @ basis, np.eye(basis.shape[1])
+        for turn in range(_MAX_STEPS):
+            step = inverse @ slope
+            if not (promise := slope @ step) > _SETTLED * cases:
+                return point
+            # Only a long step can be far too short.
+            grows = bool(promise > 1e-3 * cases) or turn > 10
+            length, found = line_search(objective, point, value, basis @ step, grows)
+            if not length:
+                break
+            point, value = point + length * (basis @ step), found
+            if value > first + _FAR * cases:
+                break
+            change = slope - (slope := gradient(point) @ basis)
+            if (curvature := length * step @ change) > 0:
+                left = np.eye(len(step)) - np.outer(length * step, change) / curvature
+                inverse = left @ inverse @ left.T + np.outer(step, step) * length**2 / curvature
+        if not value > first + 1e-12 * cases:
+            break
+    return point
 
 
 def line_search(
-    objective: Objective, start: Array, before: float, direction: Array
-) -> tuple[float, Array]:
-    """The best value and point among steps of 2**power. `before` is the value at the start."""
+    objective: Objective, start: Array, before: float, direction: Array, grows: bool
+) -> tuple[float, float]:
+    """A length that is a power of 2, and the value there; 0 if none beats the value `before`."""
     at = cache(lambda power: objective(start + 2.0**power * direction))
-    powers = (*range(0, -12, -2), *range(-12, -200, -12))
+    powers = (*range(0, -12, -2), *range(-12, -200 if grows else -36, -12))
     power = next((power for power in powers if at(power) > before), None)
     if power is None:
-        return before, start
-    for way in (1, -1):
+        return 0, before
+    for way in (1, -1) if grows else ():
         while abs(power) < 200 and at(power + way) > at(power):
             power += way
-    return at(power), start + 2.0**power * direction
+    return 2.0**power, at(power)
 
 
-def nelder_mead(objective: Objective, start: Array, scale: float) -> Array:
+def nelder_mead(objective: Objective, start: Array, scales: Array) -> Array:
+    """For a function with kinks. A simplex can stall at one, so it restarts until it stays."""
     from scipy.optimize import minimize
 
     def loss(point: Array) -> float:
-        return -objective(start + scale * (point - 1))
+        return -objective(start + scales * point)
 
-    options: Any = {"xatol": 1e-7, "fatol": 1e-4}
-    best = minimize(loss, np.ones(len(start)), method="Nelder-Mead", options=options)
-    return np.asarray(start + scale * (best.x - 1))
+    best = np.zeros(len(start))
+    for _ in range(10):
+        simplex = best + 0.1 * np.eye(len(start) + 1, len(start), -1)
+        options: Any = {"xatol": 1e-7, "fatol": 1e-7, "initial_simplex": simplex}
+        before, found = loss(best), minimize(loss, best, method="Nelder-Mead", options=options)
+        best = found.x
+        if not found.fun < before - 1e-6:
+            break
+    return np.asarray(start + scales * best)

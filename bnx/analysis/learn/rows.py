@@ -1,9 +1,11 @@
 """The M step for rows of probabilities: tables, and the strengths and leaks of gates."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 
 import numpy as np
 
+from bnx.analysis.learn.complete import Expected
+from bnx.analysis.learn.data import Data
 from bnx.analysis.learn.text import ModelText, Move
 from bnx.model.forms.base import Form, RowsForm
 from bnx.model.network import Network
@@ -15,19 +17,29 @@ class RowFit:
     """All written rows of one width. A row that several variables share is fitted to them all."""
 
     def __init__(
-        self, network: Network, forms: Mapping[int, RowsForm], text: ModelText, weight: float
+        self,
+        network: Network,
+        forms: Mapping[int, RowsForm],
+        text: ModelText,
+        weight: float,
+        held: Collection[Hashable],
     ) -> None:
+        """`held` has the places of the rows that are fixed."""
+        self.variables = forms.keys()
         self._network, self._forms, self._weight = network, forms, weight
         known: dict[object, int] = {}
-        self._pooled: dict[int, Indices] = {}  # for each written row, its place in `rows`
+        self._pooled: dict[int, Indices] = {}  # for each written row, its place in `state`
         for variable, form in forms.items():
             keys = (text.identity(place.path) for place in form.written.places)
             self._pooled[variable] = np.array([known.setdefault(key, len(known)) for key in keys])
         self._original = np.empty((len(known), next(iter(forms.values())).rows.shape[1]))
         for variable, form in forms.items():
             self._original[self._pooled[variable]] = form.written.rows[:, self._order(variable)]
-        self.rows = self._original
-        self.free = self.rows.size - len(self.rows)
+        self.state = self._original
+        """The present rows."""
+        self._is_free = np.array([[key not in held] for key in known])
+        self.free = int(self._is_free.sum()) * (self.state.shape[1] - 1)
+        self._cases = np.zeros((len(known), 1))
 
     def _order(self, variable: int) -> slice:
         """A noisy-OR's number is for the present state, wherever that stands."""
@@ -35,34 +47,57 @@ class RowFit:
         return slice(None, None, -1 if own.form_key == "noisy_or" and own.domain.absent else 1)
 
     def _fitted(self, variable: int) -> Array:
-        return self.rows[self._pooled[variable]][:, self._order(variable)]
+        return self.state[self._pooled[variable]][:, self._order(variable)]
 
-    def perturb(self, share: float, random: np.random.Generator | None = None) -> None:
-        """Move the start towards even rows, or with `random` shake it; zeros then stay."""
-        rows = self.rows + share
-        if random:
-            rows = self.rows * np.exp(share * random.standard_normal(self.rows.shape))
-        self.rows = rows / rows.sum(1, keepdims=True)
+    def _set(self, heights: Array) -> None:
+        self.state = np.where(
+            self._is_free, heights / heights.sum(1, keepdims=True), self._original
+        )
+
+    def shake(self, random: np.random.Generator) -> None:
+        """Zeros stay."""
+        self._set(self.state * np.exp(0.05 * random.standard_normal(self.state.shape)))
+
+    def loosen(self, data: Data) -> None:
+        """So that no zero rules a case out."""
+        self._set(self.state + 1e-4)
+
+    @property
+    def point(self) -> Array:
+        """Square roots, along which a row's information is the same everywhere."""
+        return np.sqrt(self.state).ravel()
+
+    @point.setter
+    def point(self, point: Array) -> None:
+        # EM is slow to raise an entry that has come too near 0.
+        self._set(np.maximum(np.maximum(point.reshape(self.state.shape), 0) ** 2, self.state / 10))
+
+    @property
+    def precision(self) -> Array:
+        return np.broadcast_to(2 * np.sqrt(self._cases), self.state.shape).ravel()
 
     def forms(self) -> dict[int, Form]:
         return {v: form.with_written_rows(self._fitted(v)) for v, form in self._forms.items()}
 
     def log_prior(self) -> float:
         held = self._original > 0
-        old, new = self._original[held], self.rows[held]
+        old, new = self._original[held], self.state[held]
         return self._weight and self._weight * float(old @ np.log(new / old))
 
-    def update(self, counts: Mapping[int, Array]) -> None:
-        pooled = np.zeros(self.rows.shape)
-        for variable in self._forms.keys() & counts.keys():
+    def update(self, expected: Expected) -> None:
+        places, counts = [np.zeros(0, np.intp)], [self._original[:0]]
+        for variable in filter(expected.counts.__contains__, self._forms):
             source = self._forms[variable].written.source
-            own = counts[variable][source >= 0][:, self._order(variable)]
-            np.add.at(pooled, self._pooled[variable][source[source >= 0]], own)
-        seen = pooled.sum(1, keepdims=True)
-        estimates = (pooled + self._weight * self._original) / (seen + self._weight)
-        self.rows = np.where(seen > 1e-9, estimates, self._original)
+            places.append(self._pooled[variable][source[source >= 0]])
+            counts.append(expected.counts[variable][source >= 0][:, self._order(variable)])
+        np.add.at(pooled := np.zeros(self.state.shape), np.concatenate(places), np.vstack(counts))
+        self._cases = (seen := pooled.sum(1, keepdims=True)) + self._weight
+        estimates = (pooled + self._weight * self._original) / self._cases
+        self.state = np.where((seen > 1e-9) & self._is_free, estimates, self._original)
 
-    def write(self, text: ModelText) -> Iterator[Move]:
+    solve = update
+
+    def write(self, text: ModelText, cases: float) -> Iterator[Move]:
         for variable, form in self._forms.items():
             domain = self._network.variables[variable].domain
             old, new = form.with_leak(form.written.rows), form.with_leak(self._fitted(variable))

@@ -8,6 +8,7 @@ from functools import lru_cache, reduce
 from operator import getitem
 from typing import Any, NamedTuple
 
+from bnx.formats.yaml_edit import spliced
 from bnx.formats.yaml_tree import Scalar, line_starts, read_with_places
 from bnx.model.forms.base import RowPlace
 from bnx.model.parameter import Parameter, Span
@@ -70,7 +71,7 @@ class ModelText:
 
     def result(self) -> str:
         parts = (self._in_file(*each) for each in self._edits.values())
-        return _edited(self._text, {where: new for part in parts for where, new in part.items()})
+        return spliced(self._text, {where: new for part in parts for where, new in part.items()})
 
     def _in_file(self, scalar: Scalar, edits: Edits) -> Edits:
         """The same edits, with offsets into the file in place of offsets into the scalar."""
@@ -81,18 +82,10 @@ class ModelText:
         in_file = [start + match.start() for match in re.finditer(r"\S", source)][-len(in_scalar) :]
         if "".join(self._text[at] for at in in_file) != "".join(scalar.split()):
             # It holds escapes, so it is quoted. It is written anew.
-            quoted = json.dumps(_edited(scalar, edits), ensure_ascii=False)
+            quoted = json.dumps(spliced(scalar, edits), ensure_ascii=False)
             return {(self._text.index(scalar.style, start), stop): quoted}
         place = dict(zip(in_scalar, in_file))
         return {
             (place[a], place[b - 1] + 1 if b > a and b - 1 in place else place[b]): text
             for (a, b), text in edits.items()
         }
-
-
-def _edited(text: str, edits: Edits) -> str:
-    pieces, done = [], 0
-    for (start, stop), new in sorted(edits.items()):
-        pieces += [text[done:start], new]
-        done = stop
-    return "".join([*pieces, text[done:]])

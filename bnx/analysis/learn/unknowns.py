@@ -1,72 +1,156 @@
 """Which parameters of a form are fitted, and their unconstrained coordinates."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from bnx.analysis.learn.text import ModelText
+from bnx.model.expression import Expression
+from bnx.model.expression.nodes import parts
+from bnx.model.expression.parameters import parameters_in
 from bnx.model.forms.base import Form
+from bnx.model.forms.numeric import Equation, Mixture, Numeric
 from bnx.model.parameter import Parameter, Values
 from bnx.tensor.factor import Array
 
-Blocks = dict[Hashable, list[Values]]
-"""A block is one free number, or the probabilities of a row. Those under one key are tied."""
+_POSITIVE = {"sd", "variance", "sigma", "shape", "scale", "rate", "a", "b", "df", "mean"}
+_TINY = 1e-300
 
 
-def fitted_blocks(form: Form, text: ModelText) -> Blocks:
-    """Linear predictors and plain numbers. A probability of 0 or 1 is taken to be meant."""
+class Block(NamedTuple):
+    """One free number, or the free probabilities of a row."""
+
+    key: Hashable
+    """Blocks with one key are tied."""
+    values: Values
+    room: float = 1.0
+    """The probability that the row's fixed entries leave."""
+
+
+def fittable(form: Form) -> dict[Parameter, float]:
+    """Linear predictors and plain numbers. A point mass, and a chance of 0 or 1, are meant."""
+    at_points = parameters_in(point_masses(form))
+    return {
+        by: value
+        for by, value in form.parameters.items()
+        if by.role == "predictor" or (by.span is None and by.role != "reference")
+        if by not in at_points and (not by.row or 0 < value < 1)
+    }
+
+
+def point_masses(form: Form) -> Iterator[Expression]:
+    for _, leaf in form.branches if isinstance(form, Numeric) else ():
+        if isinstance(leaf, Equation):
+            yield leaf.expression
+        for component in leaf.components if isinstance(leaf, Mixture) else ():
+            yield from point_masses(component)
+
+
+def blocks_of(
+    form: Form, place: Callable[[Parameter], Hashable], is_free: Callable[[Parameter], bool]
+) -> list[Block]:
     rows: dict[Hashable, dict[Parameter, float]] = defaultdict(dict)
-    for parameter, value in form.parameters.items():
-        is_plain = parameter.span is None and parameter.role != "reference"
-        if parameter.role == "predictor" or (is_plain and (not parameter.row or 0 < value < 1)):
-            rows[parameter.row or parameter][parameter] = value
-    blocks: Blocks = defaultdict(list)
-    for block in rows.values():
-        blocks[tuple((text.identity(each.path), each.span) for each in block)].append(block)
+    for parameter, value in fittable(form).items():
+        rows[parameter.row or parameter][parameter] = value
+    blocks = []
+    for row in rows.values():
+        free = {by: value for by, value in row.items() if is_free(by)}
+        room = 1 - sum(value for by, value in row.items() if by.row and by not in free)
+        is_settled = len(free) == 1 < len(row) and room - sum(free.values()) < 1e-12
+        if free and not is_settled:
+            blocks.append(Block(tuple(map(place, free)), free, room))
     return blocks
 
 
 class Unknowns:
-    """k numbers. A probability's coordinate is its logarithm, up to a constant for its row."""
+    """k numbers. A positive one's coordinate is its logarithm, and a row's are a softmax's scores.
 
-    def __init__(self, variables: Sequence[Blocks]) -> None:
+    In a * (X + b) that of b is the product a b, which makes every predictor linear.
+    """
+
+    def __init__(self, blocks: Iterable[Block], expressions: Iterable[Expression]) -> None:
         self.parameters: list[Parameter] = []
         """The first use of each number."""
         self.index: dict[Parameter, int] = {}
         """For every use."""
-        self._rows: list[tuple[slice, float]] = []  # with the probability that each leaves over
+        self.rows: list[tuple[slice, float, bool]] = []
+        """Each with its room, and whether a state that is not written takes the rest."""
         offsets: dict[Hashable, int] = {}
         values: list[float] = []
-        for key, tied in (item for blocks in variables for item in blocks.items()):
+        for key, own, room in blocks:
             if key not in offsets:
                 offsets[key] = len(values)
-                self.parameters += tied[0]
-                values += tied[0].values()
+                self.parameters += own
+                values += own.values()
                 if self.parameters[-1].row:
-                    rest = 1 - sum(tied[0].values())
-                    has_rest = rest > 1e-12 or len(tied[0]) == 1
-                    self._rows.append((slice(offsets[key], len(values)), rest * has_rest))
-            self.index |= {by: at for block in tied for at, by in enumerate(block, offsets[key])}
-        self.original, self.start = np.array(values), np.array(values)
-        for row, _ in self._rows:
-            self.start[row] = np.log(self.original[row])
-        self.free = len(values) - sum(not rest for _, rest in self._rows)
+                    has_rest = room - sum(own.values()) > 1e-12 or len(own) == 1
+                    self.rows.append((slice(offsets[key], len(values)), room, has_rest))
+            self.index |= {by: at for at, by in enumerate(own, offsets[key])}
+        self.original = np.array(values)
+        self.free = len(values) - sum(not has_rest for *_, has_rest in self.rows)
         """The degrees of freedom."""
+        self.is_positive = np.array(
+            [by.role == "other" and by.path[-1] in _POSITIVE for by in self.parameters]
+        )
+        terms = (term for each in expressions for term in parts(each.marked, "+"))
+        inside = (self.places(parameters_in([term])) for term in terms)
+        self.products = {
+            (own[0], own[1])
+            for own in inside
+            if [self.parameters[at].role for at in own] == ["predictor"] * 2
+        }
+        """The places of each a and b."""
+
+    def places(self, parameters: Iterable[Parameter]) -> Sequence[int]:
+        return [self.index[by] for by in parameters if by in self.index]
+
+    def point(self, values: Array) -> Array:
+        point = np.where(self.is_positive, np.log(np.maximum(values, _TINY)), values)
+        for row, room, has_rest in self.rows:
+            rest = max(room - values[row].sum(), 1e-17) if has_rest else 1
+            point[row] = np.log(np.maximum(values[row], _TINY) / rest)
+        for a, b in self.products:
+            point[a] = values[a] or 1e-100  # so that b is not lost
+            point[b] = point[a] * values[b]
+        return point
 
     def values(self, point: Array) -> Array:
-        values = point.copy()
-        for row, rest in self._rows:
-            values[row] = np.exp(point[row] - np.logaddexp.reduce([*point[row], np.log(rest)]))
+        values = np.where(self.is_positive, np.exp(point), point)
+        for row, room, has_rest in self.rows:
+            total = np.logaddexp.reduce([*point[row], 0 if has_rest else -np.inf])
+            values[row] = room * np.exp(point[row] - total)
+        for a, b in self.products:
+            values[b] = point[b] / point[a] if point[a] else 0
         return values
 
-    def by_parameter(self, point: Array) -> Mapping[Parameter, float]:
-        values = self.values(point).tolist()
-        return {parameter: values[at] for parameter, at in self.index.items()}
+    def by_parameter(self, values: Array) -> Values:
+        listed = values.tolist()
+        return {parameter: listed[at] for parameter, at in self.index.items()}
 
-    def pull_back(self, point: Array, scores: Array) -> Array:
-        """Derivatives by the coordinates, from those by the values. Both are (k, cases)."""
-        values, scores = self.values(point), scores.copy()
-        for row, _ in self._rows:  # the Jacobian of a softmax is diag(p) - p pᵀ
-            scores[row] = values[row, None] * (scores[row] - values[row] @ scores[row])
+    def pull_back(self, values: Array, scores: Array) -> Array:
+        """Derivatives by the coordinates in place of those by the values. Both are (k, cases)."""
+        scores[self.is_positive] *= values[self.is_positive, None]
+        for row, room, _ in self.rows:  # the Jacobian of a softmax is diag(p) - p pᵀ
+            scores[row] = values[row, None] * (scores[row] - values[row] @ scores[row] / room)
+        for a, b in self.products:
+            scores[b] /= values[a] or 1
+            scores[a] -= values[b] * scores[b]
         return scores
+
+
+class Estimate:
+    """Values for some unknowns, as they are being found."""
+
+    def __init__(self, unknowns: Unknowns, values: Array) -> None:
+        self.unknowns, self.values = unknowns, values.copy()
+        self.precision = np.zeros(len(values))
+        """1 / standard error of each coordinate, given the others."""
+        self.is_held = np.zeros(len(values), bool)
+        """For the coefficients that the data cannot tell."""
+        self.is_exact = True
+        """Whether they maximise the likelihood, and are not only a start."""
+        self.notes: list[str] = []
+
+    def by_parameter(self) -> Values:
+        return self.unknowns.by_parameter(self.values)

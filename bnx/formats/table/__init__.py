@@ -7,14 +7,15 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bnx.errors import BnxError
 from bnx.formats.formulas import unmarked
-from bnx.formats.table import delimited, totals
+from bnx.formats.table import delimited, plain, totals
 from bnx.formats.table.header import GUESS_LINES, guess_header
 from bnx.formats.table.held import HeldTable
 from bnx.formats.table.lines import BLOCK, Lines
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 __all__ = ["Cases", "Chunk", "Frame", "HeldTable", "Table", "TableFile", "open_table"]
 
 _PAUSE = 0.25  # seconds after which an empty row on a pipe is a case, and not the end of a sheet
+_MIN_PLAIN_BYTES = 100_000  # fewer are not worth importing pyarrow for
 _SURVEY_CHUNK = 1 << 15
 _PIPED_LINES = 20_000  # that are kept, to tell whether the last is their sum
 _AMBIGUOUS_POINT = re.compile(AMBIGUOUS.pattern.replace("[.,]", r"\."))
@@ -173,6 +175,18 @@ class TableFile:
                     rows.faults.setdefault(len(rows.lines) - 1, totals.UNLABELLED)
                 chunk = chunk._replace(parsed=rows)
             yield chunk
+
+    def plain_chunks(self, numeric: Collection[str]) -> Iterator[Chunk]:
+        """Faster, with these columns typed as numbers. It may raise `NotPlainError` midway."""
+        if self._size < _MIN_PLAIN_BYTES or not numeric or not self.headings or self._is_workbook:
+            raise plain.NotPlainError
+        layout = self.header_line, self.headings, self._separator
+        try:
+            with open(self.name, "rb") as raw:
+                file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+                yield from plain.chunks(file, *layout, numeric, self._holds_numbers)
+        except (OSError, EOFError, zlib.error):
+            raise plain.NotPlainError from None
 
     def _again(self, spellings: Mapping[str, Spelling] | None = None) -> Iterator[Rows]:
         """The rows from the start. The file is opened again only when they are read."""

@@ -104,6 +104,10 @@ class Gamma(Distribution):
         x = self.scale * by_nearer_tail(z, scipy.gammaincinv, scipy.gammainccinv, self.shape)
         return self._corrected(x, z, (self.shape > 1e4) & (np.abs(z) > 4.3))
 
+    def log_density_slopes(self, x: Array) -> dict[str, Array]:
+        by_shape = np.log(x / self.scale) - scipy.digamma(self.shape)
+        return {"shape": by_shape, "scale": (x / self.scale - self.shape) / self.scale}
+
 
 class Weibull(Distribution):
     low = 0.0
@@ -127,6 +131,13 @@ class Weibull(Distribution):
 
     def at_score(self, z: Array) -> Array:
         return self.scale * (-scipy.log_ndtr(-z)) ** (1 / self.shape)
+
+    def log_density_slopes(self, x: Array) -> dict[str, Array]:
+        log = np.log(x / self.scale)
+        excess = np.expm1(self.shape * log)
+        by_scale = excess * self.shape / self.scale
+        # An exponential is the case of shape 1, with the rate 1 / scale.
+        return {"shape": 1 / self.shape - log * excess, "scale": by_scale, "rate": self.scale - x}
 
 
 def _log_failed(log_hazard: Array) -> Array:
@@ -152,6 +163,11 @@ class Gumbel(Distribution):
     def at_score(self, z: Array) -> Array:
         log = np.where(z > 9, scipy.log_ndtr(-z), np.log(-scipy.log_ndtr(z)))
         return self.loc - self.scale * log
+
+    def log_density_slopes(self, x: Array) -> dict[str, Array]:
+        z = (x - self.loc) / self.scale
+        by_loc = -np.expm1(-z) / self.scale
+        return {"loc": by_loc, "scale": z * by_loc - 1 / self.scale}
 
 
 class Beta(Distribution):
@@ -188,6 +204,11 @@ class Beta(Distribution):
         share = by_nearer_tail(z, scipy.betaincinv, scipy.betainccinv, self.a, self.b)
         x = self.low + self.width * np.where(np.isnan(share), z > 0, share)
         return self._corrected(x, z, np.isnan(share) | (self.a + self.b > 1e6) | (np.abs(z) > 10))
+
+    def log_density_slopes(self, x: Array) -> dict[str, Array]:
+        share, both = self._share(x), scipy.digamma(self.a + self.b)
+        by_a, by_b = share.log_p - scipy.digamma(self.a), share.log_q - scipy.digamma(self.b)
+        return {"a": by_a + both, "b": by_b + both}
 
 
 def pert(low: Array, mode: Array, high: Array) -> Beta:
@@ -280,6 +301,14 @@ class StudentT(Distribution):
         size = np.abs(scipy.stdtrit(self.df, scipy.ndtr(-np.abs(z))))
         return np.asarray(self.loc + self.scale * np.copysign(size, z))
 
+    def log_density_slopes(self, x: Array) -> dict[str, Array]:
+        df, t = self.df, (x - self.loc) / self.scale
+        pull = (df + 1) * t / (df + t * t)
+        constant = scipy.digamma((df + 1) / 2) - scipy.digamma(df / 2) - 1 / df
+        constant = np.where(df > LARGE, (1 / 2 - 1 / (4 * df * df)) / df**2, constant)
+        by_df = (constant - self._log_ratio(x) + pull * t / df) / 2
+        return {"df": by_df, "loc": pull / self.scale, "scale": (pull * t - 1) / self.scale}
+
 
 class _Count(Distribution):
     is_count = True
@@ -350,3 +379,6 @@ class Binomial(_Count):
         if upper:
             return log_beta_tail(x + 1, self.n - x, self.chance)
         return log_beta_tail(self.n - x, x + 1, self.chance.complement)
+
+    def log_density_slopes(self, x: Array) -> dict[str, Array]:
+        return {"p": (x - self.mean) / (self.chance.p * self.chance.q)}

@@ -1,0 +1,211 @@
+"""Expectation maximisation, with Anderson's acceleration wherever that raises the objective."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bnx.analysis.learn.complete import Expected
+from bnx.analysis.learn.expectation import EStep
+from bnx.analysis.learn.fits import Fits
+from bnx.analysis.learn.guesses import guessed_samples, unobserved
+from bnx.analysis.learn.missing import Evidence
+from bnx.analysis.learn.sample import DegenerateError
+from bnx.errors import ImpossibleEvidenceError
+from bnx.tensor.factor import Array
+
+Report = Callable[[int, float], None]
+
+_MEMORY = 10  # steps that an extrapolation is made from
+_WINDOW = 4  # iterations over which the gain is measured
+_ESCAPE = 30  # iterations that hidden states are given to grow apart
+_TRIAL = 150, 1e-3  # the iterations and the gain for which each start is followed
+_BETTER = 0.1  # the gain for which a later start is preferred to an earlier one
+_BETWEEN_CHECKS = 100  # iterations, after which the rules of integration are looked at
+
+
+class Outcome(NamedTuple):
+    log_likelihood: float
+    objective: list[float]
+    converged: bool
+
+
+class Em:
+    def __init__(self, fits: Fits, step: EStep, evidence: Evidence, report: Report) -> None:
+        self._fits, self._step, self._evidence, self._report = fits, step, evidence, report
+        self._moving = [fit for fit in fits.every if not step.inferred.isdisjoint(fit.variables)]
+        network = fits.network
+        hidden = (v for v in unobserved(network, evidence) if network.names[v] in fits.served)
+        self._has_hidden_states = any(map(network.sizes.__getitem__, hidden))
+        self._turns = 0
+
+    def run(self, written: Expected, most: int, tolerance: float) -> Outcome:
+        """`written` is the E step at the model's numbers. It stops at a gain of `tolerance`."""
+        for fit in self._fits.every:
+            if fit not in self._moving:
+                fit.solve(written)
+        if not self._moving:
+            value, expected = self._checked()
+            return Outcome(expected.log_likelihood, [value], True)
+        objective = self._best_start(most)
+        while True:
+            stop = min(most, len(objective) + _BETWEEN_CHECKS)
+            converged, expected = self._iterate(objective, stop, tolerance)
+            is_over = len(objective) > most
+            if not is_over and self._step.refine(self._fits.forms(), converged):
+                continue
+            if is_over or (converged and not self._move_ends()):
+                return Outcome(expected.log_likelihood, objective, converged)
+
+    def _measured(self) -> tuple[float, Expected]:
+        expected = self._step.expect(self._fits.forms())
+        return expected.log_likelihood + sum(fit.log_prior() for fit in self._fits.every), expected
+
+    def _checked(self) -> tuple[float, Expected]:
+        """At numbers that make every case possible, if any do."""
+        value, expected = self._measured()
+        if expected.impossible is not None and self._moving:
+            for fit in self._moving:
+                fit.loosen(self._evidence.data)
+            value, expected = self._measured()
+        if expected.impossible is not None:
+            error, place = ImpossibleEvidenceError(), self._evidence.data.place(expected.impossible)
+            error.add_note(
+                f"at {place}, whatever the fitted numbers (`bnx infer --cases` names the cells)"
+            )
+            raise error
+        return value, expected
+
+    def _starts(self) -> Iterator[None]:
+        """Sets each in turn. The written numbers come last, where there may be several maxima."""
+        seeded = [fit for fit in self._fits.curves if fit in self._moving and fit.ignores_start]
+        wanted = {v for fit in seeded for v in fit.variables} & self._step.inferred
+        guesses: list[Any] = [None]
+        if wanted:
+            guesses = list(guessed_samples(self._fits.network, self._evidence, wanted))
+            guesses += [None] * (len(guesses) > 1)
+        written = [fit.state for fit in self._moving]
+        for guess in guesses:
+            self._restore(written)
+            for fit in seeded if guess else ():
+                fit.start_from(self._step.samples | guess, is_guess=True)
+            for rows in self._fits.rows if self._has_hidden_states else ():
+                if rows in self._moving:  # from rows all alike, EM would never tell states apart
+                    rows.shake(np.random.default_rng(0))
+            self._is_only_start = len(guesses) == 1
+            yield
+
+    def _restore(self, states: list[Any]) -> None:
+        for fit, state in zip(self._moving, states):
+            fit.state = state
+
+    def _best_start(self, most: int) -> list[float]:
+        """Leaves the fits at it, and returns the objective on the way there."""
+        best: tuple[list[float], list[Any]] | None = None
+        failures: list[Exception] = []
+        for _ in self._starts():
+            objective: list[float] = []
+            if self._is_only_start:
+                return objective
+            try:
+                self._iterate(objective, min(most, _TRIAL[0]), _TRIAL[1])
+            except (DegenerateError, ImpossibleEvidenceError) as error:
+                failures.append(error)
+                continue
+            if not best or objective[-1] > best[0][-1] + _BETTER:
+                best = objective, [fit.state for fit in self._moving]
+        if not best:
+            raise failures[0]
+        self._restore(best[1])
+        return best[0]
+
+    def _iterate(
+        self, objective: list[float], most: int, tolerance: float
+    ) -> tuple[bool, Expected]:
+        """Adds to `objective` up to iteration `most`, and says whether it stopped rising."""
+        value, expected = self._checked()
+        objective += [value] * (not objective)
+        anderson, recent = _Anderson(), deque([value], _WINDOW + 1)
+        while len(objective) <= most:
+            start = self._point()
+            for fit in self._moving:
+                fit.update(expected)
+            del expected  # its samples are large
+            scales = np.concatenate([fit.precision for fit in self._moving])
+            found = self._leap(anderson, anderson.proposal(start, self._point(), scales), value)
+            value, expected = found or self._checked()
+            self._turns += 1
+            self._report(self._turns, expected.log_likelihood)
+            objective.append(max(value, objective[-1]))  # rounding may take a little back
+            recent.append(max(value, recent[-1]))
+            is_flat = len(recent) > _WINDOW and recent[-1] - recent[0] < tolerance
+            if (is_flat or anderson.is_still) and (
+                len(objective) > _ESCAPE or not self._has_hidden_states
+            ):
+                return True, expected
+        return False, expected
+
+    def _point(self) -> Array:
+        return np.concatenate([fit.point for fit in self._moving])
+
+    def _leap(
+        self, anderson: "_Anderson", point: Array | None, before: float
+    ) -> tuple[float, Expected] | None:
+        """Moves the fits to the point, unless the objective there is lower than before."""
+        if point is None:
+            return None
+        states, stop = [fit.state for fit in self._moving], 0
+        for fit in self._moving:
+            fit.point = point[stop : (stop := stop + len(fit.point))]
+        with suppress(DegenerateError, np.linalg.LinAlgError):
+            if (found := self._measured())[0] >= before:
+                anderson.judge(True)
+                return found
+        anderson.judge(False)
+        self._restore(states)
+        return None
+
+    def _move_ends(self) -> bool:
+        """EM cannot move the ends of a hidden number's support, so they are searched for."""
+        hidden, before = self._evidence.hidden, -math.inf
+        bounded = [
+            fit for fit in self._fits.curves if fit.has_ends and hidden.keys() & fit.variables
+        ]
+        for fit in bounded:
+            before = max(before, self._measured()[0]) if fit is bounded[0] else before
+            fit.search(lambda: self._measured()[0])
+        return bool(bounded) and self._measured()[0] > before + 1e-3
+
+
+class _Anderson:
+    """Finds where a linear fit to the last few steps of EM would stand still."""
+
+    def __init__(self) -> None:
+        self._ends: deque[Array] = deque(maxlen=_MEMORY + 1)
+        self._steps: deque[Array] = deque(maxlen=_MEMORY + 1)
+        self._trust, self._stretch, self._is_stretching = 1.0, 1.0, False
+        self.is_still = False
+
+    def proposal(self, start: Array, end: Array, scales: Array) -> Array | None:
+        """`scales` turns each coordinate into standard errors."""
+        self._ends.append(end)
+        self._steps.append(step := end - start)
+        self.is_still = bool(np.abs(step * scales).max() < 1e-9)
+        if len(self._ends) < 4 or self.is_still or not np.isfinite(self._steps).all():
+            return None
+        changes = np.diff(self._steps, axis=0) * scales
+        norms = np.maximum(np.linalg.norm(changes, axis=1), 1e-300)
+        shares = np.linalg.lstsq(changes.T / norms, step * scales, rcond=1e-8)[0] / norms
+        leap = -shares @ np.diff(self._ends, axis=0)
+        # A leap backwards aims at a saddle that EM is leaving. Then EM's own step is lengthened.
+        self._is_stretching = (step + leap) * scales @ (step * scales) <= 0
+        return end + (self._stretch * step if self._is_stretching else self._trust * leap)
+
+    def judge(self, is_good: bool) -> None:
+        if self._is_stretching:
+            self._stretch = 2 * self._stretch if is_good else max(1, self._stretch / 8)
+        else:
+            self._trust = min(1, 3 * self._trust) if is_good else max(self._trust / 3, 1e-3)

@@ -1,0 +1,247 @@
+"""A named family's numbers from its cases alone: by a closed form, or else by their moments."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from bnx.analysis.learn.design import make_design, where
+from bnx.analysis.learn.sample import DegenerateError, Part, at_the_end
+from bnx.analysis.learn.unknowns import Estimate
+from bnx.model.expression.parameters import parameters_in
+from bnx.model.forms.numeric import EVERYWHERE
+from bnx.model.names import count
+from bnx.model.parameter import Parameter
+from bnx.tensor.factor import Array
+
+_ROUNDING = 4e-15  # a spread below this share of the numbers' size is 0
+_GUMBEL_SD = math.pi / math.sqrt(6)
+
+
+class _Family:
+    """Parts that are copies of one named family, with their cases end to end."""
+
+    def __init__(self, parts: Sequence[Part], estimate: Estimate) -> None:
+        self.parts, self.estimate = parts, estimate
+        own = [by for by in parts[0].form.parameters if by in estimate.unknowns.index]
+        self.name = str(own[0].path[-2])
+        self.free: dict[str, Parameter] = {str(by.path[-1]): by for by in own}
+        """By the key that it is written under."""
+        self.x = self.stacked(lambda part: part.sample.values)
+        self.weights = self.stacked(lambda part: part.sample.weights)
+        self.total = float(self.weights.sum())
+        self.is_censored = any(part.sample.is_censored for part in parts)
+
+    def stacked(self, read: Callable[[Part], Array]) -> Array:
+        own = [np.broadcast_to(read(part), part.sample.weights.shape) for part in self.parts]
+        return np.concatenate(own) if own[1:] else own[0]
+
+    def argument(self, key: str) -> Array:
+        return self.stacked(lambda part: part.leaf.parameters[key].value_at(part.sample.given))
+
+    def mean(self, x: Array) -> float:
+        return float(x[0] + self.weights @ (x - x[0]) / self.total)
+
+    def sd(self, x: Array, keys: Sequence[str]) -> float:
+        """About the mean. It must not be 0 if all these numbers are free."""
+        return self.spread(x - self.mean(x), float(np.abs(x).max()), keys)
+
+    def spread(self, residuals: Array, size: float, keys: Sequence[str]) -> float:
+        sd = math.sqrt(self.weights @ residuals**2 / self.total)
+        if sd > _ROUNDING * size:
+            return sd
+        if keys and self.free.keys() >= set(keys) and not self.is_censored:
+            raise self.no_spread(keys[0])
+        return size or 1.0
+
+    def no_spread(self, key: str) -> DegenerateError:
+        by, x = self.free[key], self.x[self.weights > 1e-9 * self.weights.max()]
+        cause = f"its formula fits {count(len(x), 'case')} exactly"
+        if np.ptp(x) <= _ROUNDING * abs(x[0]):
+            cause = f"it is {x[0]:g} in {'every' if len(x) > 1 else 'its only'} case"
+        advice = f"hold that with --fix {by.path[1]}.{key}, or give a --prior-weight"
+        if "mixture" in by.path:
+            cause = f"it collapses, as {cause}"
+            advice = f"use fewer components, or write a point mass as `equation: {x[0]:g}`"
+        return DegenerateError(f"{where(by)}: {cause}, so no {key} is best; {advice}")
+
+    def set(self, found: Mapping[str, float], is_exact: bool = False, sd: float = 1.0) -> None:
+        """`sd` is that of one case, along each coordinate."""
+        for key in self.free.keys() & found.keys():
+            at = self.estimate.unknowns.index[self.free[key]]
+            self.estimate.values[at] = found[key]
+            self.estimate.precision[at] = math.sqrt(self.total) / sd
+        is_whole = all(part.leaf.range == EVERYWHERE for part in self.parts)
+        self.estimate.is_exact &= is_exact and is_whole and not self.is_censored
+
+
+def estimate_family(parts: Sequence[Part], estimate: Estimate, is_guess: bool) -> None:
+    """The parts' forms must have the estimate's values. With `is_guess`, so may their cases be."""
+    parts = [_inside(part, estimate, is_guess) for part in parts]
+    if parts := [part for part in parts if len(part.sample.weights)]:
+        family = _Family(parts, estimate)
+        _ESTIMATORS[family.name](family)
+    else:
+        estimate.is_exact = False
+
+
+def _inside(part: Part, estimate: Estimate, is_guess: bool) -> Part:
+    """Without the values that it cannot have, whatever its numbers. The E step names those."""
+    kind, sample = part.leaf.family, part.sample
+    if isinstance(kind.low, str) or kind.low == -np.inf:
+        return part
+    high = np.inf if isinstance(kind.high, str) else kind.high
+    x, free = sample.values, {by.path[-1] for by in estimate.unknowns.index}
+    if sample.is_censored:
+        lows, highs = np.maximum(sample.seen.low, kind.low), np.minimum(sample.seen.high, high)
+        x = np.where(np.isinf(highs), lows, (lows + highs) / 2)
+    is_open = "shape" in part.leaf.parameters or "mu" in part.leaf.parameters or high == 1
+    inside = (kind.low < x) & (x < high) if is_open else (kind.low <= x) & (x <= high)
+    if inside.all() and not sample.is_censored:
+        return part
+    at_end = ((x == kind.low) | (x == high)) & (sample.interval.low == sample.interval.high)
+    if is_open and not is_guess and at_end.any() and free & {"shape", "a", "b"}:
+        raise at_the_end(part.form.name, x[at_end][0])
+    if sample.is_censored:
+        sample = sample._replace(seen=sample.seen._replace(low=lows, high=highs))
+    estimate.is_exact &= bool(inside.all())
+    return Part(part.form, sample.take(inside))
+
+
+def _regression(family: _Family, y: Array, key: str, scale: str) -> tuple[float, Array]:
+    """Fits the location by least squares. Returns the sd of the residuals, and those."""
+    parts, estimate, weights = family.parts, family.estimate, family.weights
+    spreads = [part.leaf.parameters[scale] for part in parts]
+    if is_uneven := any(each.names for each in spreads):
+        weights = np.nan_to_num(weights / family.argument(scale) ** 2, posinf=0)
+    predictors = [part.leaf.parameters[key] for part in parts]
+    design = make_design(parts, predictors, weights, estimate)
+    residuals, beta = y - design.offset, np.zeros(len(design.places))
+    for _ in range(2):  # the second step recovers what a far origin rounds away
+        step = design.columns @ (weights * residuals)
+        residuals, beta = residuals - step @ design.columns, beta + step
+    size = np.abs(y).max() + np.abs(design.basis @ beta) @ design.sizes / math.sqrt(weights.sum())
+    sd = family.spread(residuals, size, [own for own in (scale, "variance") if own in family.free])
+    is_held = not is_uneven and not parameters_in(spreads).keys() & estimate.unknowns.index.keys()
+    held = float(family.argument(scale)[0]) if is_held else math.inf
+    design.set(estimate, beta, 1 if is_uneven else min(sd, held) ** -2)
+    return sd, residuals
+
+
+def _normal(family: _Family) -> None:
+    is_log = family.name == "lognormal"
+    y, (key, scale) = (np.log(family.x), ("mu", "sigma")) if is_log else (family.x, ("mean", "sd"))
+    if family.free.keys() <= {"mu", "sigma"} or (
+        not is_log and family.free.keys() <= {"mean", "sd", "variance"}
+    ):
+        sd, _ = _regression(family, y, key, scale)
+        family.set({scale: sd, "variance": sd * sd}, True)
+        return
+    # It is written by two percentiles, or as a lognormal's mean and sd.
+    mean, sd = family.mean(y), family.sd(y, list(family.free) * (len(family.free) > 1))
+    levels = {own: float(own[1:]) / 100 for own in family.free if own.startswith("p")}
+    found = {own: mean + sd * NormalDist().inv_cdf(level) for own, level in levels.items()}
+    if is_log:
+        found = {own: np.exp(value) for own, value in found.items()}
+        found["mean"] = np.exp(mean + sd * sd / 2)
+        found["sd"] = found["mean"] * np.sqrt(np.expm1(sd * sd))
+    spread = sd * (np.exp(mean) if is_log else 1) if levels else min(sd, 1)
+    family.set(found, len(family.free) == 2, spread)
+
+
+def _gumbel(family: _Family) -> None:
+    sd, _ = _regression(family, family.x, "loc", "scale")
+    family.set({"scale": sd / _GUMBEL_SD})
+
+
+def _student_t(family: _Family) -> None:
+    weights = family.weights
+    for _ in range(5):  # reweighting as EM does, since least squares follows the outliers
+        sd, residuals = _regression(family, family.x, "loc", "scale")
+        scale = quantile(np.abs(residuals), weights, 0.6) or sd
+        family.weights = weights / (1 + (residuals / scale) ** 2 / 4)
+    family.set({"scale": scale, "df": 4})
+
+
+def _gamma(family: _Family) -> None:
+    mean, other = family.mean(family.x), "rate" if "rate" in family.free else "scale"
+    shape = (mean / family.sd(family.x, ["shape", other])) ** 2
+    if "shape" not in family.free:
+        shape = family.mean(family.argument("shape"))
+    elif other not in family.free:
+        shape = family.mean(family.x / family.argument("scale"))
+    is_exact = "shape" not in family.free and not family.is_censored
+    family.set({"shape": shape, "scale": mean / shape, "rate": shape / mean}, is_exact, shape**-0.5)
+
+
+def _weibull(family: _Family) -> None:
+    logs = np.log(family.x)
+    shape = _GUMBEL_SD / family.sd(logs, ["shape", "scale"])
+    if "shape" not in family.free:
+        shape = family.mean(family.argument("shape"))
+    top = logs.max()  # given the shape, the best scale is the mean of x^shape, to the 1 / shape
+    scale = np.exp(top) * family.mean(np.exp(shape * (logs - top))) ** (1 / shape)
+    family.set({"shape": shape, "scale": scale})
+
+
+def _exponential(family: _Family) -> None:
+    if not (mean := family.mean(family.x)) > 0 and not family.is_censored:
+        raise family.no_spread("rate")
+    family.set({"rate": 1 / (mean or 1)}, True)
+
+
+def _beta(family: _Family) -> None:
+    mean, sd = family.mean(family.x), family.sd(family.x, ["a", "b"])
+    cases = max(mean * (1 - mean) / sd**2 - 1, 0.1)
+    family.set({"a": mean * cases, "b": (1 - mean) * cases})
+
+
+def _poisson(family: _Family) -> None:
+    mean = family.mean(family.x) or 0.5 * family.is_censored
+    family.set({"mean": mean}, True, max(mean, 1) ** -0.5)
+
+
+def _binomial(family: _Family) -> None:
+    trials = family.mean(family.argument("n")) or 1
+    chance = min(family.mean(family.x) / trials, 1)
+    chance = float(np.clip(chance, 0.01, 0.99)) if family.is_censored else chance
+    family.set({"p": chance}, True, max(trials * chance * (1 - chance), 1) ** -0.5)
+
+
+def _bounded(family: _Family) -> None:
+    sd, mean = family.sd(family.x, ["low", "high"]), family.mean(family.x)
+    is_exact = family.name == "uniform" and not family.is_censored
+    margin = 0 if is_exact else sd / math.sqrt(len(family.x))
+    low, high = family.x.min() - margin, family.x.max() + margin
+    pull = 3 if family.name == "triangular" else 1.5  # the mean is a weighted one of the three
+    mode = np.clip((low + high) / 2 + pull * (mean - (low + high) / 2), low + margin, high - margin)
+    if "mode" not in family.free and family.name != "uniform":
+        low, high = (
+            min(low, family.argument("mode").min()),
+            max(high, family.argument("mode").max()),
+        )
+    family.set({"low": low, "high": high, "mode": mode}, is_exact, sd)
+
+
+def quantile(x: Array, weights: Array, level: float) -> float:
+    order = x.argsort()
+    below = weights[order].cumsum()
+    return float(x[order[np.searchsorted(below, level * below[-1] * (1 - 1e-12))]])
+
+
+_ESTIMATORS: dict[str, Callable[[_Family], None]] = {
+    "normal": _normal,
+    "lognormal": _normal,
+    "gumbel": _gumbel,
+    "student_t": _student_t,
+    "gamma": _gamma,
+    "weibull": _weibull,
+    "exponential": _exponential,
+    "beta": _beta,
+    "poisson": _poisson,
+    "binomial": _binomial,
+    "uniform": _bounded,
+    "triangular": _bounded,
+    "pert": _bounded,
+}

@@ -1,0 +1,123 @@
+"""The whole E step, and how finely it integrates."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from bnx.analysis.learn.complete import Counts, Expectation, Expected, Observed
+from bnx.analysis.learn.missing import Evidence
+from bnx.analysis.learn.sample import Sample
+from bnx.errors import LimitError
+from bnx.model.forms.base import Form, RowsForm
+from bnx.model.names import listing
+from bnx.model.network import Network
+from bnx.model.partition import Partition
+from bnx.tensor.plan import Budget
+
+if TYPE_CHECKING:
+    from bnx.analysis.learn.groups import Group
+    from bnx.analysis.learn.quadrature import Quadrature
+
+_VALUE_BYTES = 80  # for each value at a node, with its copies
+_MAX_LEVEL = 9
+# An error e in the log likelihood of n cases moves a number by about e / √n standard errors.
+_GOAL, _MAX_ERROR = 0.01, 0.2
+_CASE_GOAL = 2e-5
+
+
+class EStep:
+    def __init__(
+        self,
+        network: Network,
+        evidence: Evidence,
+        rows: Collection[int],
+        varied: Collection[int],
+        budget: Budget,
+    ) -> None:
+        """`rows` and `varied` name the variables whose rows and whose expressions are fitted."""
+        data, self._budget = evidence.data, budget
+        self._cases = float(data.weights.sum())
+        self._complete: list[Expectation] = []
+        self._groups: list[Group] = []
+        self.samples: dict[int, list[Sample]] = {}
+        """For the variables with no parent missing, the cases of each of their `branches`."""
+        self.inferred: set[int] = set()
+        """The variables whose cases change with the numbers."""
+        for members in _groups(network, evidence):
+            variable, informs = members[0], evidence.informs[members[0]]
+            form = network.variables[variable].form
+            is_seen = variable in data.numbers or (data.is_known(variable) | ~informs).all()
+            has_draws = variable in rows and form.is_gate  # a gate's own draws are always hidden
+            if members[1:] or has_draws or not is_seen:
+                from bnx.analysis.learn import groups
+
+                self._groups.append(groups.Group(network, members, evidence, varied, budget))
+                self.inferred.update(members)
+            elif isinstance(form, RowsForm) and not form.is_gate:
+                self._complete.append(Counts(network, variable, data, informs))
+            else:
+                self._complete.append(observed := Observed(network, variable, data, informs))
+                self.samples[variable] = observed.samples
+        self._afford(dict(enumerate(variable.form for variable in network.variables)))
+
+    def expect(self, forms: Mapping[int, Form]) -> Expected:
+        parts = [each.expect(forms) for each in (*self._complete, *self._groups)]
+        return Expected(
+            math.fsum(part.log_likelihood for part in parts),
+            min((part.impossible for part in parts if part.impossible is not None), default=None),
+            {variable: own for part in parts for variable, own in part.counts.items()},
+            {variable: own for part in parts for variable, own in part.samples.items()},
+        )
+
+    def _quadratures(self) -> Iterator[tuple["Group", "Quadrature"]]:
+        for group in (each for each in self._groups if each.integrators):
+            from bnx.analysis.learn.quadrature import Quadrature
+
+            yield from ((group, own) for own in group.integrators if isinstance(own, Quadrature))
+
+    def _afford(self, forms: Mapping[int, Form]) -> float:
+        """How many more values at nodes there is room for."""
+        costs = {own: own.cost(forms, own.level) for _, own in self._quadratures()}
+        if (room := self._budget.memory / _VALUE_BYTES - sum(costs.values())) < 0 and costs:
+            names = listing(max(costs, key=costs.__getitem__).names)
+            needed = f"{sum(costs.values()) * _VALUE_BYTES / 1e9:.3g} GB more"
+            raise LimitError(
+                f"to integrate over the missing {names} takes {needed}; raise --max-memory"
+            )
+        return room
+
+    def refine(self, forms: Mapping[int, Form], is_final: bool) -> bool:
+        """Takes finer rules where they would matter, and says whether it did. After `expect`."""
+        weights = {own: group.row_weights for group, own in self._quadratures()}
+        errors = {own: own.error(forms, weights[own], own.level + 1) for own in weights}
+        goal, room = min(_CASE_GOAL * self._cases, _GOAL * self._cases**0.5), self._afford(forms)
+        has_changed, waiting = False, set(errors)
+        while sum(errors[own] for own in waiting) > goal:
+            own = max(waiting, key=lambda own: (errors[own], own.names))
+            more = own.cost(forms, own.level + 1) - own.cost(forms, own.level)
+            if own.level == _MAX_LEVEL or 3 * more > room:  # the next level must be tried too
+                waiting.remove(own)
+                continue
+            own.refine(forms)
+            errors[own], room = own.error(forms, weights[own], own.level + 1), room - more
+            has_changed = True
+        if is_final and not has_changed and sum(errors.values()) > _MAX_ERROR * self._cases**0.5:
+            names = listing(max(errors, key=errors.__getitem__).names)
+            problem = f"the missing {names} cannot be integrated out finely enough for a sound fit"
+            raise LimitError(f"{problem}; raise --max-memory, or fill in some of those cells")
+        return has_changed
+
+
+def _groups(network: Network, evidence: Evidence) -> Iterator[list[int]]:
+    """The variables that bear on some case, joined by what is missing. Parents come first."""
+    data, parts = evidence.data, Partition()
+    uncertain = {v for v in data.states if not data.is_known(v).all()} | evidence.hidden.keys()
+    relevant = [variable for variable in network.order if evidence.informs[variable].any()]
+    for variable in relevant:
+        for parent in uncertain.intersection(network.parents[variable]):
+            parts.join(parent, variable)
+    members = defaultdict(list)
+    for variable in relevant:
+        members[parts.find(variable)].append(variable)
+    return iter(members.values())

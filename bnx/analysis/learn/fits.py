@@ -1,0 +1,131 @@
+"""The free numbers of a network, sorted by how they are fitted."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
+
+from bnx.analysis.learn.choice import Choice
+from bnx.analysis.learn.curves import CurveFit, Use
+from bnx.analysis.learn.missing import Evidence
+from bnx.analysis.learn.rows import RowFit
+from bnx.analysis.learn.sample import branches
+from bnx.analysis.learn.text import ModelText
+from bnx.analysis.learn.unknowns import blocks_of, fittable
+from bnx.model.forms.base import Form, RowsForm
+from bnx.model.forms.links import Softmax
+from bnx.model.forms.numeric import Numeric
+from bnx.model.network import Network, Variable
+from bnx.model.parameter import Parameter, Values
+from bnx.model.partition import Partition
+
+
+class Fits:
+    def __init__(
+        self,
+        network: Network,
+        text: ModelText,
+        choice: Choice,
+        evidence: Evidence,
+        weight: float | None,
+    ) -> None:
+        """`weight` is that of the prior, in cases; None for the default of each form."""
+        self.network = network
+        self.left: dict[str, str] = {}
+        """The chosen variables that have nothing to fit, and why."""
+        self._forms = dict(enumerate(variable.form for variable in network.variables))
+        self._values: dict[int, Values] = {}  # those that each form in `_forms` was made with
+        fixed = {
+            v: _numbers(own)
+            for v, own in enumerate(network.variables)
+            if v not in choice.variables or choice.names_numbers(v)
+        }
+        choice.check(fixed)
+        # A number that is tied to a fixed one is fixed too.
+        held = {
+            _place(text, by) for v, own in fixed.items() for by in own if not choice.is_free(v, by)
+        }
+        tables: dict[int, dict[int, RowsForm]] = defaultdict(dict)
+        uses, fitted = [], []
+        for variable in sorted(choice.variables):
+            own = network.variables[variable]
+            if isinstance(own.form, RowsForm):
+                is_fitted = own.form_key != "table_file" and len(own.form.written.rows) > 0
+                if is_fitted := is_fitted and not (
+                    held and all(_place(text, by) in held for by in _numbers(own))
+                ):
+                    tables[network.sizes[variable]][variable] = own.form
+            else:
+                uses += (found := list(_uses(variable, own.form, text, held)))
+                is_fitted = bool(found)
+            if is_fitted:
+                fitted.append(variable)
+            elif not choice.names_numbers(variable):
+                self.left[own.name] = _why_left(own)
+        self.served = {network.names[v]: int(evidence.informs[v].sum()) for v in fitted}
+        row_weight, held_rows = 1 if weight is None else weight, {place for place, _ in held}
+        self.rows = [RowFit(network, own, text, row_weight, held_rows) for own in tables.values()]
+        self.curves = [CurveFit(own, _weight(own[0], weight)) for own in _joined(uses, weight)]
+        self.every: list[RowFit | CurveFit] = [*self.rows, *self.curves]
+
+    def forms(self) -> dict[int, Form]:
+        """At the present numbers. A form whose numbers have not moved is the same object."""
+        values: dict[int, dict[Parameter, float]] = defaultdict(dict)
+        for fit in self.curves:
+            for parameter, value in fit.estimate.by_parameter().items():
+                values[self.network.number[str(parameter.path[1])]][parameter] = value
+        for variable, own in values.items():
+            if own != self._values.get(variable):
+                self._forms[variable] = self.network.variables[variable].form.with_parameters(own)
+        self._values |= values
+        for rows in self.rows:
+            self._forms |= rows.forms()
+        return dict(self._forms)
+
+
+def _numbers(variable: Variable) -> Sequence[Parameter]:
+    """Those that can be fitted. A row of a table or a gate counts as one."""
+    if not isinstance(form := variable.form, RowsForm):
+        return list(fittable(form))
+    places = () if variable.form_key == "table_file" else form.written.places
+    return [Parameter(place.path, "probability") for place in places]
+
+
+def _place(text: ModelText, number: Parameter) -> tuple[Hashable, Hashable]:
+    return text.identity(number.path), number.span
+
+
+def _uses(
+    variable: int, form: Form, text: ModelText, held: set[tuple[Hashable, Hashable]]
+) -> Iterator[Use]:
+    place = partial(_place, text)
+    for number, (_, leaf) in enumerate(branches(form)):
+        if blocks := blocks_of(leaf, place, lambda by: place(by) not in held):
+            yield Use(variable, number, leaf, blocks)
+
+
+def _why_left(variable: Variable) -> str:
+    if variable.form_key == "table_file":
+        return "its table is in another file; `bnx convert` brings it in"
+    if not _numbers(variable):
+        return (
+            f"`{variable.form_key}` holds no constant or coefficient of the kinds that are fitted"
+        )
+    return "it shares its numbers with a variable that is fixed"
+
+
+def _weight(use: Use, weight: float | None) -> float:
+    return float(not isinstance(use.form, Numeric | Softmax)) if weight is None else weight
+
+
+def _joined(uses: Sequence[Use], weight: float | None) -> list[list[Use]]:
+    """In groups that share no number. The branches of a variable also share its prior."""
+    parts, first_use = Partition(), dict[Hashable, int]()
+    for at, use in enumerate(uses):
+        for key in [block.key for block in use.blocks] + [use.variable] * bool(
+            _weight(use, weight)
+        ):
+            parts.join(at, first_use.setdefault(key, at))
+    groups = defaultdict(list)
+    for at, use in enumerate(uses):
+        groups[parts.find(at)].append(use)
+    return list(groups.values())

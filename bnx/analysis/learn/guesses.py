@@ -1,0 +1,199 @@
+"""Rough values for missing cells, from which forms get a start that is not their own."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from bnx.analysis.learn.missing import Evidence
+from bnx.analysis.learn.sample import Sample, by_branch, representative
+from bnx.analysis.learn.starts import rings, slices, typical
+from bnx.model.forms.base import DiscreteForm
+from bnx.model.forms.numeric import Numeric
+from bnx.model.network import Network
+from bnx.mte.roots import Indices
+from bnx.tensor.factor import Array
+
+_ATTEMPTS = 3
+_MAX_MOVES = 20  # of k-means
+
+
+def unobserved(network: Network, evidence: Evidence) -> list[int]:
+    """The variables that no cell shows, though some bear on them. Equations are not counted."""
+    return [
+        variable
+        for variable in network.order
+        if evidence.informs[variable].any() and not evidence.data.is_observed(variable).any()
+        if network.sizes[variable] or not network.numeric_form(variable).equation
+    ]
+
+
+def guessed_samples(
+    network: Network, evidence: Evidence, wanted: Collection[int]
+) -> Iterator[dict[int, list[Sample]]]:
+    """For these variables; several sets if they or their parents are never observed."""
+    near = {v for variable in wanted for v in (*network.parents[variable], variable)}
+    hidden = [variable for variable in unobserved(network, evidence) if variable in near]
+    attempts = _ATTEMPTS if any(network.sizes[v] for v in hidden) else 1 + bool(hidden)
+    for attempt in range(attempts):
+        guess = _Guess(network, evidence, hidden, attempt)
+        yield {variable: guess.samples(variable) for variable in wanted}
+
+
+class _Guess:
+    """A missing number is its column's mean. A hidden variable follows its children's main axis."""
+
+    def __init__(
+        self, network: Network, evidence: Evidence, hidden: Sequence[int], attempt: int
+    ) -> None:
+        self._network, self._evidence, self._hidden = network, evidence, hidden
+        data, self._weights = evidence.data, evidence.data.weights
+        self._children: list[list[int]] = [[] for _ in network.names]
+        for child, parents in enumerate(network.parents):
+            for parent in parents:
+                self._children[parent].append(child)
+        self._columns: dict[int, Any] = {
+            v: np.where(data.is_known(v), data.values(v), np.nan) for v in data.states
+        }
+        self._columns |= {v: representative(*own[:2]) for v, own in data.numbers.items()}
+        self._values: dict[str, Any] = {network.names[v]: data.values(v) for v in data.states}
+        self._values |= {network.names[v]: self._filled(v) for v in data.numbers}
+        scores, taken = {}, list[set[int]]()
+        for variable in reversed(hidden):
+            if not (shown := list(self._shown(variable))):
+                continue
+            # Hidden variables with the same children take one axis after another.
+            rank = sum(not own.isdisjoint(shown) for own in taken)
+            taken.append(set(shown))
+            if network.sizes[variable]:
+                self._columns[variable] = self._states(variable, shown, rank, attempt)
+                self._values[network.names[variable]] = self._columns[variable]
+            elif attempt == 1 and not rank and (numeric := [v for v in shown if v in data.numbers]):
+                # It may be what they measure, on their scale.
+                self._columns[variable] = np.mean([self._filled(v) for v in numeric], 0)
+                self._values[network.names[variable]] = self._columns[variable]
+            else:
+                self._columns[variable] = scores[variable] = self._scores(variable, shown, rank)
+        for variable in (v for v in network.order if v in evidence.hidden):
+            form = network.numeric_form(variable)
+            if variable in scores or form.equation:
+                own = typical(form, self._values, np.clip(scores.get(variable, 0), -4, 4))
+                self._values[form.name] = np.where(
+                    data.is_known(variable), data.values(variable), own
+                )
+
+    def _filled(self, variable: int) -> Array:
+        is_known = np.isfinite(column := self._columns[variable])
+        mean = (
+            np.average(column[is_known], weights=self._weights[is_known]) if is_known.any() else 0
+        )
+        return np.where(is_known, column, mean)
+
+    def _shown(self, variable: int) -> Iterator[int]:
+        """Its nearest descendants that have values."""
+        waiting, met = list(self._children[variable]), set()
+        for child in waiting:  # which grows
+            if child not in met:
+                met.add(child)
+                if np.isfinite(self._columns[child]).any():
+                    yield child
+                else:
+                    waiting += self._children[child]
+
+    def _standard(self, column: Array) -> Array:
+        column = column - np.average(column, weights=self._weights)
+        return column / (np.sqrt(np.average(column**2, weights=self._weights)) or 1)
+
+    def _axis(self, shown: Sequence[int], rank: int) -> tuple[Array, Array, Array]:
+        """The standardised columns, one principal axis, and each case's score on it."""
+        columns = np.array([self._standard(self._filled(v)) for v in shown])
+        axis = np.linalg.eigh((columns * self._weights) @ columns.T)[1][:, -1 - rank % len(shown)]
+        axis = axis * np.sign(axis[np.argmax(np.abs(axis) > 1e-6)])
+        return columns, axis, self._standard(axis @ columns)
+
+    def _written(
+        self, variable: int, shown: Sequence[int], levels: Array | Indices, score: float = 0
+    ) -> Array:
+        """(children, levels): their values by the written numbers, at one setting of the rest."""
+        found = np.zeros((len(shown), len(levels)))
+        for at, child in enumerate(shown):
+            form = self._network.variables[child].form
+            given = {name: np.asarray(np.sort(self._values[name])[-1]) for name in form.parents}
+            given[self._network.names[variable]] = levels
+            if isinstance(form, Numeric):
+                found[at] = typical(form, given, score)
+            elif isinstance(form, DiscreteForm):
+                found[at] = form.probabilities(given) @ np.arange(self._network.sizes[child])
+        return np.nan_to_num(found)
+
+    def _scores(self, variable: int, shown: Sequence[int], rank: int) -> Array:
+        """With the sign that the written numbers suggest."""
+        _, axis, scores = self._axis(shown, rank)
+        ends = typical(
+            self._network.numeric_form(variable), self._values, np.array([[-1.0], [1.0]])
+        )
+        votes = np.sign(np.diff(self._written(variable, shown, np.reshape(ends, (2, -1)).mean(1))))
+        return -scores if votes[:, 0] @ axis < -1e-9 else scores
+
+    def _states(self, variable: int, shown: Sequence[int], rank: int, attempt: int) -> Indices:
+        """Clusters, each named for the state whose written numbers are most like it."""
+        from scipy.optimize import linear_sum_assignment
+
+        columns, _, scores = self._axis(shown, rank)
+        count, weights = self._network.sizes[variable], self._weights
+        labels = (rings if attempt == 2 else slices)(scores, weights, count)
+        if attempt == 1 and not rank:
+            labels = _nearest(columns, _farthest(columns, count))
+        for _ in range(_MAX_MOVES * (attempt < 2 and not rank)):
+            labels = _nearest(columns, _means(columns, weights, labels, count))
+        written, found = (
+            self._written(variable, shown, np.arange(count)),
+            _means(columns, weights, labels, count),
+        )
+        if attempt == 2:
+            written = self._written(variable, shown, np.arange(count), 1) - written
+            found = _means(columns**2, weights, labels, count)
+        written -= written.mean(1, keepdims=True)
+        written /= np.maximum(np.linalg.norm(written, axis=1, keepdims=True), 1e-300)
+        written[0] += 1e-6 * np.arange(count)  # states that are written alike go in rising order
+        return np.asarray(linear_sum_assignment(found.T @ written, maximize=True)[1][labels])
+
+    def samples(self, variable: int) -> list[Sample]:
+        """Where it has a value, and each discrete parent a state."""
+        data, own = self._evidence.data, self._network.variables[variable]
+        given = {name: self._values[name] for name in own.parents}
+        states = (
+            given[self._network.names[v]]
+            for v in self._network.parents[variable]
+            if v in data.states
+        )
+        kept = np.logical_and.reduce(
+            [self._evidence.informs[variable], *(each >= 0 for each in states)]
+        )
+        if variable in self._hidden:
+            seen = self._values[own.name]
+            kept &= np.isfinite(self._columns[variable])
+        else:
+            seen = data.seen(variable)
+            kept &= data.is_known(variable) if own.states else data.is_observed(variable)
+        return by_branch(own.form, Sample.of(given, seen, data.weights * kept))
+
+
+def _means(columns: Array, weights: Array, labels: Indices, count: int) -> Array:
+    """(columns, clusters)."""
+    sizes = np.maximum(np.bincount(labels, weights, count), 1e-300)
+    return np.array([np.bincount(labels, weights * own, count) / sizes for own in columns])
+
+
+def _nearest(columns: Array, centres: Array) -> Indices:
+    return np.asarray((columns.T @ centres - (centres**2).sum(0) / 2).argmax(1))
+
+
+def _farthest(columns: Array, count: int) -> Array:
+    """Cases that are each as far as can be from those before, (columns, count)."""
+    centres, distances = [], (columns**2).sum(0)
+    for turn in range(count):
+        centres.append(centre := columns[:, distances.argmax()])
+        own = ((columns - centre[:, None]) ** 2).sum(0)
+        distances = np.minimum(distances, own) if turn else own
+    return np.array(centres).T

@@ -1,0 +1,42 @@
+"""What every way of integrating out hidden numbers gives."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bnx.analysis.learn.sample import Sample
+from bnx.model.forms.base import Form
+from bnx.mte.roots import Indices
+from bnx.tensor.factor import Array
+
+
+class Integral(NamedTuple):
+    """Over some components: sets of hidden numbers in one row that depend on each other."""
+
+    rows: Indices
+    logs: Array
+    """Of the integral of the forms that involve the component."""
+    densities: Array
+    """How many of its factors are densities of observed numbers."""
+    samples: Callable[[Array, Collection[int]], Iterator[tuple[int, Sample]]]
+    """From all rows' weights, cases of the variables named that stand for the posterior."""
+
+
+class Integrator(Protocol):
+    def integrate(self, forms: Mapping[int, Form]) -> Integral: ...
+
+
+def normalised(logs: Array) -> tuple[Array, Array]:
+    """The log of each row's sum, and each entry's share of it."""
+    top = np.maximum(logs.max(-1, keepdims=True), -1e300)
+    sums = (heights := np.exp(logs - top)).sum(-1, keepdims=True)
+    return (top + np.log(sums))[..., 0], heights / np.maximum(sums, 1e-300)
+
+
+def hashed(keys: Indices, values: Any) -> Indices:
+    """Keys that differ wherever the old ones or the values do. The mixing is SplitMix64's."""
+    bits = keys.astype(np.uint64) ^ np.asarray(np.add(values, 0.5), float).view(np.uint64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return bits.view(np.int64)

@@ -1,0 +1,88 @@
+"""Logistic regression for two states or more, by Newton's method on orthonormal columns."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from bnx.analysis.learn.design import Design, gram, make_design, where
+from bnx.analysis.learn.sample import Part
+from bnx.analysis.learn.unknowns import Estimate
+from bnx.tensor.factor import Array
+
+_MAX_STEPS = 100
+_SETTLED = 1e-4  # a step in the log-odds, after which the next is about its square
+_FLAT = 1e-11  # a gain for each case; steps that stay long past it lead to infinity
+
+
+def fit_logistic(parts: Sequence[Part], estimate: Estimate, is_warm: bool, smooths: bool) -> bool:
+    """Returns whether the states are separable, so that one imagined case had to be added.
+
+    It starts from the estimate if `is_warm`. With `smooths`, they are known to be separable.
+    """
+    weights = np.concatenate([part.sample.weights for part in parts])
+    seen = np.concatenate([part.sample.seen for part in parts])
+    by_state = zip(*(part.leaf.scores for part in parts))
+    designs = [make_design(parts, own, weights, estimate) for own in by_state]
+    counts = np.array([weights * (seen == state) for state in range(len(designs))])
+    start = np.concatenate([own.beta(estimate) * is_warm for own in designs])
+    beta = None if smooths else _newton(designs, counts, start)
+    if is_separable := beta is None:
+        # It is spread by leverage, as in Firth's correction, so that a rare state has its share.
+        leverage = weights * sum(np.einsum("kn,kn->n", own.columns, own.columns) for own in designs)
+        counts += leverage / leverage.sum() / len(designs) * min(1, weights.sum() / 8)
+        beta = _newton(designs, counts, start * smooths, has_maximum=True)
+        estimate.notes.append(
+            f"{where(estimate.unknowns.parameters[0])}: the data is separable, so no finite numbers"
+            " are best; one case of even odds was added"
+        )
+    assert beta is not None
+    for design, own in zip(designs, _slices(designs)):
+        design.set(estimate, beta[own], 0.25)
+    return is_separable
+
+
+def _slices(designs: Sequence[Design]) -> list[slice]:
+    ends = accumulate((len(design.places) for design in designs), initial=0)
+    return [slice(*pair) for pair in pairwise(ends)]
+
+
+def _newton(
+    designs: Sequence[Design], counts: Array, beta: Array, has_maximum: bool = False
+) -> Array | None:
+    """`counts` is (states, cases). None if the likelihood rises for ever."""
+    slices, weights = _slices(designs), counts.sum(0)
+    free = [state for state, design in enumerate(designs) if len(design.places)]
+
+    def predicted(beta: Array) -> Array:
+        return np.array([beta[own] @ design.columns for design, own in zip(designs, slices)])
+
+    def measured(scores: Array) -> tuple[float, Array]:
+        scores = scores - scores.max(0)
+        chances = np.exp(scores)
+        totals = chances.sum(0)
+        return float(np.vdot(counts, scores) - weights @ np.log(totals)), chances / totals
+
+    scores = predicted(beta) + [design.offset for design in designs]
+    value, chances = measured(scores)
+    for _ in range(_MAX_STEPS * bool(free)):
+        gradient, hessian = np.zeros(len(beta)), np.zeros((len(beta), len(beta)))
+        for a in free:
+            gradient[slices[a]] = designs[a].columns @ (counts[a] - weights * chances[a])
+            for b in free[: free.index(a) + 1]:
+                covariance = weights * chances[a] * ((a == b) - chances[b])
+                block = gram(designs[a].columns, covariance, designs[b].columns)
+                hessian[slices[a], slices[b]], hessian[slices[b], slices[a]] = block, block.T
+        step: Any = np.linalg.solve(hessian + 1e-15 * np.eye(len(beta)), gradient)
+        change = predicted(step)
+        if (longest := np.abs(change).max()) < _SETTLED:
+            return np.asarray(beta + step)
+        if gradient @ step < _FLAT * weights.sum() and longest > 0.5 and not has_maximum:
+            return None
+        length = 1.0
+        while not (found := measured(scores + length * change))[0] >= value * (1 + 1e-14):
+            if (length := length / 2) * longest < 1e-9:
+                return beta
+        beta, scores, (value, chances) = beta + length * step, scores + length * change, found
+    return beta if has_maximum or not free else None

@@ -1,0 +1,109 @@
+"""The log likelihood and log prior of some unknowns, and a search for their maximum."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from bnx.analysis.learn.design import triangle
+from bnx.analysis.learn.optimize import nelder_mead, quasi_newton
+from bnx.analysis.learn.pseudo_data import pseudo_data
+from bnx.analysis.learn.sample import Part
+from bnx.analysis.learn.unknowns import Estimate, Unknowns
+from bnx.tensor.factor import Array
+
+_MAX_DIVERGENCE = 4.0  # for each number; past it, the prior's penalty grows only as a logarithm
+
+
+def log_likelihood(parts: Sequence[Part], unknowns: Unknowns, values: Array) -> float:
+    by_parameter = unknowns.by_parameter(values)
+    return sum(part.at(by_parameter).log_likelihood() for part in parts)
+
+
+class Prior:
+    """So many cases, imagined from the forms as they are written."""
+
+    def __init__(self, parts: Sequence[Part], unknowns: Unknowns, weight: float) -> None:
+        self.weight, self._unknowns = weight, unknowns
+        self.parts = list(map(Part, (part.form for part in parts), pseudo_data(parts)))
+        self._highest = log_likelihood(self.parts, unknowns, unknowns.original)
+
+    def log(self, values: Array) -> tuple[float, float]:
+        """The log prior, and its derivative by the imagined cases' mean log likelihood."""
+        if not self.parts:
+            return 0, 0
+        # Kullback and Leibler's
+        divergence = self._highest - log_likelihood(self.parts, self._unknowns, values)
+        if (ratio := divergence / (_MAX_DIVERGENCE * self._unknowns.free)) > 1:
+            worth = self.weight / ratio
+            return -worth * divergence * (1 + math.log(ratio)), worth
+        return -self.weight * divergence, self.weight
+
+
+class Objective:
+    def __init__(self, parts: Sequence[Part], unknowns: Unknowns, prior: Prior) -> None:
+        self._parts, self._unknowns, self._prior = parts, unknowns, prior
+        self._cases = sum(part.sample.weights.sum() for part in parts) + prior.weight
+
+    def of(self, values: Array) -> float:
+        value = log_likelihood(self._parts, self._unknowns, values) + self._prior.log(values)[0]
+        return value if np.isfinite(values).all() and math.isfinite(value) else -math.inf
+
+    def _at(self, point: Array) -> float:
+        return self.of(self._unknowns.values(point))
+
+    def _gradient(self, point: Array) -> Array:
+        unknowns, total = self._unknowns, np.zeros((len(point), 1))
+        by_parameter = unknowns.by_parameter(values := unknowns.values(point))
+        for parts, worth in ((self._parts, 1), (self._prior.parts, self._prior.log(values)[1])):
+            for part in parts:
+                for parameter, term in part.at(by_parameter).gradient():
+                    if parameter in unknowns.index:
+                        total[unknowns.index[parameter]] += worth * (part.sample.weights @ term)
+        return unknowns.pull_back(values, total)[:, 0]
+
+    def _information(self, point: Array) -> Array:
+        """R such that RᵀR is the mean of the cases' own information and the expected one.
+
+        The first alone is singular for few cases, and the second may miss a rare parent.
+        """
+        unknowns, blocks = self._unknowns, []
+        by_parameter = unknowns.by_parameter(values := unknowns.values(point))
+        real = [part.at(by_parameter) for part in self._parts]
+        expected = list(map(Part, (part.form for part in real), pseudo_data(real)))
+        for parts, worth in ((real, 1), (expected, self._cases)):
+            for part in parts:
+                scores = np.zeros((len(point), len(part.sample.weights)))
+                for parameter, term in part.gradient():
+                    if parameter in unknowns.index:
+                        scores[unknowns.index[parameter]] += term
+                scores = np.clip(unknowns.pull_back(values, scores), -1e150, 1e150)
+                blocks.append(triangle(scores, worth / 2 * part.sample.weights))
+        return np.nan_to_num(np.vstack(blocks))
+
+    def maximise(self, estimate: Estimate) -> float:
+        """Moves the estimate to the nearest maximum, and returns the value there."""
+
+        def whitening(point: Array) -> Array:
+            roots = self._information(point)
+            estimate.precision = np.linalg.norm(roots, axis=0)
+            scales = np.where(estimate.precision > 0, 1 / estimate.precision, 0) * ~estimate.is_held
+            _, lengths, directions = np.linalg.svd(roots * scales, full_matrices=False)
+            is_told = lengths > 1e-12
+            return np.asarray(scales[:, None] * directions[is_told].T / lengths[is_told])
+
+        unknowns = self._unknowns
+        point = unknowns.point(estimate.values)
+        if has_ends(unknowns):  # the maximum is where an end meets the data, and has no slope
+            width = np.ptp(np.concatenate([part.sample.values for part in self._parts])) or 1.0
+            is_log = unknowns.is_positive | [bool(each.row) for each in unknowns.parameters]
+            scales = np.where(is_log, 1, width) * ~estimate.is_held
+            point, estimate.precision = nelder_mead(self._at, point, scales), 100 / scales
+        else:
+            point = quasi_newton(self._at, self._gradient, whitening, point, self._cases)
+        estimate.values = np.where(estimate.is_held, estimate.values, unknowns.values(point))
+        return self.of(estimate.values)
+
+
+def has_ends(unknowns: Unknowns) -> bool:
+    return any(by.path[-1] in ("low", "mode", "high") for by in unknowns.parameters)

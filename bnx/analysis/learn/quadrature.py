@@ -1,0 +1,249 @@
+"""Components of any forms, by adaptive quadrature.
+
+A rule is moved to the mean and covariance of each row's posterior. Its nodes then stay where they
+are, and only their weights follow the numbers, until the posterior has left them.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from bnx.analysis.learn.integrals import Integral, hashed, normalised
+from bnx.analysis.learn.missing import Evidence
+from bnx.analysis.learn.rules import Rule, log_normal, rule
+from bnx.analysis.learn.sample import Sample, as_interval, leaves, log_prob
+from bnx.analysis.learn.scores import Draw, drawn, plan_draws
+from bnx.model.distributions.base import Truncated
+from bnx.model.distributions.families import Normal
+from bnx.model.forms.base import Form
+from bnx.model.forms.numeric import Conditional, Numeric
+from bnx.model.layout import Given
+from bnx.model.log_prob import LogProb
+from bnx.model.network import Network
+from bnx.model.region import Interval
+from bnx.mte.roots import Indices
+from bnx.tensor.factor import Array
+
+_MAX_MOVES = 40
+_SETTLED, _STALE = 0.15, 0.5  # changes in a posterior's mean or log sd, in sds of the rule
+_NEGLIGIBLE = 1e-13  # a node's share
+_SCAN = np.linspace(-9, 9, 361)  # scores at which a window is looked for
+
+
+class _Nodes(NamedTuple):
+    """Arrays are (rows * strata, nodes), or broadcast to that."""
+
+    given: Given
+    seen: dict[str, Any]
+    log_volumes: Array
+    rule: Rule
+    moments: Array
+    """(rows * strata, 2 * axes): where the posterior stood among them when they were placed."""
+
+
+class Quadrature:
+    """For the rows that have one set of hidden numbers, with one set of observed children."""
+
+    def __init__(
+        self, network: Network, evidence: Evidence, variables: Sequence[int], rows: Indices
+    ) -> None:
+        data, names = evidence.data, network.names
+        self._hidden = [v for v in variables if evidence.is_hidden(v)[rows[0]]]
+        self._children = [v for v in variables if v not in self._hidden]
+        self.names = [names[variable] for variable in self._hidden]
+        around = {v for own in variables for v in (*network.parents[own], own)}
+        data, keys = data.subset(rows, around), np.zeros(len(rows), np.int64)
+        for variable in around:
+            for field in data.numbers.get(variable, [data.values(variable)]):
+                keys = hashed(keys, field)
+        _, first, self._alike = np.unique(keys, return_index=True, return_inverse=True)
+        data, self._rows, self._count = data.subset(first[:, None]), rows, len(first)
+        self._known = {names[v]: data.values(v) for v in around if v not in self._hidden}
+        self._seen = {names[v]: data.seen(v) for v in variables}
+        self.level = 0
+        """Of the rule."""
+        self._nodes: _Nodes | None = None
+
+    def cost(self, forms: Mapping[int, Form], level: int) -> int:
+        """How many values its nodes hold at this level."""
+        draws = self._draws(forms, level)
+        axes, strata = (
+            sum(own.axis is not None for own in draws),
+            math.prod(own.strata for own in draws),
+        )
+        return self._count * strata * len(rule(axes, level).nodes) * (len(self._known) + len(draws))
+
+    def error(self, forms: Mapping[int, Form], weights: Array, level: int) -> float:
+        """By how much, over all its cases, fresh nodes at this level change the log likelihood."""
+        assert self._nodes
+        coarse, fine = (
+            self._weigh(forms, own)[0] for own in (self._nodes, self._place(forms, level))
+        )
+        gaps = np.where(coarse == fine, 0, np.minimum(np.abs(coarse - fine), 1))
+        return float(gaps[self._alike] @ weights[self._rows])
+
+    def refine(self, forms: Mapping[int, Form]) -> None:
+        self.level += 1
+        self._nodes = self._place(forms, self.level)
+
+    def integrate(self, forms: Mapping[int, Form]) -> Integral:
+        found = self._weigh(forms, self._nodes) if self._nodes else None
+        if not self._nodes or not found or self._is_stale(forms, self._nodes, found[1]):
+            self._nodes = self._place(forms, self.level)
+            found = self._weigh(forms, self._nodes)
+        logs, shares, densities = found
+        samples = partial(self._samples, forms, self._nodes, shares)
+        return Integral(self._rows, logs[self._alike], densities[self._alike], samples)
+
+    def _weigh(self, forms: Mapping[int, Form], nodes: _Nodes) -> tuple[Array, Array, Array]:
+        """Each row's log integral, each node's share, and each row's count of densities."""
+        children = self._likelihood(forms, nodes.given, nodes.seen)
+        logs = np.fmax(nodes.log_volumes + self._prior(forms, nodes.given) + children.log, -np.inf)
+        densities = np.broadcast_to(children.densities, logs.shape).reshape(self._count, -1)
+        totals, shares = normalised(LogProb(logs.reshape(densities.shape), densities).leading((1,)))
+        return totals, shares.reshape(logs.shape), (shares * densities).sum(1)
+
+    def _prior(self, forms: Mapping[int, Form], given: Given) -> Any:
+        return sum(log_prob(forms[v], given[forms[v].name], given).log for v in self._hidden)
+
+    def _likelihood(
+        self, forms: Mapping[int, Form], given: Given, seen: Mapping[str, Any]
+    ) -> LogProb:
+        factors = (log_prob(forms[v], seen[forms[v].name], given) for v in self._children)
+        return reduce(LogProb.times, factors, LogProb(np.zeros(())))
+
+    def _is_stale(self, forms: Mapping[int, Form], nodes: _Nodes, shares: Array) -> bool:
+        for form in (cast(Numeric, forms[variable]) for variable in self._hidden):
+            own = (leaf for leaf, _ in leaves(form, nodes.given) if isinstance(leaf, Conditional))
+            if any(isinstance(leaf.family.low, str) for leaf in own):  # its ends may have moved
+                return True
+        masses = shares.sum(1)
+        moves = np.abs(_moments(nodes.rule, shares / masses[:, None]) - nodes.moments)[
+            masses > 1e-4
+        ]
+        return bool((moves > _STALE).any() or masses.sum() < self._count - 0.5)
+
+    def _draws(self, forms: Mapping[int, Form], level: int) -> list[Draw]:
+        return plan_draws([cast(Numeric, forms[v]) for v in self._hidden], self._known, level)
+
+    def _place(self, forms: Mapping[int, Form], level: int) -> _Nodes:
+        draws = self._draws(forms, level)
+        strata = np.indices([own.strata for own in draws]).reshape(len(draws), -1).T
+        axes, count = sum(own.axis is not None for own in draws), self._count * len(strata)
+        window: list[Array] = []  # on one axis, the scores outside which a child is impossible
+
+        def at(rows: Indices, z: Array) -> tuple[Given, dict[str, Any], Array, Array]:
+            """The values, the cells, the log prior of what is no score, and the log likelihood."""
+            cases, kept = rows // len(strata), np.zeros(())
+            if window:
+                law = Truncated(
+                    Normal(np.zeros(()), np.ones(())), *(end[rows, None] for end in window)
+                )
+                z, kept = law.at_score(z[..., 0])[..., None], law.log_kept
+            known = {name: own[cases] for name, own in self._known.items()}
+            seen = {name: _taken(own, cases) for name, own in self._seen.items()}
+            given, logs = drawn(draws, known, seen, strata[rows % len(strata)], z)
+            return given, seen, logs + kept, self._likelihood(forms, given, seen).log
+
+        def log_ratio(rows: Indices, z: Array) -> Array:
+            return np.asarray(np.fmax(np.add(*at(rows, z)[2:]), -np.inf))
+
+        if axes == 1:
+            window += _window(log_ratio, count)
+        mean, root = _adapt(log_ratio, rule(axes, min(level, 2)), count)
+        own = rule(axes, level)
+        z = mean[:, None] + own.nodes @ root.swapaxes(1, 2)
+        given, seen, logs, likelihood = at(np.arange(count), z)
+        logs = logs + own.log_volumes + log_normal(z) + np.linalg.slogdet(root)[1][:, None]
+        moments = _moments(own, normalised(np.fmax(logs + likelihood, -np.inf))[1])
+        volumes = logs - self._prior(forms, given)
+        return _Nodes(given, seen, np.where(np.isfinite(volumes), volumes, -np.inf), own, moments)
+
+    def _samples(
+        self,
+        forms: Mapping[int, Form],
+        nodes: _Nodes,
+        shares: Array,
+        weights: Array,
+        varied: Collection[int],
+    ) -> Iterator[tuple[int, Sample]]:
+        by_row = np.bincount(self._alike, weights[self._rows]).repeat(len(shares) // self._count)
+        weights = shares * (shares > _NEGLIGIBLE) * by_row[:, None]
+        for variable in filter(varied.__contains__, (*self._hidden, *self._children)):
+            form = forms[variable]
+            seen = (nodes.given if variable in self._hidden else nodes.seen)[form.name]
+            yield (
+                variable,
+                Sample.of({name: nodes.given[name] for name in form.parents}, seen, weights),
+            )
+
+
+def _taken(seen: Any, cases: Indices) -> Any:
+    return (
+        Interval(*(own[cases] for own in as_interval(seen)))
+        if isinstance(seen, Interval)
+        else seen[cases]
+    )
+
+
+def _moments(rule: Rule, shares: Array) -> Array:
+    """The mean and the log sd along each axis."""
+    means = shares @ rule.nodes
+    return np.hstack([means, np.log(np.maximum(shares @ rule.nodes**2 - means**2, 1e-2)) / 2])
+
+
+def _adapt(log_ratio: Any, rule: Rule, count: int) -> tuple[Array, Array]:
+    """A mean and a root of the covariance for each row's scores, by matching moments.
+
+    `log_ratio` is of the posterior to the standard normal. A long move is made in tempered steps.
+    """
+    axes, rows = rule.nodes.shape[1], np.arange(count)
+    mean, root = np.zeros((count, axes)), np.tile(np.eye(axes), (count, 1, 1))
+    for _ in range(_MAX_MOVES * bool(axes)):
+        z = mean[rows, None] + rule.nodes @ root[rows].swapaxes(1, 2)
+        logs = log_ratio(rows, z) + log_normal(z) - log_normal(rule.nodes)
+        shares = _tempered(logs, rule)
+        centre = shares @ rule.nodes
+        covariance = (shares[:, None] * rule.nodes.T) @ rule.nodes - centre[:, None] * centre[
+            ..., None
+        ]
+        # The floor keeps a posterior that one node holds from shrinking the rule to nothing.
+        factor = np.linalg.cholesky(covariance + 0.03 * np.eye(axes))
+        factor[shares.sum(1) < 0.5] = np.eye(axes)
+        mean[rows] += (root[rows] @ centre[..., None])[..., 0]
+        root[rows] = root[rows] @ factor
+        moves = np.maximum(np.abs(centre).max(1), np.abs(factor - np.eye(axes)).max((1, 2)))
+        if not len(rows := rows[moves > _SETTLED]):
+            break
+    return mean, root
+
+
+def _tempered(logs: Array, rule: Rule) -> Array:
+    """Shares by the highest power of the ratio, 4^-k, that keeps them near the rule's own."""
+    shares, rows = np.zeros(logs.shape), np.arange(len(logs))
+    for power in 0.25 ** np.arange(30):
+        shares[rows] = own = normalised(rule.log_masses + power * logs[rows])[1]
+        divergence = (own * (np.log(np.maximum(own, 1e-300)) - rule.log_masses)).sum(1)
+        if not len(rows := rows[divergence > 1.5]):
+            break
+    return shares
+
+
+def _window(log_ratio: Any, count: int) -> list[Array]:
+    """On one axis, each row's least and greatest possible score; nothing if none is bounded."""
+    rows = np.arange(count)
+    coarse = log_ratio(rows, np.broadcast_to(np.array([-7.0, 0, 7])[:, None], (count, 3, 1)))
+    if not len(rows := rows[(coarse == -np.inf).any(1)]):
+        return []
+    allowed = log_ratio(rows, np.broadcast_to(_SCAN[:, None], (len(rows), len(_SCAN), 1))) > -np.inf
+    places = np.stack([allowed.argmax(1), len(_SCAN) - 1 - allowed[:, ::-1].argmax(1)], 1)
+    inside, step = _SCAN[places], (_SCAN[1] - _SCAN[0]) * np.array([-1, 1])
+    for _ in range(35):
+        trial = inside + (step := step / 2)
+        inside = np.where(log_ratio(rows, trial[..., None]) > -np.inf, trial, inside)
+    ends = np.tile([-np.inf, np.inf], (count, 1))
+    ends[rows] = np.where(np.abs(inside) < 7, inside, ends[rows])
+    return list(ends.T) if np.isfinite(ends).any() else []
