@@ -89,7 +89,8 @@ class Gaussian:
                 for name in sorted(forms.coefficient_names(variable)):
                     keys[components] = hashed(keys[components], forms.columns[name][own])
         # Components with one key have one covariance. They are laid out by size, then by key.
-        self._order = order = np.lexsort([keys, sizes])
+        order: Indices = np.lexsort([keys, sizes])
+        self._order = order
         is_first = np.append(True, np.diff(keys[order]) != 0)
         self._kinds: Indices = np.empty(len(rows), np.intp)
         self._sizes: Indices = sizes
@@ -116,11 +117,11 @@ class Gaussian:
     ) -> _Factor:
         names = [*self._forms.names(variable), self._network.names[variable]]
         members = [name for name in names if name in self._forms.unknown]
-        local = np.full((len(rows), len(members)), -1)  # within the component
+        local: Indices = np.full((len(rows), len(members)), -1)  # within the component
         for slot, name in enumerate(members):
             hidden, within = places.get(name, (rows[:0], rows[:0]))
-            _, at, source = np.intersect1d(rows, hidden, True, True)
-            local[at, slot] = within[source]
+            at = np.flatnonzero(np.isin(rows, hidden))
+            local[at, slot] = within[np.searchsorted(hidden, rows[at])]
         batches, counts = [], (local >= 0).sum(1)
         for count in np.unique(counts).tolist():
             own = components[at := np.flatnonzero(counts == count), None]

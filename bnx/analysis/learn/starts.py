@@ -96,7 +96,7 @@ def _assigned(
         spread = spread[:: -1 if is_reversed else 1]
         labels = divide(part.sample.values[is_rest], weights[is_rest], len(spread))
         own = (labels == np.arange(len(spread))[:, None]) + 1e-3  # so that none is empty
-        shares[np.ix_(spread, np.flatnonzero(is_rest))] = own
+        shares[np.ix_(np.array(spread), np.flatnonzero(is_rest))] = own
     for at in spread:  # a count, or a censored cell, may also be where a point mass is
         is_shared = components[at].is_count or part.sample.interval.low < part.sample.interval.high
         shares[at] += ~is_rest & is_shared
