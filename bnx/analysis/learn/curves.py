@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,13 @@ from bnx.analysis.learn.logistic import fit_logistic
 from bnx.analysis.learn.objective import Objective, Prior, has_ends
 from bnx.analysis.learn.optimize import nelder_mead
 from bnx.analysis.learn.sample import DegenerateError, Part, Sample
-from bnx.analysis.learn.starts import Assign, assignments, estimate_numbers, responsibilities
+from bnx.analysis.learn.starts import (
+    Assign,
+    are_alike,
+    assignments,
+    estimate_numbers,
+    responsibilities,
+)
 from bnx.analysis.learn.text import DIGITS, ModelText, Move, probability_digits
 from bnx.analysis.learn.unknowns import Block, Estimate, Unknowns
 from bnx.model.forms.base import Form
@@ -197,23 +202,24 @@ class CurveFit:
 
     def _best_mixture(self, parts: Sequence[Part], is_guess: bool) -> Estimate:
         """The written numbers come last, and count only if they lead to a higher maximum."""
-        best, highest, failure = None, -math.inf, None
+        found, failures = list[tuple[float, Estimate]](), []
         for assign in (*assignments(parts), responsibilities):
             estimate = Estimate(self.unknowns, self.unknowns.original)
-            step = partial(self._estimate, parts, is_guess=is_guess)
             try:
                 for turn in range(_EM_STEPS):
                     estimate = Estimate(self.unknowns, estimate.values)
-                    step(estimate, responsibilities if turn else assign)
-                value = self._maximise(parts, estimate)
+                    estimate_numbers(
+                        parts, estimate, responsibilities if turn else assign, is_guess
+                    )
+                found.append((self._maximise(parts, estimate), estimate))
             except DegenerateError as error:
-                failure = failure or error
-                continue
-            if best is None or value > highest + _BETTER:
-                best, highest = estimate, value
-        if best is None:
-            raise failure  # type: ignore[misc]
-        return best
+                failures.append(error)
+        if failures:  # then components that are all one are no answer, only a saddle
+            found = [(value, own) for value, own in found if not are_alike(parts, own)]
+        if not found:
+            raise failures[0]
+        highest = max(value for value, _ in found)
+        return next(estimate for value, estimate in found if value >= highest - _BETTER)
 
     def _maximise(self, parts: Sequence[Part], estimate: Estimate) -> float:
         value = self._objective(parts).maximise(estimate)

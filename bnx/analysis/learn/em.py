@@ -1,9 +1,10 @@
 """Expectation maximisation, with Anderson's acceleration wherever that raises the objective."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,7 +121,17 @@ class Em:
         if not best:
             raise failures[0]
         self._restore(best[1])
+        if failures and self._has_twins():  # only a saddle is left
+            raise failures[0]
         return best[0]
+
+    def _has_twins(self) -> bool:
+        """Whether two branches of some variable have the same numbers."""
+        by_variable = defaultdict(list)
+        for fit in (own for own in self._fits.curves if own in self._moving):
+            by_variable[min(fit.variables), len(fit.point)].append(fit)
+        pairs = (pair for own in by_variable.values() for pair in combinations(own, 2))
+        return any(np.abs((a.point - b.point) * a.precision).max() < 1e-2 for a, b in pairs)
 
     def _iterate(
         self, objective: list[float], most: int, tolerance: float

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,16 @@ def responsibilities(part: Part) -> Array:
     total = reduce(LogProb.plus, terms)
     shares = (np.exp(own.log - total.log) * (own.densities == total.densities) for own in terms)
     return np.nan_to_num([np.broadcast_to(own, weights.shape) for own in shares])
+
+
+def are_alike(parts: Sequence[Part], estimate: Estimate) -> bool:
+    """Whether no case tells two components of some mixture apart."""
+    for part in (own for own in parts if isinstance(own.leaf, Mixture)):
+        shares = responsibilities(part.at(estimate.by_parameter()))
+        shapes = shares / shares.sum(1, keepdims=True)
+        if any(np.abs(a - b).sum() < 1e-3 for a, b in combinations(shapes, 2)):
+            return True
+    return False
 
 
 def assignments(parts: Sequence[Part]) -> Iterator[Assign]:
