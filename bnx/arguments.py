@@ -15,6 +15,7 @@ from operator import or_
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, Unpack, get_args, get_origin
 
+from bnx.display import Displayed
 from bnx.errors import BnxError
 from bnx.wording import for_caller
 
@@ -53,9 +54,8 @@ def public(function: Callable[_P, _R]) -> Callable[_P, _R]:
     def accept(name: str, value: Any) -> Any:
         if (taken := converters[name](value)) is _REFUSED:
             wanted = _described(parameters[name].annotation)
-            is_frame = name == "evidence" and hasattr(type(value), "columns")
-            advice = " (`bnx.predict` answers each row of one)" * is_frame
-            raise BnxError(f"{title}: `{name}` must be {wanted}; not {shown(value)}{advice}")
+            found = shown(value) + _advice(name, value)
+            raise BnxError(f"{title}: `{name}` must be {wanted}; not {found}")
         return taken
 
     @wraps(function)
@@ -103,6 +103,12 @@ def shown(value: object) -> str:
         return reprlib.repr(value)
     library, name = type(value).__module__.partition(".")[0], type(value).__name__
     return f"a {name}" if library in ("builtins", "__main__") else f"a {library} {name}"
+
+
+def _advice(name: str, value: object) -> str:
+    if name == "evidence" and hasattr(type(value), "columns"):
+        return " (`bnx.predict` answers each row of one)"
+    return " (pass its `model`)" if isinstance(value, Displayed) and hasattr(value, "model") else ""
 
 
 def spell_out(keywords: type, like: Callable[..., Any]) -> None:
@@ -185,7 +191,9 @@ def _list_of(kind: Any, is_lazy: bool) -> _Converter:
         if isinstance(value, str):
             return [value] if kind is str else _REFUSED
         # A frame would pass for the list of its columns.
-        is_flat = len(getattr(value, "shape", (0,))) == 1 and not isinstance(value, bytes)
+        is_flat = len(getattr(value, "shape", (0,))) == 1 and not isinstance(
+            value, bytes | Displayed
+        )
         if not isinstance(value, Iterable) or not is_flat:
             return _REFUSED
         if is_lazy:
@@ -219,9 +227,9 @@ def _whole_number(value: Any) -> Any:
 
 
 def _mapping(value: Any) -> Any:
-    """A row of a pandas frame is one, without its gaps."""
+    """A row of a pandas frame is one, without its gaps. A result only reads as one."""
     if isinstance(value, Mapping):
-        return value
+        return _REFUSED if isinstance(value, Displayed) else value
     with suppress(AttributeError):
         if value.ndim == 1 and value.index.inferred_type != "integer":
             return value.dropna().to_dict()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -24,12 +25,14 @@ def blocks(page):
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    shutil.copytree(ROOT / "docs/data", "docs/data")
+    names = {}
     for language, text in blocks(page):
         if named := re.match(rf"# (\S+\.{language})\b(?!.*\$schema).*\n", text):
             Path(named[1]).write_text(text[named.end() :])
             assert language != "yaml" or ": learn" in text or bnx.load(named[1]).variables
         elif language == "python":
-            exec(text, {})
+            exec(text, names)
         elif language == "console":
             for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
                 done = subprocess.run(

@@ -100,6 +100,11 @@ def test_messages(options, message):
         bnx.infer(MAPPING, **options)
 
 
+def test_a_result_is_not_taken_for_a_model():
+    with pytest.raises(bnx.BnxError, match=r"not a bnx Learned \(pass its `model`\)"):
+        bnx.infer(bnx.learn(MAPPING, ROWS))
+
+
 def test_values_that_stand_for_the_right_type():
     frame = pd.DataFrame({"A": ["yes"], "X": [np.nan]})
     found = bnx.infer(MAPPING, frame.iloc[0], frame.columns, seed=np.int64(1), joint=np.False_)

@@ -39,12 +39,12 @@ def evaluate(model: str, data: str | None, form: str, output: str | None, **valu
       bnx evaluate sketch.yaml patients.csv --target Flu --folds 5 --format json
       bnx evaluate patients.csv --target Flu --folds 5 --structure tan
     """
-    from bnx.analysis.learn import model_and_data
     from bnx.render import evaluation
 
     options.require_one_stdin(model, data)
-    pair = model_and_data(model, data)
-    found = bnx.evaluate(*pair, allow_files=options.allowed_folders(), **options.given(values))
+    found = bnx.evaluate(
+        model, data, allow_files=options.allowed_folders(), **options.given(values)
+    )
     tell(found.notes)
     text = [evaluation.as_html(found)] if form == "html" else evaluation.as_text(found)
     write_result(found.to_dict(), text, form, output)

@@ -43,6 +43,9 @@ class RepeatedQuery:
         if not self._numeric:
             self._plan(())
 
+    def __repr__(self) -> str:
+        return f"<RepeatedQuery of {self._query or 'every variable'} in {self._model!r}>"
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process plans it again."""
         return type(self), (self._model, self._query, self._seen, self._method, self._settings)

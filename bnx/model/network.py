@@ -10,7 +10,7 @@ from bnx.errors import BnxError
 from bnx.model.domain import Domain
 from bnx.model.forms.base import DiscreteForm, Form
 from bnx.model.forms.numeric import Numeric
-from bnx.model.names import Names, hint
+from bnx.model.names import Names, count, hint, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,8 @@ class Network(Displayed):
         return str(self.document.get("name", ""))
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name!r} with {len(self.variables)} variables>"
+        title = f"{type(self).__name__} {self.name!r}" if self.name else type(self).__name__
+        return f"<{title} with {count(len(self.names), 'variable')}: {listing(self.names)}>"
 
     def __getitem__(self, name: str) -> Variable:
         return self.variables[self.require(str(name))]

@@ -130,7 +130,7 @@ def test_folds_do_not_see_the_rows_that_they_score():
     rows = {"Key": [f"k{n % 20}" for n in range(40)], "Y": list("aabb" * 10)}
     options = {"structure": "naive", "target": "Y"}
     assert bnx.evaluate(bnx.learn(rows, **options).model, rows, "Y").auc == 1
-    assert bnx.evaluate(None, rows, folds=5, **options).auc == 0.5
+    assert bnx.evaluate(rows, folds=5, **options).auc == 0.5
 
 
 def test_the_page_has_its_curves_and_keeps_names_as_text(run):

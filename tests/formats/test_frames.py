@@ -128,6 +128,11 @@ def test_a_row_without_an_answer_is_an_error_or_a_warning():
         assert bnx.predict(MODEL, frame, "Sex", on_error="warn")["Sex=1"].to_list() == [0.5, None]
 
 
+def test_without_a_model_an_index_is_data_unless_it_only_labels_rows():
+    frame = pd.DataFrame({"id": [1, 2, 3], "A": ["x", "x", "y"], "B": ["u", "v", "v"]})
+    assert bnx.learn(frame.set_index(["id", "A"])).model.names == ("A", "B")
+
+
 def test_a_column_decides_its_decimal_mark():
     found = bnx.predict(MODEL, {"Heat": ["1.200", "37,5"]}, "mean(Heat)")
     assert found["mean(Heat)"].tolist() == [1200, 37.5]

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 
 from bnx.analysis.evaluation import metrics
 from bnx.analysis.evaluation.metrics import Evaluation
 from bnx.analysis.evaluation.posteriors import Posteriors, joined, posteriors
+from bnx.analysis.learn import Learner, ModelOrData, Options, model_and_data
 from bnx.analysis.learn.data import Data, read_data
 from bnx.analysis.structure.request import Links, Request
 from bnx.arguments import Texts, public
-from bnx.errors import BnxError, LimitError, place
-from bnx.formats import ModelLike, as_network
+from bnx.errors import BnxError, LimitError
+from bnx.formats import as_network
 from bnx.formats.table import Cases
 from bnx.inference import Settings
 from bnx.model.names import count, listing
@@ -23,9 +24,6 @@ from bnx.mte.roots import Indices
 from bnx.named_files import Folders
 from bnx.tensor.plan import Budget
 
-if TYPE_CHECKING:
-    from bnx.analysis.learn import Learner
-
 __all__ = ["Evaluation", "evaluate"]
 
 _NOTED_ERROR = 1e-4
@@ -33,9 +31,9 @@ _NOTED_ERROR = 1e-4
 
 @public
 def evaluate(
-    model: ModelLike | None,
-    data: Cases,
-    target: str,
+    model: ModelOrData = None,
+    data: Cases | None = None,
+    target: str | None = None,
     *,
     folds: int | None = None,
     weight: str | None = None,
@@ -55,8 +53,11 @@ def evaluate(
     """Hide `target` in each row of `data`, and score its posterior given the row's other cells.
 
     With `folds`, each row is scored by a model that was learned from the other folds, with the
-    options of `learn`. The model may then hold placeholders, or be None.
+    options of `learn`. The model may then hold placeholders, or be left out.
     """
+    if target is None:
+        raise BnxError("give --target, the variable to predict")
+    model, data = model_and_data(model, data)
     memory, ignored = settings.get("max_memory", Budget().memory), as_items(ignore)
     learner = None
     if folds is None:
@@ -78,8 +79,6 @@ def evaluate(
         network.require(target)
         cases = read_data(network, data, ignored, memory, weight)
     else:
-        from bnx.analysis.learn import Learner, Options
-
         if folds < 2:
             raise BnxError(f"--folds must be 2 or more, not {folds}")
         options = Options(
@@ -114,13 +113,10 @@ def evaluate(
 def _scored(network: Network, data: Data, target: int, memory: float) -> Indices:
     """The cases that give the target."""
     name, size = network.names[target], network.sizes[target]
-    if size:
-        is_given, is_exact = data.states[target].codes > 0, data.values(target) >= 0
-    else:
-        is_given, is_exact = ~np.isnan(data.numbers[target].low), ~np.isnan(data.values(target))
+    is_given, is_exact = data.is_observed(target), data.is_known(target)
     if len(vague := np.flatnonzero(is_given & ~is_exact & (data.weights > 0))):
         raise BnxError(
-            f"{place(data.name, data.lines[vague[0]])}: {name} is not one "
+            f"{data.place(vague[0])}: {name} is not one "
             f"{'state' if size else 'number'} in {count(len(vague), 'row')}, and cannot be scored "
             "there; empty those cells to score the rest, which may flatter the model"
         )
@@ -133,7 +129,7 @@ def _scored(network: Network, data: Data, target: int, memory: float) -> Indices
 
 
 def _by_folds(
-    learner: "Learner",
+    learner: Learner,
     folds: int,
     target: int,
     scored: Indices,
@@ -166,8 +162,8 @@ def _notes(result: Evaluation, data: Data, scored: Indices, found: Posteriors) -
     name = result.target
     if skipped := int(np.count_nonzero(data.weights)) - len(scored):
         yield f"skipped {count(skipped, 'row')} without {name}"
-    if len(lines := data.lines[scored[found.at_truth[0] == -np.inf]]):
-        rows = f"{count(len(lines), 'row')}, first at {place(data.name, lines.min())}"
+    if len(ruled_out := scored[found.at_truth[0] == -np.inf]):
+        rows = f"{count(len(ruled_out), 'row')}, first at {data.place(ruled_out.min())}"
         yield f"log_loss is infinite: the model rules out the true {name} in {rows}"
     if absent := [state for state, row in result.confusion.items() if not any(row.values())]:
         effect = "is the mean over the other states" if result.roc else "is undefined"

@@ -8,7 +8,7 @@ import numpy as np
 from bnx.analysis.cases.cells import Column
 from bnx.analysis.cases.scoring import Scorer, Scores, Task
 from bnx.analysis.learn.data import Data
-from bnx.errors import BnxError, place
+from bnx.errors import BnxError
 from bnx.formats.table.rows import Rows
 from bnx.inference import Settings
 from bnx.model.network import Network
@@ -36,8 +36,8 @@ def posteriors(
 ) -> Posteriors:
     """The first case without an answer is an error: leaving it out would flatter the model."""
     size, truth = network.sizes[target], data.values(target)
-    given = [v for v, own in data.states.items() if own.codes.any()]
-    given += [v for v, own in data.numbers.items() if v != target and not np.isnan(own.low).all()]
+    observed = (v for v in (*data.states, *data.numbers) if data.is_observed(v).any())
+    given = [variable for variable in observed if size or variable != target]
     query = [network.names[target]]
     scorer = Scorer(Task(network, [], query, method, settings, (), given, False))
     others, log_evidence = [v for v in given if v != target], scorer.outputs.log_evidence
@@ -47,7 +47,7 @@ def posteriors(
         lines, at = Rows(range(len(rows)), {}, {}), None if size else truth[rows]
         scores = scorer.score_columns(lines, columns, {}, at)
         for row, error in sorted(scores.failures.items())[:1]:
-            raise error.at(place(data.name, data.lines[rows[row]]))
+            raise error.at(data.place(rows[row]))
         return scores
 
     def parts() -> Iterator[Posteriors]:
@@ -66,7 +66,7 @@ def posteriors(
                 problem = (
                     f"{query[0]} has no mean here, or none that can be found, so it has no rmse"
                 )
-                raise BnxError(f"{place(data.name, data.lines[lacking[0]])}: {problem}")
+                raise BnxError(f"{data.place(lacking[0])}: {problem}")
             yield Posteriors(
                 numbers[: size or 1].copy(), at_truth, numbers[log_evidence + 1].copy()
             )

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from bnx.analysis.learn.fitting import Learned, Options, Report
 from bnx.analysis.learn.learner import Learner
@@ -20,6 +20,10 @@ from bnx.tensor.plan import Budget
 
 __all__ = ["Learned", "Learner", "Options", "Request", "learn", "model_and_data"]
 
+ModelOrData = Annotated[
+    ModelLike | Cases | None, "a path, a mapping or a bnx.Model; or the data, if it stands alone"
+]
+
 _DATA_EXTENSION = re.compile(
     r"\.(csv|tsv|tab|txt|data?|jsonl|ndjson|parquet|pq|xlsx?)(\.gz)?$", re.I
 )
@@ -27,7 +31,7 @@ _DATA_EXTENSION = re.compile(
 
 @public
 def learn(
-    model: ModelLike | Cases | None = None,
+    model: ModelOrData = None,
     data: Cases | None = None,
     *,
     structure: Literal["search", "naive", "tan"] | None = None,
@@ -84,7 +88,7 @@ def model_and_data(first: Any, second: Cases | None) -> tuple[ModelLike | None, 
             raise BnxError(f"{path}: {kinds}; if this is a model, give the data after it")
     is_model = isinstance(first, Mapping) and isinstance(first.get("variables"), Mapping)
     if first is None or is_model or isinstance(first, Network):
-        raise BnxError("the data to learn from is missing")
+        raise BnxError("the data is missing")
     return None, first
 
 

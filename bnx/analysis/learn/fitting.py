@@ -20,6 +20,7 @@ from bnx.analysis.learn.text import ModelText
 from bnx.analysis.learn.ties import separated
 from bnx.errors import BnxError, LimitError
 from bnx.formats import loads
+from bnx.formats.model import Model
 from bnx.inference.result import Record
 from bnx.model.names import listing
 from bnx.model.network import Network
@@ -76,7 +77,7 @@ class Learned(Record):
     """Every number that changed, largest move first."""
     text: str = field(repr=False)
     """The model's own file, with only its numbers changed."""
-    model: Network = field(repr=False)
+    model: Model = field(repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
     """What the command says on standard error, such as the columns that it left out."""
 

@@ -50,7 +50,7 @@ def open_table(
     from bnx.formats.table.frames import CaseList, FrameTable
 
     if isinstance(source, Mapping) or hasattr(source, "columns"):
-        return FrameTable(source, is_known or (lambda _: False), holds_numbers)
+        return FrameTable(source, is_known, holds_numbers)
     return CaseList(source)
 
 

@@ -16,8 +16,12 @@ from bnx.formats.table.typed import encode, library
 _SURVEY_CHUNK = 1 << 15
 
 
-def columns_of(frame: Any, is_known: Callable[[str], bool]) -> list[tuple[str, Any]]:
-    """Each heading with its column. A level of a pandas index is one if its name is known."""
+def columns_of(frame: Any, is_known: Callable[[str], bool] | None) -> list[tuple[str, Any]]:
+    """Each heading with its column.
+
+    A level of a pandas index is one if its name is known; or, where no name is, if it does more
+    than label the rows.
+    """
     home = library(frame)
     if home == "polars":
         return [(column.name, column) for column in frame.get_columns()]
@@ -30,11 +34,11 @@ def columns_of(frame: Any, is_known: Callable[[str], bool]) -> list[tuple[str, A
     if not home:
         _check_columns(columns)
         return columns
-    levels = ((at, str(name)) for at, name in enumerate(frame.index.names) if name is not None)
+    names = {str(name): at for at, name in enumerate(frame.index.names) if name is not None}
+    levels = [(name, frame.index.get_level_values(at)) for name, at in names.items()]
+    levels = [(name, own) for name, own in levels if name not in dict(columns)]
     return [
-        (name, frame.index.get_level_values(at))
-        for at, name in levels
-        if is_known(name) and name not in dict(columns)
+        (n, own) for n, own in levels if (is_known(n) if is_known else not own.is_unique)
     ] + columns
 
 
@@ -61,7 +65,10 @@ class FrameTable:
     progress: float | None = None
 
     def __init__(
-        self, frame: Any, is_known: Callable[[str], bool], holds_numbers: Callable[[str], bool]
+        self,
+        frame: Any,
+        is_known: Callable[[str], bool] | None,
+        holds_numbers: Callable[[str], bool],
     ) -> None:
         self.columns, self._holds_numbers = columns_of(frame, is_known), holds_numbers
         if not self.columns:
