@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -53,6 +53,13 @@ class Options:
             raise BnxError("the prior weight must be 0 or more, and the iterations 1 or more")
 
 
+class MovedNumber(TypedDict):
+    variable: str
+    number: str
+    old: float
+    new: float
+
+
 @dataclass(frozen=True, eq=False)
 class Learned(Record):
     cases: int
@@ -73,7 +80,7 @@ class Learned(Record):
     """For each fitted variable, how many cases bear on it."""
     left: dict[str, str]
     """The variables that could not be fitted, and why."""
-    moved: list[dict[str, Any]]
+    moved: list[MovedNumber]
     """Every number that changed, largest move first."""
     text: str = field(repr=False)
     """The model's own file, with only its numbers changed."""
