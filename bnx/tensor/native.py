@@ -20,7 +20,7 @@ _CACHE_LINE = 64
 _REUSED_BYTES = 30 << 20
 _SCATTER = len(Operation)  # added to an operation, for a loop that scatters its terms
 _SCATTER_TERMS, _SCATTER_GROUP = 1000, 2  # the fewest for that to pay: in all, and in a mean group
-_compiling = threading.Lock()
+_compiling = threading.RLock()
 
 
 class _Loop(NamedTuple):
@@ -102,6 +102,19 @@ def _table(what: Any, firsts: Any) -> Any:
     return np.column_stack([np.append(what, 0), firsts]).astype(np.int32)
 
 
+def machine_code(assembly: str) -> Any:
+    """The engine that holds this LLVM assembly, compiled for this processor."""
+    with _compiling:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        machine = binding.Target.from_default_triple().create_target_machine(
+            binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
+        )
+        engine = binding.create_mcjit_compiler(binding.parse_assembly(assembly), machine)
+        engine.finalize_object()
+    return engine
+
+
 @cache
 def _compiled() -> tuple[list[Any], Any]:
     """The kernels for `LANES` cases and for one, and the engine that owns their memory."""
@@ -110,13 +123,7 @@ def _compiled() -> tuple[list[Any], Any]:
     np.empty(_REUSED_BYTES, np.uint8)
     module = ir.Module()
     names = [_Kernel(module, lanes).name for lanes in (LANES, 1)]
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    machine = binding.Target.from_default_triple().create_target_machine(
-        binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
-    )
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
-    engine.finalize_object()
+    engine = machine_code(str(module))
     signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 9)
     return [signature(engine.get_function_address(name)) for name in names], engine
 

@@ -7,12 +7,14 @@ rows counts several at once, and the counts of a subset are summed from those of
 
 import math
 from collections import OrderedDict
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bnx.analysis.structure.sample import Parents, Sample
+from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 _MAX_STATES = 64  # a variable with more is counted alone, and only when it is asked for
@@ -21,10 +23,11 @@ _KEPT_COUNTS = 1 << 22
 _PACK_SIZES = 1024, 128, 16, 1
 _ROWS_PER_COUNT = 2  # with fewer, clearing and summing a pack's counts costs more than the pass
 _CALL_WORK = 3000  # the rows that could be counted in the time that a call takes
+_NATIVE_ROWS, _NATIVE_WORK = 10_000, 2e7  # after which compiling is likely to pay
 
 
 class _Pack(NamedTuple):
-    codes: NDArray[Any]
+    codes: NDArray[np.uint16]
     """For each row, the place of its combination among those that occur."""
     states: Array
     """(combinations, states of all its variables): 1 where the combination has the state."""
@@ -32,6 +35,8 @@ class _Pack(NamedTuple):
 
 class Counts:
     def __init__(self, sample: Sample) -> None:
+        """The sample has no gaps."""
+        assert not any(sample.is_missing(v).any() for v, size in enumerate(sample.sizes) if size)
         self._sample = sample
         self.work = 0
         """Rows counted so far."""
@@ -90,14 +95,27 @@ class Counts:
         limit = next((size for size in _PACK_SIZES if size <= room), 1)
         if limit not in self._packs:
             self._packs[limit] = self._packed(limit)
-        parts, places = [], np.empty_like(cells)
-        for codes, states in self._packs[limit]:
+        packs = self._packs[limit]
+        self.work += len(packs) * (len(weights) + _CALL_WORK)
+        tallies = self._tallies([(pack.codes, len(pack.states)) for pack in packs], cells, count)
+        return np.hstack([own.reshape(-1, count).T @ p.states for own, p in zip(tallies, packs)])
+
+    def _tallies(
+        self, columns: Sequence[tuple[NDArray[np.uint16], int]], cells: Indices, count: int
+    ) -> Iterator[Array]:
+        """For each column of codes with their bound, the weight of each code with each cell."""
+        weights = self._sample.weights
+        if len(weights) >= _NATIVE_ROWS and self.work > _NATIVE_WORK:
+            from bnx.tensor.tally import COLUMNS, tally
+
+            for first in range(0, len(columns), COLUMNS):
+                yield from tally(columns[first : first + COLUMNS], cells, count, weights)
+            return
+        places = np.empty_like(cells)
+        for codes, bound in columns:
             np.multiply(codes, count, out=places, dtype=np.intp)
             places += cells
-            counts = np.bincount(places, weights, len(states) * count)
-            parts.append(counts.reshape(-1, count).T @ states)
-            self.work += len(weights) + _CALL_WORK
-        return np.hstack(parts)
+            yield np.asarray(np.bincount(places, weights, bound * count), float)
 
     def _packed(self, limit: int) -> list[_Pack]:
         """Runs of variables with at most `limit` combinations, or else alone."""
@@ -109,13 +127,13 @@ class Counts:
                 joint = codes.astype(np.intp) * size + column
                 occurs = np.bincount(joint) > 0
                 if len(seen := np.flatnonzero(occurs)) <= limit:
-                    places = (occurs.cumsum() - 1).astype(np.min_scalar_type(limit))
+                    places = (occurs.cumsum() - 1).astype(np.uint16)
                     both = np.hstack([states[seen // size], np.eye(size)[seen % size]])
                     packs[-1] = _Pack(places[joint], both)
                     continue
-            packs.append(_Pack(column, np.eye(size)))
+            packs.append(_Pack(column.astype(np.uint16), np.eye(size)))
         return packs
 
 
-def _n_log_n(counts: Array) -> Array:
-    return counts * np.log(np.maximum(counts, 1e-300))
+def _n_log_n(counts: NDArray[Any]) -> Array:
+    return np.asarray(counts * np.log(np.maximum(counts, 1e-300)))

@@ -78,7 +78,8 @@ def _donors(sample: Sample, variable: int, shape: Any, random: np.random.Generat
     """Values of other cases."""
     if not len(sample.weights):
         return np.zeros(shape, int)
-    return random.choice(sample.columns[variable], shape, p=sample.weights / sample.weights.sum())
+    shares = sample.weights / sample.weights.sum()
+    return np.asarray(random.choice(sample.columns[variable], shape, p=shares))
 
 
 def _sweep(

@@ -61,7 +61,8 @@ def _newton(coefficients: Array, blocks: Sequence[_Block]) -> Logit:
     rows = sum(len(block.weights) for block in blocks)
     for _ in range(100):
         trial = coefficients + step
-        value, gradient, information = map(sum, zip(*(_derivatives(trial, b) for b in blocks)))
+        parts = zip(*(_derivatives(trial, block) for block in blocks))
+        value, gradient, information = (np.sum(part, 0) for part in parts)
         value -= _RIDGE / 2 * np.vdot(trial, trial)
         work += rows * (4 * len(trial) + trial.size + trial.size**2 // 30) + 30_000
         if not value > reached:

@@ -57,7 +57,7 @@ def make_sample(columns: Iterable[NDArray[Any]], sizes: Sequence[int], weights: 
     places, count = _ranks(_combined(digits, len(whole.weights), _MAX_KEY, is_for_rank=True)[0])
     rows = np.empty(count, np.intp)
     rows[places] = np.arange(len(places))
-    sample = whole.take(rows)._replace(weights=np.bincount(places, whole.weights))
+    sample = whole.take(rows)._replace(weights=np.bincount(places, whole.weights).astype(float))
     for variable in (variable for variable, size in enumerate(sizes) if not size):
         sample.columns[variable] = _standardised(sample.columns[variable], sample.weights)
     return sample

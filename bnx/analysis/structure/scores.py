@@ -49,7 +49,14 @@ class Scores:
         """So far, in units of a row counted."""
         return self._work + self._counts.work
 
-    def is_table(self, child: int, parents: Parents) -> bool:
+    def thinned(self, rows: int) -> "Scores":
+        """On about so many rows, which are taken at even steps of weight."""
+        step = self._total / rows
+        times = np.diff(np.floor(self.sample.weights.cumsum() / step + 0.5), prepend=0)
+        part = self.sample._replace(weights=times * min(step, 1)).take(times > 0)
+        return Scores(part, min(self.cost, bic_cost(part)), self._logistic)
+
+    def _is_table(self, child: int, parents: Parents) -> bool:
         sizes = self.sample.sizes
         return child not in self._logistic and all(sizes[v] for v in (child, *parents))
 
@@ -60,7 +67,7 @@ class Scores:
         """The score, and by variable the score with it as one more parent, where that is wanted."""
         if not self.sample.sizes[child]:
             own, added = self._normal(child, parents)
-        elif not self.is_table(child, parents):
+        elif not self._is_table(child, parents):
             own, added = self._logit(child, parents), np.full(len(wanted), -np.inf)
             self._add_logits(child, parents, own, wanted, added)
         else:

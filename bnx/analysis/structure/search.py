@@ -25,7 +25,8 @@ WINDOW = 10
 _SWEEP_WORK = 2e8  # in rows counted, for scoring every set of one size after another
 _HANDICAPS = 6  # tried in vain at a variable before it is left alone
 _HANDICAPPED_STEPS = 2
-_HANDICAP_WORK = 1e9  # in rows counted, some seconds; and as much again as the search took before
+_HANDICAP_WORK = 2e9, 5e9  # as much again as the search took before, within these: some seconds
+_PILOT_ROWS, _PILOT_CELLS = 25_000, 1e7
 _GAIN = 0.05  # the least that counts as progress; ties are broken by noise of less
 
 _Bias = Callable[[int, Listing, Indices], Array | float]
@@ -41,11 +42,15 @@ def search(
     seed: int = 0,
 ) -> list[Parents]:
     """Of networks that score the same, it prefers links that are `given`, then forward ones."""
+    rows = len(scores.sample.weights)
+    is_large = rows > 4 * _PILOT_ROWS and rows * len(start) > _PILOT_CELLS
+    if is_large and list(start) == list(rules.required):  # most links show in a part of the rows
+        start = search(scores.thinned(_PILOT_ROWS), rules, start, given, is_thorough, seed)
     state = _Search(Candidates(scores, rules, _SWEEP_WORK if is_thorough else 0), start, seed)
     state.improve(handicaps=0)
     if not is_thorough:
         return state.parents
-    state.improve(_HANDICAPS, max_work=2 * scores.work + _HANDICAP_WORK)
+    state.improve(_HANDICAPS, max_work=scores.work + np.clip(scores.work, *_HANDICAP_WORK))
 
     def preference(child: int, listing: Listing, _: Indices) -> Array:
         is_forward = (listing.members >= 0) & (listing.members < child)
@@ -138,7 +143,9 @@ class _Search:
             needs = [np.bitwise_or.reduce(above[own.members]) for own in listings]
             scores = [self._jittered(own.scores) for own in listings]
             if bias:
-                scores = [own + bias(*each) for own, *each in zip(scores, window, listings, needs)]
+                scores = [
+                    own + more for own, more in zip(scores, map(bias, window, listings, needs))
+                ]
             for variable, own, place in zip(window, listings, best_choices(needs, scores) or ()):
                 self._set(variable, own.sets[place])
             are_new = [self._candidates.surround(v, self.parents[v]) for v in window]

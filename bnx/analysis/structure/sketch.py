@@ -137,7 +137,7 @@ class Sketch:
         if new is None and name not in self._states:
             return
         spec, path = self.specs[name], ("variables", name)
-        key, before = next((key for key in spec if key in FORMS), ""), {}
+        key, before = next((key for key in spec if key in FORMS), ""), dict[str, Any]()
         states = {"states": list(self.domains[name].states)}
         if spec.get("states") == LEARN:
             yield Edit(path, "states", states)

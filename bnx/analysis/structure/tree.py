@@ -38,15 +38,15 @@ def tree_augmented(sample: Sample, rules: Rules, target: int) -> list[Parents]:
 
 def _information(sample: Sample, target: int, allowed: Mask) -> Array:
     """(children, parents): what the parent adds to the log likelihood, given the target."""
-    parts, given = [sample], (target,)
+    parts, given = [sample], [target]
     if sample.sizes[target]:
         states = sample.columns[target]
-        parts, given = [sample.take(states == state) for state in np.unique(states)], ()
+        parts, given = [sample.take(states == state) for state in np.unique(states)], []
     gains, is_scored = np.zeros(allowed.shape), np.zeros_like(allowed)
     for part in parts:
         scores = Scores(part, cost=0)
         for child in np.flatnonzero(allowed.any(1)).tolist():
-            own, added = scores.extended(child, given, allowed[child])
+            own, added = scores.extended(child, tuple(given), allowed[child])
             is_scored[child] |= (is_finite := np.isfinite(added))
             gains[child, is_finite] += added[is_finite] - own
     return np.where(is_scored, gains.round(6), -np.inf)
@@ -61,7 +61,7 @@ def _arborescence(weights: Array, root: int) -> dict[int, int]:
     count = len(weights)
     weights, cycles = weights.copy(), []
     weights[root] = weights[np.diag_indices(count)] = -np.inf
-    links = np.stack(np.indices(weights.shape), -1)  # the child and the parent behind each weight
+    links = np.dstack([*np.indices(weights.shape)])  # the child and the parent behind each weight
     group, left = np.arange(count), [v for v in range(count) if v != root]
     while cycle := _cycle(best := weights.argmax(1), left, root):
         cycles.append((cycle, links[cycle, best[cycle]], group.copy()))
