@@ -11,7 +11,7 @@ import yaml
 from bnx.formats.yaml_tree import line_starts
 
 _PLAIN = re.compile(r"(?:[\w.(]|[-+][\w.])(?:[-+*/%^.()\w ]*[\w.%)])?")
-_JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 
 
 @dataclass(eq=False, slots=True)
@@ -33,16 +33,30 @@ class Node:
     indent: int | None = None
     """Of its key, if that is in a block mapping."""
 
+    @property
+    def is_json(self) -> bool:
+        """Whether its file is."""
+        return bool(re.match(r'\s*\{\s*"', self.source))
+
     def items(self) -> list["Node"]:
         return list(self.children.values())
 
     def entries(self) -> dict[str | int, "Node"]:
         """Its children, with aliases followed and merged keys included."""
         own = {key: node.target or node for key, node in (self.target or self).children.items()}
-        if merged := own.pop("<<", None):
-            for other in [merged] if merged.is_mapping else merged.items():
-                own = other.entries() | own
+        if merged := self.merged():
+            del own["<<"]
+        for other in merged:
+            own = other.entries() | own
         return own
+
+    def merged(self) -> list["Node"]:
+        """The mappings that its `<<` brings in. In quotes, that is a key like any other."""
+        node = (self.target or self).children.get("<<")
+        if node is None or self.source[slice(*node.key_span)] != "<<":
+            return []
+        node = node.target or node
+        return [node] if node.is_mapping else node.items()
 
     def below(self) -> Iterator["Node"]:
         for child in self.children.values():
@@ -69,8 +83,8 @@ class Node:
         return f"{{{', '.join(pairs)}}}"
 
     def _scalar(self, text: str, is_key: bool) -> str:
-        if re.match(r"\s*\{", self.source):  # JSON stays JSON
-            is_plain = not is_key and bool(_JSON_NUMBER.fullmatch(text))
+        if self.is_json:  # JSON stays JSON
+            is_plain = not is_key and bool(JSON_NUMBER.fullmatch(text))
         else:
             is_plain = bool(_PLAIN.fullmatch(text)) or (is_key and text == "<<")
         return text if is_plain else json.dumps(text, ensure_ascii=False)

@@ -1,13 +1,13 @@
 """A model and its cases, read once, from which all or some of the cases can then be learned."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bnx.analysis.learn.choice import Choice
 from bnx.analysis.learn.data import Data, read_data
 from bnx.analysis.learn.fitting import Learned, Options, fit
 from bnx.analysis.structure.request import Request
@@ -20,7 +20,6 @@ from bnx.formats.table import Cases
 from bnx.model.layout import Mask
 from bnx.model.names import listing
 from bnx.model.network import Network
-from bnx.model.query import parse_query
 from bnx.mte.roots import Indices
 
 if TYPE_CHECKING:
@@ -50,8 +49,7 @@ class Learner:
             sketch, table, left_out, notes = from_columns(data, ignore, weight, memory)
         else:
             sketch = Sketch.read(as_yaml(model, options.allow_files))
-            passed = [*ignore, weight] if weight else ignore
-            sketch, table, left_out, notes = with_states(sketch, data, passed, memory)
+            sketch, table, left_out, notes = with_states(sketch, data, ignore, weight, memory)
         self._sketch = sketch
         self._finder: LinkFinder | None = None
         self._options = replace(
@@ -78,9 +76,9 @@ class Learner:
 
     def _fixed(self) -> set[int]:
         """The variables of which some number, or all, must stay as written."""
-        network, every = self.network, set(range(len(self.network.names)))
-        chosen = {v for item in self._options.only for v in _owners(network, item)} or every
-        return (every - chosen) | {v for item in self._options.fix for v in _owners(network, item)}
+        choice = Choice(self.network, self._options.only, self._options.fix)
+        every = range(len(self.network.names))
+        return {v for v in every if v not in choice.variables or choice.names_numbers(v)}
 
     def _check_placeholders(self) -> None:
         """Their starting numbers must never pass for learned ones."""
@@ -89,8 +87,10 @@ class Learner:
         if fixed := [network.names[v] for v in sorted(self._fixed().intersection(left_to_data))]:
             problem = f"the numbers of {listing(fixed)} are left to the data"
             raise BnxError(f"{problem}, so --fix and --only cannot hold them; write them out")
-        seen = [v for v, own in data.states.items() if own.codes.any() or network.sizes[v] == 1]
-        seen += [v for v, own in data.numbers.items() if not np.isnan(own.low).all()]
+        every = enumerate(network.sizes)
+        seen = [
+            variable for variable, size in every if size == 1 or data.is_observed(variable).any()
+        ]
         informed = network.ancestors(seen)
         if unseen := [network.names[v] for v in left_to_data if v not in informed]:
             problem = f"no cell bears on {listing(unseen)}, whose numbers are left to the data"
@@ -108,15 +108,6 @@ class Learner:
         is_new = {*sketch.open, *rewritten}.__contains__  # these had no numbers to move from
         moved = [move for move in learned.moved if not is_new(move["variable"])]
         return replace(learned, moved=moved, notes=self.notes + learned.notes)
-
-
-def _owners(network: Network, item: str) -> Sequence[int]:
-    """The variables that it names, alone or before a number, as in `X.sd`. The fit checks it."""
-    while item:
-        with suppress(BnxError):
-            return parse_query(network, [item], ()).variables
-        item = item.rpartition(".")[0]
-    return ()
 
 
 def _row_numbers(network: Network, data: Data) -> Iterator[str]:

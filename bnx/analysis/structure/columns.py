@@ -13,7 +13,7 @@ from bnx.errors import Fault, ModelError
 from bnx.formats.formulas import unmarked
 from bnx.formats.table import totals
 from bnx.formats.table.held import HeldTable
-from bnx.formats.table.rows import Encoded, as_cell
+from bnx.formats.table.rows import Encoded, Rows, as_cell
 from bnx.formats.table.spelling import DoubtError, Spelling
 from bnx.model.build import UNPRINTABLE
 from bnx.model.domain import ABSENT_WORDS
@@ -125,6 +125,11 @@ def contents(table: HeldTable, heading: str, has_states: bool = False) -> Conten
     found = _counted(cells.items())
     _refuse_total(table, heading, found)
     return found
+
+
+def starts_numeric(top: Rows, heading: str) -> bool:
+    some = _counted(((cell, Spelling.POINT), 1) for cell in top.columns[heading].values)
+    return some.is_numeric and not some.words
 
 
 def _listed(column: Encoded, step: int) -> Sequence[Any]:

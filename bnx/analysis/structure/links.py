@@ -15,7 +15,6 @@ from bnx.analysis.structure.sample import Parents, Sample, make_sample
 from bnx.analysis.structure.scores import Scores
 from bnx.analysis.structure.search import search
 from bnx.analysis.structure.sketch import Sketch, Starter
-from bnx.analysis.structure.starts import has_values
 from bnx.analysis.structure.tree import naive, tree_augmented
 from bnx.errors import BnxError
 from bnx.model.names import listing
@@ -31,7 +30,7 @@ class LinkFinder:
     ) -> None:
         """`network` is the sketch's, with the links to start from."""
         self._sketch, self._network, self._structure = sketch, network, request.structure
-        self._hidden = {v for v in range(len(network.names)) if not has_values(data, v)}
+        self._hidden = {v for v in range(len(network.names)) if not data.is_known(v).any()}
         reasons = ((v, self._why_kept(v, fixed)) for v in range(len(network.names)))
         self._kept = {variable: why for variable, why in reasons if why}
         self._target = -1 if request.target is None else network.require(request.target)

@@ -10,12 +10,6 @@ from bnx.model.domain import Domain
 from bnx.model.network import Network
 
 
-def has_values(data: Data, variable: int) -> bool:
-    if own := data.states.get(variable):
-        return bool((np.count_nonzero(own.weights, 0) == 1)[own.codes].any())
-    return bool((data.numbers[variable].low == data.numbers[variable].high).any())
-
-
 def blind_start(names: Sequence[str], child: Domain, parents: Sequence[Domain]) -> Start:
     """Before the data is read."""
     return Start(child, parents, Moments())
@@ -26,7 +20,7 @@ def informed_start(
 ) -> Start:
     """`names` share the form."""
     variables = [network.number[name] for name in names]
-    hidden = [p.name for p in parents if not has_values(data, network.number[p.name])]
+    hidden = [p.name for p in parents if not data.is_known(network.number[p.name]).any()]
     if child.is_numeric:
         return Start(child, parents, _moments(data, variables), hidden)
     unclear = (

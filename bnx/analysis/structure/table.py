@@ -3,18 +3,20 @@
 import glob
 import os
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bnx.analysis.cases.cells import chunk_rows, is_named
-from bnx.analysis.structure.columns import Contents, contents, headings
+from bnx.analysis.structure.columns import Contents, contents, headings, starts_numeric
 from bnx.analysis.structure.sketch import Sketch
 from bnx.errors import BnxError, place
 from bnx.formats.model import ModelFile
-from bnx.formats.table import Cases, HeldTable, open_table
+from bnx.formats.table import Cases, HeldTable, Table, TableFile, open_table
+from bnx.formats.table.plain import NotPlainError
 from bnx.model.build import UNPRINTABLE
 from bnx.model.forms import FORMS, leaf_specs
+from bnx.model.names import fold
 from bnx.model.numbers import to_number
 from bnx.model.placeholders import LEARN
 
@@ -32,28 +34,33 @@ class Surveyed(NamedTuple):
     notes: Sequence[str] = ()
 
 
-def with_states(sketch: Sketch, data: Cases, passed: Sequence[str], memory: float) -> Surveyed:
-    """The sketch takes the states that it lacks. `passed` are globs for columns to pass over."""
+def with_states(
+    sketch: Sketch, data: Cases, ignore: Sequence[str], weight: str | None, memory: float
+) -> Surveyed:
+    """The sketch takes the states that it lacks."""
     if not sketch.stateless:
         return Surveyed(sketch, data)
-    names = list(sketch.specs)
+    names, passed = list(sketch.specs), [*ignore, weight] if weight else ignore
 
     def variable(heading: str) -> str | None:
         found = None if is_named(heading, passed) else sketch.names.find(heading)
         return None if found is None else names[found]
 
-    def holds_numbers(heading: str) -> bool:
+    def is_numeric(heading: str) -> bool:
         if (name := variable(heading)) is None:
-            return is_named(heading, passed[-1:])  # perhaps the weights
-        spec = sketch.specs[name]
-        is_numeric = any(FORMS[k].is_numeric for own in leaf_specs(spec) for k in own if k in FORMS)
-        is_number = (to_number(state) is not None for state in spec.get("states", ()))
-        return is_numeric or name in sketch.stateless or any(is_number)
+            return weight is not None and fold(heading) == fold(weight)
+        leaves = leaf_specs(sketch.specs[name])
+        return any(FORMS[key].is_numeric for leaf in leaves for key in leaf if key in FORMS)
+
+    def holds_numbers(heading: str) -> bool:
+        states = sketch.specs[name].get("states", ()) if (name := variable(heading)) else ()
+        is_number = (to_number(state) is not None for state in states)
+        return is_numeric(heading) or name in sketch.stateless or any(is_number)
 
     def is_known(heading: str) -> bool:
-        return bool(variable(heading)) or is_named(heading, map(glob.escape, passed))
+        return bool(variable(heading)) or fold(heading) in map(fold, passed)
 
-    table = _held(data, is_known, holds_numbers, memory)
+    table = _held(open_table(data, is_known, holds_numbers), memory, is_numeric)
     owners = {heading: variable(heading) for heading in headings(table)}
 
     def cells(name: str) -> Contents:
@@ -65,7 +72,11 @@ def with_states(sketch: Sketch, data: Cases, passed: Sequence[str], memory: floa
 
 def from_columns(data: Cases, ignore: Sequence[str], weight: str | None, memory: float) -> Surveyed:
     """A variable for each column, without links."""
-    table = _held(data, None, lambda heading: not is_named(heading, ignore), memory)
+
+    def is_read(heading: str) -> bool:
+        return not is_named(heading, ignore)
+
+    table = _held(open_table(data, None, is_read), memory, is_read)
     passed = [*ignore, glob.escape(weight)] if weight else ignore
     names = [heading for heading in headings(table) if not is_named(heading, passed)]
     where = place(table.name, table.header_line)
@@ -96,12 +107,12 @@ def from_columns(data: Cases, ignore: Sequence[str], weight: str | None, memory:
     return Surveyed(Sketch.new(file, specs, table.header_line), table, left_out, notes)
 
 
-def _held(
-    data: Cases,
-    is_known: Callable[[str], bool] | None,
-    holds_numbers: Callable[[str], bool],
-    memory: float,
-) -> HeldTable:
-    with closing(open_table(data, is_known, holds_numbers)) as table:
+def _held(table: Table, memory: float, may_be_numeric: Callable[[str], bool]) -> HeldTable:
+    """Columns that start as numbers are parsed in bulk, if they go on so."""
+    with closing(table):
+        if isinstance(table, TableFile) and (top := table.top_rows()):
+            with suppress(NotPlainError):
+                numeric = (h for h in top.columns if may_be_numeric(h) and starts_numeric(top, h))
+                return HeldTable(table, table.plain_chunks(set(numeric)), memory)
         width = len(table.headings or ()) or _UNKNOWN_WIDTH
-        return HeldTable(table, chunk_rows(width, memory), memory)
+        return HeldTable(table, table.chunks(chunk_rows(width, memory)), memory)

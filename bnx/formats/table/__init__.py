@@ -31,6 +31,7 @@ __all__ = ["Cases", "Chunk", "Frame", "HeldTable", "Table", "TableFile", "open_t
 
 _PAUSE = 0.25  # seconds after which an empty row on a pipe is a case, and not the end of a sheet
 _MIN_PLAIN_BYTES = 100_000  # fewer are not worth importing pyarrow for
+_TOP_LINES = 100
 _SURVEY_CHUNK = 1 << 15
 _PIPED_LINES = 20_000  # that are kept, to tell whether the last is their sum
 _AMBIGUOUS_POINT = re.compile(AMBIGUOUS.pattern.replace("[.,]", r"\."))
@@ -175,6 +176,14 @@ class TableFile:
                     rows.faults.setdefault(len(rows.lines) - 1, totals.UNLABELLED)
                 chunk = chunk._replace(parsed=rows)
             yield chunk
+
+    def top_rows(self) -> Rows | None:
+        """The first few of delimited text, which stay to be read."""
+        if self._parquet or self.headings is None:
+            return None
+        self._lines.fill(_TOP_LINES)
+        lines = self._lines.waiting[:_TOP_LINES]
+        return delimited.parse(lines, self.header_line + 1, self.headings, self._separator)
 
     def plain_chunks(self, numeric: Collection[str]) -> Iterator[Chunk]:
         """Faster, with these columns typed as numbers. It may raise `NotPlainError` midway."""

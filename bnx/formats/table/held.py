@@ -1,7 +1,7 @@
 """A table that is read once, looked over, and then handed on as if it were still to be read."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -16,12 +16,12 @@ _MAX_FAULTS = 20
 class HeldTable:
     progress: float | None = None
 
-    def __init__(self, table: Table, size: int, memory: float) -> None:
-        """It is read in chunks of `size` rows. A row that cannot be parsed is an error."""
+    def __init__(self, table: Table, chunks: Iterable[Chunk], memory: float) -> None:
+        """A row that cannot be parsed is an error."""
         self.name, self.headings, self.header_line = table.name, table.headings, table.header_line
         self.parts: deque[Rows] = deque()
         held = count = 0
-        for rows in map(Chunk.rows, table.chunks(size)):
+        for rows in map(Chunk.rows, chunks):
             if bad := sorted(rows.faults)[:_MAX_FAULTS]:
                 raise ModelError([Fault(self.name, rows.lines[n], 1, rows.faults[n]) for n in bad])
             rows = _with_codes(rows, is_small=True)

@@ -1,7 +1,6 @@
 import graphlib
 import itertools
 import math
-from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -12,6 +11,7 @@ import bnx
 from bnx.analysis.structure.ordering import best_choices
 from bnx.analysis.structure.sample import make_sample
 from bnx.analysis.structure.scores import Scores, bic_cost
+from bnx.tensor.tally import tally
 
 
 def discrete_data(seed, variables, rows):
@@ -56,9 +56,10 @@ def family_bic(columns, child, parents):
     own, count = columns[child], len(columns[child])
     size = {name: cells.max() + 1 for name, cells in columns.items() if cells.dtype.kind == "i"}
     if size.keys() >= {child, *parents}:
-        given = list(zip(*(columns[parent].tolist() for parent in parents))) or [()] * count
-        rows, cells = Counter(given), Counter(zip(given, own.tolist()))
-        likelihood = sum(n * math.log(n / rows[row]) for (row, _), n in cells.items())
+        counts = np.zeros([size[name] for name in (*parents, child)])
+        np.add.at(counts, tuple(columns[name] for name in (*parents, child)), 1)
+        shares = counts / np.maximum(counts.sum(-1, keepdims=True), 1)
+        likelihood = special.xlogy(counts, shares).sum()
         return (
             likelihood - (size[child] - 1) * math.prod(map(size.get, parents)) * math.log(count) / 2
         )
@@ -287,6 +288,20 @@ def test_naive_bayes_gives_each_class_its_own_spread():
     for state in (0, 1):
         found = bnx.infer(model, {"Kind": state}, ["Size"]).posteriors["Size"]
         own = size[kind == state]
-        assert (found["mean"], found["sd"]) == pytest.approx(
-            (own.mean(), own.std()), rel=0.02, abs=0.02
+        assert (found["mean"], found["sd"]) == pytest.approx((own.mean(), own.std()), rel=1e-4)
+
+
+def test_machine_code_counts_the_same_bytes():
+    random = np.random.default_rng(0)
+    cells, weights = random.integers(0, 7, 1000), random.random(1000)
+    columns = [(random.integers(0, bound, 1000).astype(np.uint16), bound) for bound in (1, 5, 900)]
+    for (codes, bound), counts in zip(columns, tally(columns, cells, 7, weights), strict=True):
+        assert np.array_equal(
+            counts, np.bincount(codes.astype(int) * 7 + cells, weights, 7 * bound)
         )
+
+
+@pytest.mark.slow
+def test_many_rows_are_searched_from_a_part_of_them():
+    columns, links = discrete_data(3, 60, 180_000)
+    assert bic(columns, bnx.learn(columns).links) >= bic(columns, links) - 0.01
