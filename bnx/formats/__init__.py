@@ -94,14 +94,8 @@ def as_yaml(model: ModelLike, allow_files: Folders = ()) -> ModelFile:
     return ModelFile(MAPPING, text, Path(), allow_files)
 
 
-def editable(model: ModelLike, allow_files: Folders = ()) -> tuple[Network, str]:
-    """The model, and the YAML text that it was read from."""
-    file = as_yaml(model, allow_files)
-    return _read(file), file.text
-
-
 def _file(path: FilePath, allow_files: Folders) -> ModelFile:
-    if isinstance(path, str) and re.search(r"\n|^\W*variables\W*:", path):
+    if isinstance(path, str) and re.search(r"^\W*variables\W*:.", path, re.M | re.S):
         raise BnxError("this is a model's text, where a path is wanted; `bnx.loads` reads text")
     return ModelFile(*read_text(path), Path(path).parent, allow_files)
 
