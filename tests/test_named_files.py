@@ -29,6 +29,7 @@ COMMANDS = {
     "expand-cpt": "Wet",
     "fit-mte": "Depth --pieces 1 --terms 1",
     "learn": "c.csv --only Rain",
+    "evaluate": "c.csv --target Rain",
     "convert": "-",
 }
 

@@ -141,9 +141,9 @@ def test_mass_that_the_draws_would_pass_by_is_counted():
 
 def test_a_hopeless_tolerance_is_given_up_and_a_tiny_budget_refused():
     assert solve(*case(1), tolerance=1e-9).error > 1e-9
-    with pytest.raises(bnx.LimitError, match="`max_work`"):
+    with pytest.raises(bnx.LimitError, match="--max-work"):
         solve(*case(1), max_work=1e5)
-    with pytest.raises(bnx.LimitError, match="`max_memory`"):
+    with pytest.raises(bnx.LimitError, match="--max-memory"):
         solve(*case(1), max_memory=1e4)
 
 

@@ -55,7 +55,7 @@ def test_more_effort_buys_a_smaller_error():
 
 def test_it_gives_up_when_the_effort_buys_no_answer():
     problem = pose(network(f"{ROOTS}, A: {{equation: X * Y}}"), query="A", max_work=1e8)
-    with pytest.raises(bnx.LimitError, match="`tolerance` buys more"):
+    with pytest.raises(bnx.LimitError, match="--tolerance buys more"):
         Refinement(problem, SMALL, Meter(problem, SMALL)).run()
 
 

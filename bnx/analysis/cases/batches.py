@@ -16,7 +16,7 @@ from bnx.model.region import Interval
 from bnx.mte.roots import Indices
 
 _FEW_CONFIGURATIONS = 16  # of a case; with more, a plan is quicker than enumerating them
-_FEW_NUMBERS = 4  # columns, whose patterns of gaps can each have a plan
+_FEW_NUMBERS = 4  # so few that each pattern of their gaps can have a plan
 
 
 class Answered(NamedTuple):
@@ -66,7 +66,7 @@ class Batches:
         given = sum((own.low == own.high for own in numbers.values()), np.zeros(len(waiting), int))
         is_narrow = len(self.numeric) <= _FEW_NUMBERS
         is_usual = (given == 0) | (given == len(self.numeric)) | is_narrow
-        is_few = (counts <= _FEW_CONFIGURATIONS) & (not is_narrow)
+        is_few = (counts <= _FEW_CONFIGURATIONS) & (self._sizes.count(0) > _FEW_NUMBERS)
         yield from self._enumerated(self._enumeration, roles, waiting & is_few)
         yield from self._planned(columns, tables, waiting & is_usual)
         yield from self._enumerated(self._enumeration, roles, waiting & ~is_few & (counts < np.inf))
