@@ -93,7 +93,7 @@ def test_learning_stays_within_the_budget(tmp_path):
 
 
 def test_data_that_passes_the_budget_is_refused(tmp_path):
-    with pytest.raises(bnx.LimitError, match=r"only 3,076 cases fit in 0\.002 GB; raise `max_mem"):
+    with pytest.raises(bnx.LimitError, match=r"only 2,857 cases fit in 0\.002 GB; raise `max_mem"):
         bnx.learn(*chain_files(tmp_path, 100, 4000), max_memory=BUDGET)
 
 
