@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bnx.analysis.learn.sample import Part
-from bnx.analysis.learn.unknowns import Estimate
-from bnx.model.expression import Expression
+from bnx.analysis.learn.unknowns import Estimate, Unknowns
+from bnx.model.expression import Expression, nodes
 from bnx.model.expression.parameters import chain_rule, parameters_in, with_values
 from bnx.model.names import listing
 from bnx.model.parameter import Parameter
@@ -116,18 +116,27 @@ def _terms(
     ones = zeros.copy()
     ones[[a for a, _ in unknowns.products]] = 1
     count = sum(len(part.sample.weights) for part in parts)
-    columns, offset, stop = np.zeros((len(places), count)), np.empty(count), 0
+    columns, offset, stop = np.empty((len(places), count)), np.zeros(count), 0
     row = {at: number for number, at in enumerate(places)}
     for (_, sample), predictor in zip(parts, predictors):
         own = slice(stop, stop := stop + len(sample.weights))
-        offset[own] = with_values(predictor, unknowns.by_parameter(zeros)).value_at(sample.given)
+        if not _is_all_free(predictor, unknowns):
+            offset[own] = with_values(predictor, unknowns.by_parameter(zeros)).value_at(
+                sample.given
+            )
         linear = with_values(predictor, unknowns.by_parameter(ones))
         for parameter, term in chain_rule(linear, sample.given, 1.0):
             if parameter in unknowns.index:
-                columns[row[unknowns.index[parameter]], own] += term
+                columns[row[unknowns.index[parameter]], own] = term
     if not np.isfinite(columns.sum() + offset.sum()):  # the E step names such a case
         columns, offset = (np.nan_to_num(each, posinf=0, neginf=0) for each in (columns, offset))
     return np.array(places, np.intp), columns, offset
+
+
+def _is_all_free(predictor: Expression, unknowns: Unknowns) -> bool:
+    """Whether each term has one number, which is fitted."""
+    numbers = (parameters_in([term]) for term in nodes.parts(predictor.marked, "+"))
+    return all(len(own) == 1 and own.keys() <= unknowns.index.keys() for own in numbers)
 
 
 def _independent(

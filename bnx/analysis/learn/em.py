@@ -42,6 +42,7 @@ class Em:
         hidden = (v for v in unobserved(network, evidence) if network.names[v] in fits.served)
         self._has_hidden_states = any(map(network.sizes.__getitem__, hidden))
         self._turns = 0
+        self._written: Expected | None = None  # the last E step, if nothing has moved since
 
     def run(self, written: Expected, most: int, tolerance: float) -> Outcome:
         """`written` is the E step at the model's numbers. It stops at a gain of `tolerance`."""
@@ -51,6 +52,8 @@ class Em:
         if not self._moving:
             value, expected = self._checked()
             return Outcome(expected.log_likelihood, [value], True)
+        is_as_written = len(self._moving) == len(self._fits.every) and not self._fits.curves
+        self._written = written if is_as_written and not self._has_hidden_states else None
         objective = self._best_start(most)
         while True:
             stop = min(most, len(objective) + _BETWEEN_CHECKS)
@@ -62,7 +65,7 @@ class Em:
                 return Outcome(expected.log_likelihood, objective, converged)
 
     def _measured(self) -> tuple[float, Expected]:
-        expected = self._step.expect(self._fits.forms())
+        expected, self._written = self._written or self._step.expect(self._fits.forms()), None
         return expected.log_likelihood + sum(fit.log_prior() for fit in self._fits.every), expected
 
     def _checked(self) -> tuple[float, Expected]:

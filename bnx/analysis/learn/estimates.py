@@ -40,6 +40,10 @@ class _Family:
     def argument(self, key: str) -> Array:
         return self.stacked(lambda part: part.leaf.parameters[key].value_at(part.sample.given))
 
+    def is_plain(self) -> bool:
+        """Whether two numbers are free, and each stands alone."""
+        return len(self.free) == 2 and all(by.span is None for by in self.free.values())
+
     def mean(self, x: Array) -> float:
         return float(x[0] + self.weights @ (x - x[0]) / self.total)
 
@@ -135,7 +139,11 @@ def _normal(family: _Family) -> None:
     if family.free.keys() <= {"mu", "sigma"} or (
         not is_log and family.free.keys() <= {"mean", "sd", "variance"}
     ):
-        sd, _ = _regression(family, y, key, scale)
+        if family.is_plain():
+            mean, sd = family.mean(y), family.sd(y, [own for own in family.free if own != key])
+            family.set({key: mean}, True, sd)
+        else:
+            sd, _ = _regression(family, y, key, scale)
         family.set({scale: sd, "variance": sd * sd}, True)
         return
     # It is written by two percentiles, or as a lognormal's mean and sd.

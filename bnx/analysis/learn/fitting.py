@@ -1,11 +1,11 @@
 """Fitting a given model's numbers to data."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import numpy as np
 
@@ -22,9 +22,11 @@ from bnx.errors import BnxError, LimitError
 from bnx.formats import loads
 from bnx.formats.model import Model
 from bnx.inference.result import Record
+from bnx.model.forms.base import RowsForm
 from bnx.model.names import listing
 from bnx.model.network import Network
 from bnx.named_files import Folders
+from bnx.tensor.factor import Array
 from bnx.tensor.plan import Budget, OverBudgetError
 
 __all__ = ["Learned", "Options", "Report", "fit"]
@@ -113,14 +115,14 @@ def fit(network: Network, source: str, data: Data, options: Options) -> Learned:
     moves.sort(key=lambda move: -move.size)
     result, free, notes = text.result(), sum(own.free for own in fits.every), _notes(fits, evidence)
     served, left = fits.served, fits.left
+    rows = {v: form.rows for own in fits.rows for v, form in own.forms().items()}
+    has_curves = bool(fits.curves)
     del fits, text, em, start  # they are as large as the model that is about to be built
     fitted = load(result)
-    after = step.expect(dict(enumerate(own.form for own in fitted.variables))).log_likelihood
-    if not after >= outcome.log_likelihood - 0.5 - 1e-5 * abs(outcome.log_likelihood):
-        raise BnxError(
-            "the fitted numbers do not fit the file's layout: write out in full any row that "
-            "leaves out several states"
-        )
+    forms = dict(enumerate(own.form for own in fitted.variables))
+    # Rounding a row's digits costs nothing that shows, but an expression's numbers may cancel.
+    after = step.expect(forms).log_likelihood if has_curves else outcome.log_likelihood
+    _check_written(fitted, rows, after - outcome.log_likelihood + 1e-9 * abs(after))
     return Learned(
         cases=len(data.lines),
         log_likelihood=(before, after),
@@ -140,6 +142,19 @@ def fit(network: Network, source: str, data: Data, options: Options) -> Learned:
         model=fitted,
         notes=notes,
     )
+
+
+def _check_written(fitted: Network, rows: Mapping[int, Array], change: float) -> None:
+    """`change` is in the log likelihood, from the numbers that were found to those of the file."""
+    for variable, own in rows.items():
+        if np.abs(cast(RowsForm, fitted.variables[variable].form).rows - own).max() > 1e-3:
+            problem = f"{fitted.names[variable]}: the fitted numbers do not fit the file's layout"
+            raise BnxError(f"{problem}; write out in full any row that leaves out several states")
+    if not change > -0.5:
+        raise BnxError(
+            "the fitted numbers lose their meaning when they are written out; "
+            "measure each number from an origin near its values"
+        )
 
 
 def _e_step(fits: Fits, evidence: Evidence, budget: Budget) -> EStep:

@@ -7,7 +7,7 @@ import numpy as np
 from bnx.analysis.learn.complete import Expected
 from bnx.analysis.learn.data import Data
 from bnx.analysis.learn.text import ModelText, Move
-from bnx.model.forms.base import Form, RowsForm
+from bnx.model.forms.base import RowsForm
 from bnx.model.network import Network
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
@@ -76,7 +76,7 @@ class RowFit:
     def precision(self) -> Array:
         return np.broadcast_to(2 * np.sqrt(self._cases), self.state.shape).ravel()
 
-    def forms(self) -> dict[int, Form]:
+    def forms(self) -> dict[int, RowsForm]:
         return {v: form.with_written_rows(self._fitted(v)) for v, form in self._forms.items()}
 
     def log_prior(self) -> float:
