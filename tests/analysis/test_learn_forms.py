@@ -240,6 +240,11 @@ def test_collinear_parents_are_named(z, note, slope):
             {"X": [1, 2, 4], "Z": [1, 5, 2], "Y": [3, 1, 7]},
             "Y: its formula fits 3 cases exactly",
         ),
+        (
+            one("student_t: {df: 1, loc: 0, scale: 1}"),
+            {"X": [2] * 30 + [5, -7, 8, 9.5]},
+            "so many cases have one value",
+        ),
         (one("exponential: {rate: 1}"), {"X": [">5", ">7"]}, "every cell is censored"),
         (one("normal: {mean: 0, sd: 1}"), {"X": ["<5", "<7"]}, "every cell is censored"),
         (

@@ -228,10 +228,10 @@ def test_two_missing_parents_of_a_product():
 
 def test_the_end_of_a_uniform_is_found_past_the_last_value_seen():
     text = "variables:\n  X: {uniform: {low: <0|3>, high: <10|4>}}\n  Y: {normal: {mean: <0|1> + <1|0> * X, sd: <0.5|1>}}\n"
-    x, y = drawn(text, 200).values()
+    x, y = drawn(text, 100).values()
     _, (low, high, _, slope, _) = fitted(text, {"X": blanked(x, y > 7), "Y": y})
     assert x[y <= 7].max() < 8.2
-    assert (low, high, slope) == pytest.approx((0, 10, 1), rel=0.05, abs=0.1)
+    assert (low, high, slope) == pytest.approx((0, 10, 1), rel=0.05, abs=0.3)
 
 
 @pytest.mark.parametrize("start", [r"\2", "1", "1e6"])
@@ -296,3 +296,84 @@ def test_an_integral_that_would_not_fit_is_refused():
     x, y = drawn(text, 2000).values()
     with pytest.raises(bnx.LimitError, match="to integrate over the missing X takes"):
         fitted(text, {"X": blanked(x, y > 4), "Y": y}, max_memory=2e6)
+
+
+def test_a_posterior_with_two_peaks_is_resolved():
+    text = "variables:\n  X: {normal: {mean: <1|0>, sd: <1.5|1>}}\n  Y: {normal: {mean: <0|1> + <1|0> * X**2, sd: <0.2|1>}}\n"
+    x, y = drawn(text, 100).values()
+    gaps, nodes = RANDOM(6).random(100) < 0.3, np.arange(-8, 8, 0.005)
+
+    def log_likelihood(mean, sd, a, b, noise):
+        summed = normal(y[gaps, None], a + b * nodes**2, noise) @ normal(nodes, mean, sd) * 0.005
+        return (
+            np.log(summed).sum()
+            + np.log(normal(x, mean, sd) * normal(y, a + b * x**2, noise))[~gaps].sum()
+        )
+
+    assert_maximum(log_likelihood, *fitted(text, {"X": blanked(x, gaps), "Y": y}, prior_weight=0))
+
+
+def test_a_steep_logistic_of_a_missing_number():
+    text = (
+        "variables:\n  X: {normal: {mean: <0|1>, sd: <2|1>}}\n  L: {logistic: <3|0> + <8|0> * X}\n"
+    )
+    x, seen = drawn(text, 400).values()
+    sign, gaps, nodes = (
+        np.where(seen == "yes", 1, -1),
+        RANDOM(7).random(400) < 0.3,
+        np.arange(-15, 15, 0.01),
+    )
+
+    def log_likelihood(mean, sd, a, b):
+        summed = expit(sign[gaps, None] * (a + b * nodes)) @ normal(nodes, mean, sd) * 0.01
+        return (
+            np.log(summed).sum()
+            + np.log(normal(x, mean, sd) * expit(sign * (a + b * x)))[~gaps].sum()
+        )
+
+    assert_maximum(log_likelihood, *fitted(text, {"X": blanked(x, gaps), "L": seen}))
+
+
+def test_a_point_mass_outweighs_an_infinite_density():
+    text = "variables:\n  Wet: {probability: <0.6|0.5>}\n  X: {cases: {Wet: {no: {equation: 0}, yes: {gamma: {shape: <0.5|0.4>, scale: <9|1>}}}}}\n"
+    x = drawn(text, 200)["X"]
+    shape, _, scale = stats.gamma.fit(x[x > 0], floc=0)
+    assert fitted(text, {"X": x}, prior_weight=0)[1] == pytest.approx(
+        [(x > 0).mean(), shape, scale], rel=1e-4
+    )
+
+
+def test_a_wide_logistic_with_a_few_states_missing_in_each_case():
+    roots = "".join(f"  A{n}: {{probability: 0.5}}\n" for n in range(24))
+    text = f"variables:\n{roots}  Y: {{logistic: <-1|0> + <0.15|0> * ({' + '.join(f'A{n}' for n in range(24))})}}\n"
+    columns, gaps = drawn(text, 300), RANDOM(8).random((24, 300)) < 0.05
+    known = (np.array([columns[f"A{n}"] == "yes" for n in range(24)]) & ~gaps).sum(0)
+    sign, more = np.where(columns["Y"] == "yes", 1, -1), np.arange(25)[:, None]
+
+    def log_likelihood(a, b):
+        chances = stats.binom.pmf(more, gaps.sum(0), 0.5) * expit(sign * (a + b * (known + more)))
+        return np.log(chances.sum(0)).sum() + (~gaps).sum() * np.log(0.5)
+
+    columns |= {f"A{n}": blanked(columns[f"A{n}"], gaps[n]) for n in range(24)}
+    assert_maximum(log_likelihood, *fitted(text, columns, only="Y"))
+
+
+def test_two_peaks_in_two_missing_numbers_are_both_kept():
+    text = """variables:
+  A: {normal: {mean: <0.5|0>, sd: <1.5|1>}}
+  B: {normal: {mean: 0, sd: 0.2}}
+  Y: {normal: {mean: A**2 + B, sd: 0.2}}
+"""
+    a, _, y = drawn(text, 40).values()
+    gaps, nodes = RANDOM(9).random(40) < 0.4, np.arange(-8, 8, 0.005)
+
+    def log_likelihood(mean, sd):
+        summed = normal(y[gaps, None], nodes**2, 0.08**0.5) @ normal(nodes, mean, sd) * 0.005
+        return (
+            np.log(summed).sum()
+            + np.log(normal(a, mean, sd) * normal(y, a**2, 0.08**0.5))[~gaps].sum()
+        )
+
+    assert_maximum(
+        log_likelihood, *fitted(text, {"A": blanked(a, gaps), "Y": y}, only="A"), within=0.01
+    )

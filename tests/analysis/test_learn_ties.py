@@ -141,3 +141,11 @@ def test_cases_follow_the_same_rules(cases, groups, ties):
         mean = bnx.infer(learned.model, {"A": state}, "X").posteriors["X"]["mean"]
         assert mean == pytest.approx(NUMBERS["X"][np.take(groups, A) == group].mean(), rel=1e-5)
     assert learned.ties == ties
+
+
+def test_tied_logistics_may_list_their_states_in_other_orders():
+    text = f"{ROOTS}  Y: {{states: [no, yes], logistic: &f 0}}\n  Z: {{states: [yes, no], logistic: *f}}\n"
+    share = (Y.mean() + (A > 0).mean()) / 2
+    assert numbers(learn(text, {"Y": Y, "Z": A > 0}), "Y") == pytest.approx(
+        [np.log(share / (1 - share))], rel=1e-5
+    )

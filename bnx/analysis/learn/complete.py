@@ -1,7 +1,7 @@
 """The E step for a variable whose parents are never missing, which needs no inference."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, Protocol, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -22,10 +22,6 @@ class Expected(NamedTuple):
     """For a form with rows, the expected count of each entry."""
     samples: dict[int, list[Sample]]
     """For any other form that is fitted, the cases of each of its `branches`."""
-
-
-class Expectation(Protocol):
-    def expect(self, forms: Mapping[int, Form]) -> Expected: ...
 
 
 class Counts:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bnx.analysis.learn.complete import Expected
 from bnx.analysis.learn.data import Data
+from bnx.analysis.learn.degeneracy import are_alike, check_maximum
 from bnx.analysis.learn.design import where
 from bnx.analysis.learn.logistic import fit_logistic
 from bnx.analysis.learn.objective import Objective, Prior, has_ends
@@ -17,7 +18,6 @@ from bnx.analysis.learn.optimize import nelder_mead
 from bnx.analysis.learn.sample import DegenerateError, Part, Sample
 from bnx.analysis.learn.starts import (
     Assign,
-    are_alike,
     assignments,
     estimate_numbers,
     responsibilities,
@@ -54,14 +54,13 @@ class CurveFit:
         forms = [use.form for use in uses]
         blocks = (block for use in uses for block in use.blocks)
         self.unknowns = Unknowns(blocks, (each for form in forms for each in form.expressions))
-        self.free, self.estimate = (
-            self.unknowns.free,
-            Estimate(self.unknowns, self.unknowns.original),
-        )
+        self.free = self.unknowns.free
+        self.estimate = Estimate(self.unknowns, self.unknowns.original)
         self.has_ends = has_ends(self.unknowns)
         self._weight = 0 if self.has_ends else weight
         self._prior = Prior([], self.unknowns, 0)
-        self._is_logistic = all(isinstance(form, Softmax) for form in forms)
+        widths = {len(form.scores) if isinstance(form, Softmax) else 0 for form in forms}
+        self._is_logistic = len(widths) == 1 and 0 not in widths
         self._is_numeric = all(isinstance(form, Numeric) for form in forms)
         self.ignores_start = not self._weight and (self._is_logistic or self._is_numeric)
         self._is_first, self._is_separable = True, False
@@ -93,22 +92,28 @@ class CurveFit:
     def log_prior(self) -> float:
         return self._prior.log(self.estimate.values)[0]
 
-    def _parts(self, samples: Samples) -> list[Part]:
+    def _parts(self, samples: Samples, least: float = 1e-9) -> list[Part]:
         parts = (
             Part(u.form, samples[u.variable][u.branch]) for u in self._uses if u.variable in samples
         )
-        return [part for part in parts if part.sample.weights.sum() > 1e-9]
+        return [part for part in parts if part.sample.weights.sum() > least]
 
     def solve(self, expected: Expected) -> None:
         """For cases that do not change with the numbers."""
         if self.ignores_start:
             self.start_from(expected.samples, is_guess=False)
+            self._note_unmet(expected.samples)
         else:
             self.update(expected)
 
+    def _note_unmet(self, samples: Samples) -> None:
+        if self.variables & samples.keys() and not self._parts(samples):
+            problem = "no case meets it, so its numbers are left as they are"
+            self.estimate.notes = [f"{where(self.unknowns.parameters[0])}: {problem}"]
+
     def start_from(self, samples: Samples, is_guess: bool) -> None:
         """The best numbers for these cases, whatever the present ones."""
-        if parts := self._parts(samples):
+        if parts := self._parts(samples, least=0):
             with suppress(*[DegenerateError] * is_guess):
                 self.estimate = self._from_data(parts, is_guess)
             self._is_separable &= not is_guess
@@ -130,10 +135,12 @@ class CurveFit:
             self.estimate.values = self.unknowns.values(point)
             return measure()
 
-        objective(nelder_mead(objective, self.point, 10 / np.maximum(self.precision, 1e-300)))
+        scales = 10 / np.maximum(self.precision, 1e-300)
+        objective(nelder_mead(objective, self.point, scales, within=3e-3))
 
     def update(self, expected: Expected) -> None:
         if not (parts := self._parts(expected.samples)):
+            self._note_unmet(expected.samples)
             return
         if not self.ignores_start:
             self.estimate = self._with_prior(parts)
@@ -223,15 +230,8 @@ class CurveFit:
 
     def _maximise(self, parts: Sequence[Part], estimate: Estimate) -> float:
         value = self._objective(parts).maximise(estimate)
-        if not self.ignores_start or value == -math.inf:
-            return value
-        if any(isinstance(part.leaf, Mixture) for part in parts):  # raises if a component collapsed
-            self._estimate(parts, Estimate(self.unknowns, estimate.values), responsibilities)
-        elif value > -1e-6 and all(np.less(*part.sample.interval[:2]).all() for part in parts):
-            problem = "every cell is censored, and one value would suit them all"
-            raise DegenerateError(
-                f"{where(self.unknowns.parameters[0])}: {problem}, so no fit is best"
-            )
+        if value > -math.inf:
+            check_maximum(parts, estimate, value)
         return value
 
     def write(self, text: ModelText, cases: float) -> Iterator[Move]:

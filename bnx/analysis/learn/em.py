@@ -1,6 +1,5 @@
 """Expectation maximisation, with Anderson's acceleration wherever that raises the objective."""
 
-import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -15,7 +14,7 @@ from bnx.analysis.learn.fits import Fits
 from bnx.analysis.learn.guesses import guessed_samples, unobserved
 from bnx.analysis.learn.missing import Evidence
 from bnx.analysis.learn.sample import DegenerateError
-from bnx.errors import ImpossibleEvidenceError
+from bnx.errors import ImpossibleEvidenceError, LimitError
 from bnx.tensor.factor import Array
 
 Report = Callable[[int, float], None]
@@ -51,6 +50,8 @@ class Em:
                 fit.solve(written)
         if not self._moving:
             value, expected = self._checked()
+            if self._step.refine(self._fits.forms(), is_final=False):
+                value, expected = self._checked()
             return Outcome(expected.log_likelihood, [value], True)
         is_as_written = len(self._moving) == len(self._fits.every) and not self._fits.curves
         self._written = written if is_as_written and not self._has_hidden_states else None
@@ -174,7 +175,7 @@ class Em:
         states, stop = [fit.state for fit in self._moving], 0
         for fit in self._moving:
             fit.point = point[stop : (stop := stop + len(fit.point))]
-        with suppress(DegenerateError, np.linalg.LinAlgError):
+        with suppress(DegenerateError, LimitError, np.linalg.LinAlgError):
             if (found := self._measured())[0] >= before:
                 anderson.judge(True)
                 return found
@@ -184,14 +185,14 @@ class Em:
 
     def _move_ends(self) -> bool:
         """EM cannot move the ends of a hidden number's support, so they are searched for."""
-        hidden, before = self._evidence.hidden, -math.inf
-        bounded = [
-            fit for fit in self._fits.curves if fit.has_ends and hidden.keys() & fit.variables
-        ]
+        hidden = self._evidence.hidden.keys()
+        bounded = [fit for fit in self._fits.curves if fit.has_ends and hidden & fit.variables]
+        if not bounded:
+            return False
+        before = self._measured()[0]
         for fit in bounded:
-            before = max(before, self._measured()[0]) if fit is bounded[0] else before
             fit.search(lambda: self._measured()[0])
-        return bool(bounded) and self._measured()[0] > before + 1e-3
+        return self._measured()[0] > before + _TRIAL[1]
 
 
 class _Anderson:

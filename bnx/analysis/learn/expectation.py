@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from bnx.analysis.learn.complete import Counts, Expectation, Expected, Observed
+from bnx.analysis.learn.complete import Counts, Expected, Observed
 from bnx.analysis.learn.missing import Evidence
 from bnx.analysis.learn.sample import Sample
 from bnx.errors import LimitError
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 _VALUE_BYTES = 80  # for each value at a node, with its copies
 _MAX_LEVEL = 9
 # An error e in the log likelihood of n cases moves a number by about e / √n standard errors.
-_GOAL, _MAX_ERROR = 0.01, 0.2
-_CASE_GOAL = 2e-5
+_GOAL, _MAX_ERROR = 0.005, 0.2
+_EXACT_GOAL = 2e-5  # for each case
 
 
 class EStep:
@@ -34,11 +34,13 @@ class EStep:
         rows: Collection[int],
         varied: Collection[int],
         budget: Budget,
+        is_exact: bool,
     ) -> None:
         """`rows` and `varied` name the variables whose rows and whose expressions are fitted."""
         data, self._budget = evidence.data, budget
-        self._cases = float(data.weights.sum())
-        self._complete: list[Expectation] = []
+        self._cases = cases = float(data.weights.sum())
+        self._goal = min(_GOAL * cases**0.5, _EXACT_GOAL * cases if is_exact else math.inf)
+        self._complete: list[Counts | Observed] = []
         self._groups: list[Group] = []
         self.samples: dict[int, list[Sample]] = {}
         """For the variables with no parent missing, the cases of each of their `branches`."""
@@ -61,14 +63,27 @@ class EStep:
                 self.samples[variable] = observed.samples
         self._afford(dict(enumerate(variable.form for variable in network.variables)))
 
-    def expect(self, forms: Mapping[int, Form]) -> Expected:
-        parts = [each.expect(forms) for each in (*self._complete, *self._groups)]
+    def expect(self, forms: Mapping[int, Form], with_samples: bool = True) -> Expected:
+        """Those of the variables with no parent missing cost nothing, and are always given."""
+        parts = [each.expect(forms) for each in self._complete]
+        parts += [group.expect(forms, with_samples) for group in self._groups]
         return Expected(
             math.fsum(part.log_likelihood for part in parts),
             min((part.impossible for part in parts if part.impossible is not None), default=None),
             {variable: own for part in parts for variable, own in part.counts.items()},
             {variable: own for part in parts for variable, own in part.samples.items()},
         )
+
+    @property
+    def is_approximate(self) -> bool:
+        return any(self._quadratures())
+
+    def log_likelihood(self, forms: Mapping[int, Form]) -> float:
+        """With rules that are fine enough at these numbers, where there is room for them."""
+        found = self.expect(forms, with_samples=False).log_likelihood
+        if found > -math.inf and self.refine(forms, is_final=False):
+            found = self.expect(forms, with_samples=False).log_likelihood
+        return found
 
     def _quadratures(self) -> Iterator[tuple["Group", "Quadrature"]]:
         for group in (each for each in self._groups if each.integrators):
@@ -91,9 +106,8 @@ class EStep:
         """Takes finer rules where they would matter, and says whether it did. After `expect`."""
         weights = {own: group.row_weights for group, own in self._quadratures()}
         errors = {own: own.error(forms, weights[own], own.level + 1) for own in weights}
-        goal, room = min(_CASE_GOAL * self._cases, _GOAL * self._cases**0.5), self._afford(forms)
-        has_changed, waiting = False, set(errors)
-        while sum(errors[own] for own in waiting) > goal:
+        room, has_changed, waiting = self._afford(forms), False, set(errors)
+        while sum(errors[own] for own in waiting) > self._goal:
             own = max(waiting, key=lambda own: (errors[own], own.names))
             more = own.cost(forms, own.level + 1) - own.cost(forms, own.level)
             if own.level == _MAX_LEVEL or 3 * more > room:  # the next level must be tried too

@@ -1,6 +1,7 @@
 """Fitting a given model's numbers to data."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,7 +24,6 @@ from bnx.formats import loads
 from bnx.formats.model import Model
 from bnx.inference.result import Record
 from bnx.model.forms.base import RowsForm
-from bnx.model.names import listing
 from bnx.model.network import Network
 from bnx.named_files import Folders
 from bnx.tensor.factor import Array
@@ -33,6 +33,7 @@ __all__ = ["Learned", "Options", "Report", "fit"]
 
 # Gains in the objective at which EM stops. One of 0.5 is a standard error in one number.
 _ROWS_SETTLED, _SETTLED = 1e-4, 1e-6
+_FEWEST_CASES, _MOST_CASES = 0.01, 1e15
 _EXACT = 1e-11  # for each case
 
 
@@ -96,8 +97,11 @@ def fit(network: Network, source: str, data: Data, options: Options) -> Learned:
     """`source` is the network's text. `data` may have been read for other links and numbers."""
     if not data.weights.all():
         data = data.subset(data.weights > 0)
-    if not (total := float(data.weights.sum())):
-        raise BnxError(f"{data.name}: there is no case with a weight above 0")
+    if not _FEWEST_CASES <= (total := float(data.weights.sum())) < _MOST_CASES:
+        problem = f"the weights sum to {total:g}; a weight counts cases, so scale them"
+        raise BnxError(
+            f"{data.name}: {problem if total else 'there is no case with a weight above 0'}"
+        )
     load = partial(
         loads, name="the fitted model", folder=options.folder, allow_files=options.allow_files
     )
@@ -105,8 +109,9 @@ def fit(network: Network, source: str, data: Data, options: Options) -> Learned:
     network, source, ties = separated(network, source, choice.variables, load)
     text, evidence = ModelText(source), evidence_of(network, data)
     fits = Fits(network, text, choice, evidence, options.prior_weight)
-    step = _e_step(fits, evidence, options.budget)
-    start = step.expect(dict(enumerate(variable.form for variable in network.variables)))
+    step = _e_step(fits, evidence, options)
+    written = dict(enumerate(variable.form for variable in network.variables))
+    start = step.expect(written, with_samples=False)
     tolerance = _SETTLED if any(own.ignores_start for own in fits.curves) else _ROWS_SETTLED
     tolerance = min(_SETTLED, _EXACT * total) if options.prior_weight == 0 else tolerance
     em = Em(fits, step, evidence, options.report)
@@ -121,8 +126,10 @@ def fit(network: Network, source: str, data: Data, options: Options) -> Learned:
     fitted = load(result)
     forms = dict(enumerate(own.form for own in fitted.variables))
     # Rounding a row's digits costs nothing that shows, but an expression's numbers may cancel.
-    after = step.expect(forms).log_likelihood if has_curves else outcome.log_likelihood
+    after = step.log_likelihood(forms) if has_curves else outcome.log_likelihood
     _check_written(fitted, rows, after - outcome.log_likelihood + 1e-9 * abs(after))
+    if step.is_approximate:  # the rules were then at their coarsest
+        before = step.expect(written, with_samples=False).log_likelihood
     return Learned(
         cases=len(data.lines),
         log_likelihood=(before, after),
@@ -157,11 +164,12 @@ def _check_written(fitted: Network, rows: Mapping[int, Array], change: float) ->
         )
 
 
-def _e_step(fits: Fits, evidence: Evidence, budget: Budget) -> EStep:
+def _e_step(fits: Fits, evidence: Evidence, options: Options) -> EStep:
+    budget, is_exact = options.budget, options.prior_weight == 0
     held = bytes_held(fits.network, len(evidence.data.lines))
     rows, varied = ({v for own in each for v in own.variables} for each in (fits.rows, fits.curves))
     try:
-        return EStep(fits.network, evidence, rows, varied, Budget(budget.memory - held))
+        return EStep(fits.network, evidence, rows, varied, Budget(budget.memory - held), is_exact)
     except OverBudgetError as error:
         whole = OverBudgetError(error.work, error.memory + held, Budget(budget.memory))
         raise LimitError(f"to sum over the missing cells, {whole}") from None
@@ -169,10 +177,12 @@ def _e_step(fits: Fits, evidence: Evidence, budget: Budget) -> EStep:
 
 def _notes(fits: Fits, evidence: Evidence) -> tuple[str, ...]:
     notes = [note for own in fits.curves for note in own.estimate.notes]
-    names = (
-        fits.network.names[v] for v in unobserved(fits.network, evidence) if v in evidence.hidden
-    )
-    if hidden := [name for name in names if name in fits.served]:
-        problem = f"no cell shows {listing(hidden)}, so other origins and scales may fit as well"
-        notes.append(f"{problem}; --fix keeps the written ones")
+    network = fits.network
+    terms = {by.term for own in fits.curves for by in own.unknowns.parameters}
+    for variable in filter(evidence.hidden.__contains__, unobserved(network, evidence)):
+        name = network.names[variable]
+        mention = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
+        if name in fits.served and any(map(mention.search, terms)):
+            problem = f"{name} is never observed, so another scale may fit as well"
+            notes.append(f"{problem}; --fix {name!r} keeps the written one")
     return tuple(dict.fromkeys(notes))

@@ -25,7 +25,8 @@ from bnx.tensor.factor import Array
 from bnx.tensor.plan import Budget
 
 _SMALL = 8  # a size up to which each component gets its own copy of the covariance
-_REACH, _MAX_NODES = 6.5, 500  # of the rule for a logistic, the first in sds
+_REACH, _STEEP_NODES = 6.5, 81  # of the rule for a logistic, the first in sds
+_VALUE_BYTES = 24  # of a sample, with its copies
 
 
 class _Batch(NamedTuple):
@@ -107,6 +108,7 @@ class Gaussian:
                 f"{sizes.max():,} hidden numbers depend on each other; raise --max-memory"
             )
         self._factors = [self._factor(v, *own, places) for v, own in uses.items()]
+        self._memory = budget.memory
 
     def _factor(
         self,
@@ -139,7 +141,8 @@ class Gaussian:
         sizes = self._sizes[self._order]
         for start, stop in pairwise([*np.unique(sizes, return_index=True)[1], len(sizes)]):
             own = self._order[start:stop]
-            yield sizes[start], own, slice(*self._offsets[self._kinds[own[[0, -1]]] + [0, 1]])
+            first, last = self._kinds[own[0]], self._kinds[own[-1]]
+            yield sizes[start], own, slice(self._offsets[first], self._offsets[last + 1])
 
     def _inverse(self, precision: Array) -> tuple[Array, Array]:
         """The covariances, and for each component the log determinant of its own."""
@@ -205,7 +208,16 @@ class Gaussian:
     def _samples(
         self, found: _Posterior, weights: Array, varied: Collection[int]
     ) -> Iterator[tuple[int, Sample]]:
-        for factor in (own for own in self._factors if own.variable in varied):
+        factors = [own for own in self._factors if own.variable in varied]
+        needed = _VALUE_BYTES * sum(
+            len(batch.at) * _point_count(found, own, batch) * (len(own.given) + 1)
+            for own in factors
+            for batch in own.batches
+        )
+        if needed > self._memory:
+            problem = f"to integrate over the missing numbers takes {needed / 1e9:.3g} GB more"
+            raise LimitError(f"{problem}; raise --max-memory")
+        for factor in factors:
             variable = self._network.variables[factor.variable]
             for batch in factor.batches:
                 steps, shares = _points(found, factor, batch)
@@ -220,11 +232,24 @@ class Gaussian:
 
 def _tilted(log_odds: Array, sd: Array) -> tuple[Array, Array, Array]:
     """Nodes t, log ∫ φ(t) σ(log_odds + sd t) dt, and the nodes' shares, by the trapezoid rule."""
-    half = int(np.clip(np.nan_to_num(sd.max()) * _REACH, 9, _MAX_NODES / 2)) + 1
-    mode = np.clip(np.nan_to_num(-log_odds / sd), 0, sd)  # to within an sd
-    t = mode[:, None] + np.linspace(-_REACH, _REACH, 2 * half + 1)
-    logs = -np.logaddexp(0, -(log_odds[:, None] + sd[:, None] * t)) - t**2 / 2
-    return t, *normalised(logs + math.log(_REACH / half / math.sqrt(2 * math.pi)))
+    log_odds, sd = log_odds[:, None], sd[:, None]
+    turn = np.nan_to_num(-log_odds / sd)  # σ has poles π / sd from it
+    mode = np.clip(turn, 0, sd)  # to within 1
+    if (half := _REACH * np.nan_to_num(sd.max()) + 1) < _STEEP_NODES / 2:
+        t = mode + np.linspace(-_REACH, _REACH, 2 * max(int(half), 10) + 1)
+        widths = t[:, 1:2] - t[:, :1]
+    else:  # the nodes crowd at the turn
+        centre, scale = np.clip(turn, mode - 5, mode + 5), np.minimum(np.pi / sd, 3)
+        low, high = (np.arcsinh((mode + side * _REACH - centre) / scale) for side in (-1, 1))
+        u = low + (high - low) * np.linspace(0, 1, _STEEP_NODES)
+        t, widths = centre + scale * np.sinh(u), scale * np.cosh(u) * (u[:, 1:2] - u[:, :1])
+    logs = -np.logaddexp(0, -(log_odds + sd * t)) - t**2 / 2
+    return t, *normalised(logs + np.log(widths / math.sqrt(2 * math.pi)))
+
+
+def _point_count(found: _Posterior, factor: _Factor, batch: _Batch) -> int:
+    size, nodes = batch.cells.shape[1], found.nodes.get(factor.variable)
+    return int(nodes[0].shape[1] * min(size, 2) if nodes else 2 * size)
 
 
 def _points(found: _Posterior, factor: _Factor, batch: _Batch) -> tuple[Array, Array]:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from bnx.analysis.learn.integrals import Integrator
 
 _ENTRY_BYTES = 24  # of a family's likelihood, for each of its variables and for its weight
+_POLE = 1e3  # stands for the logarithm of an infinite density
 
 
 class Family:
@@ -55,9 +56,12 @@ class Family:
     def log_prob(self, form: Form) -> LogProb:
         found = log_prob(form, self._seen, self._given)
         logs = np.broadcast_to(np.where(self.serves, found.log, self._idle), self.shape)
-        if (is_pole := logs == np.inf).any():
-            raise at_the_end(form.name, self.sample(is_pole * 1.0).values[0])
-        return LogProb(logs, found.densities * self.serves)
+        # A point mass in another state outweighs even an infinite density.
+        return LogProb(np.minimum(logs, _POLE), found.densities * self.serves)
+
+    def refuse_poles(self, form: Form, logs: Array, weights: Array) -> None:
+        if (is_met := (logs == _POLE) & (weights > 0)).any():
+            raise at_the_end(form.name, self.sample(is_met.astype(float)).values[0])
 
     def sample(self, weights: Array) -> Sample:
         return Sample.of(self._given, self._seen, weights * self.serves)
@@ -80,17 +84,17 @@ class Group:
         if data.numbers.keys().isdisjoint(self._around):
             self._cases, self._repeats = distinct(data, self._around)
         evidence = evidence.subset(self._cases, self._around)
+        # These are evaluated case by case, and the others are decomposed into factors.
+        by_case = {
+            v for v in members if v in varied or data.numbers.keys() & (*network.parents[v], v)
+        }
         most = budget.memory / (100 * len(self._around))
-        evidence, self._owners, self._offsets = enumerated(network, evidence, members, most)
+        evidence, self._owners, self._offsets = enumerated(network, evidence, by_case, most)
         self.integrators: list[Integrator] = []
         if not evidence.integrated.keys().isdisjoint(members):
             from bnx.analysis.learn.components import integrators
 
             self.integrators = integrators(network, members, evidence, budget)
-        # These are evaluated case by case, and the others are decomposed into factors.
-        by_case = {
-            v for v in members if v in varied or data.numbers.keys() & (*network.parents[v], v)
-        }
         self._plain = [v for v in members if v not in by_case]
         self._families = [Family(network, v, evidence) for v in members if v in by_case]
         if sum(family.bytes for family in self._families) > budget.memory:
@@ -138,7 +142,7 @@ class Group:
         by_row = query.row_gradients(batch.arrangement.places, gradients)
         return totals, joints, {v: cast(RowsForm, forms[v]).rows * own for v, own in by_row.items()}
 
-    def expect(self, forms: Mapping[int, Form]) -> Expected:
+    def expect(self, forms: Mapping[int, Form], with_samples: bool) -> Expected:
         found = [family.log_prob(forms[family.variable]) for family in self._families]
         weights = self._repeats[self._owners]
         totals, joints, counts = self._sum(forms, found, weights)
@@ -156,10 +160,11 @@ class Group:
         self.row_weights = weights
         """The posterior weight of each row, which is a case or one of its copies."""
         parts: dict[int, list[Sample]] = defaultdict(list)
-        for family, joint in zip(self._families, joints):
-            if family.variable in self._varied:
+        for family, joint, (logs, _) in zip(self._families, joints, found):
+            family.refuse_poles(forms[family.variable], logs, joint * weights)
+            if with_samples and family.variable in self._varied:
                 parts[family.variable].append(family.sample(joint * weights))
-        for integral in integrals:
+        for integral in integrals if with_samples else ():
             for variable, sample in integral.samples(weights, self._varied):
                 parts[variable].append(sample)
         samples = {v: by_branch(forms[v], Sample.joined(own)) for v, own in parts.items()}

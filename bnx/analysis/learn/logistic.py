@@ -1,6 +1,7 @@
 """Logistic regression for two states or more, by Newton's method on orthonormal columns."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from bnx.analysis.learn.design import Design, gram, make_design, where
 from bnx.analysis.learn.sample import Part
 from bnx.analysis.learn.unknowns import Estimate
+from bnx.model.expression.parameters import parameters_in
 from bnx.tensor.factor import Array
 
 _MAX_STEPS = 100
@@ -22,8 +24,12 @@ def fit_logistic(parts: Sequence[Part], estimate: Estimate, is_warm: bool, smoot
     It starts from the estimate if `is_warm`. With `smooths`, they are known to be separable.
     """
     weights = np.concatenate([part.sample.weights for part in parts])
-    seen = np.concatenate([part.sample.seen for part in parts])
-    by_state = zip(*(part.leaf.scores for part in parts))
+    # Tied forms may list their states in other orders.
+    orders = [
+        sorted(range(len(part.leaf.scores)), key=partial(_places, estimate, part)) for part in parts
+    ]
+    seen = np.concatenate([np.argsort(own)[part.sample.seen] for part, own in zip(parts, orders)])
+    by_state = zip(*([part.leaf.scores[at] for at in own] for part, own in zip(parts, orders)))
     designs = [make_design(parts, own, weights, estimate) for own in by_state]
     counts = np.array([weights * (seen == state) for state in range(len(designs))])
     start = np.concatenate([own.beta(estimate) * is_warm for own in designs])
@@ -41,6 +47,10 @@ def fit_logistic(parts: Sequence[Part], estimate: Estimate, is_warm: bool, smoot
     for design, own in zip(designs, _slices(designs)):
         design.set(estimate, beta[own], 0.25)
     return is_separable
+
+
+def _places(estimate: Estimate, part: Part, state: int) -> list[int]:
+    return list(estimate.unknowns.places(parameters_in([part.leaf.scores[state]])))
 
 
 def _slices(designs: Sequence[Design]) -> list[slice]:

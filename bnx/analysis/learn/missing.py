@@ -1,8 +1,9 @@
 """What each case says about each variable, and which numbers it leaves to be integrated out."""
 
+import math
 from collections.abc import Collection, Iterator
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from bnx.model.names import listing
 from bnx.model.network import Network
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
+
+_WIDE = 64
 
 
 class Evidence(NamedTuple):
@@ -128,17 +131,32 @@ def _refuse_observed_equation(network: Network, evidence: Evidence, variable: in
             raise BnxError(f"{data.place(case)}: {problem}; {advice}")
 
 
+def _is_sparse(network: Network, data: Data, family: Collection[int]) -> bool:
+    """Whether each case's own missing states are far fewer than all that are ever missing."""
+    if math.prod(network.sizes[v] for v in family) <= _WIDE:
+        return False
+    options = [np.where(data.is_known(v), 1.0, network.sizes[v]) for v in family]
+    return bool(math.prod(own.max() for own in options) > _WIDE * np.prod(options, 0).mean())
+
+
 def enumerated(
     network: Network, evidence: Evidence, members: Collection[int], most: float
 ) -> tuple[Evidence, Indices, Array]:
     """A copy of each case for each set of the missing states that meet its hidden numbers.
 
-    Also the case that each copy is of, and the log weight that its cells give those states.
+    A wide family with few gaps has all its missing states taken in turn too. It also returns the
+    case that each copy is of, and the log weight that its cells give those states.
     """
-    needs: dict[int, Mask] = {}
-    for member in (v for v in members if v in evidence.integrated):
-        for variable in evidence.data.states.keys() & (*network.parents[member], member):
-            needs[variable] = needs.get(variable, False) | evidence.integrated[member]
+    needs: dict[int, Any] = {}
+    for member in members:
+        family = evidence.data.states.keys() & (*network.parents[member], member)
+        need = (
+            np.True_
+            if _is_sparse(network, evidence.data, family)
+            else evidence.integrated.get(member)
+        )
+        for variable in family if need is not None else ():
+            needs[variable] = needs.get(variable, False) | need
     owners, logs = np.arange(len(evidence.data.lines)), np.zeros(len(evidence.data.lines))
     chosen: dict[int, Indices] = {}  # -1 where the cell stands
     for variable, need in sorted(needs.items()):
@@ -146,7 +164,7 @@ def enumerated(
             continue
         codes, weights = evidence.data.states[variable]
         if len(owners) + is_open.sum() * (len(weights) - 1) > most:
-            problem = f"{network.names[variable]} and other states are missing beside numbers"
+            problem = f"{network.names[variable]} and other states are missing"
             raise LimitError(f"{problem} in too many ways to sum over; raise --max-memory")
         shares = np.vstack([~is_open, weights[:, codes[owners]] * is_open]).T
         copies, states = np.nonzero(shares)

@@ -63,7 +63,7 @@ def line_search(
     return 2.0**power, at(power)
 
 
-def nelder_mead(objective: Objective, start: Array, scales: Array) -> Array:
+def nelder_mead(objective: Objective, start: Array, scales: Array, within: float = 1e-7) -> Array:
     """For a function with kinks. A simplex can stall at one, so it restarts until it stays."""
     from scipy.optimize import minimize
 
@@ -73,9 +73,9 @@ def nelder_mead(objective: Objective, start: Array, scales: Array) -> Array:
     best = np.zeros(len(start))
     for _ in range(10):
         simplex = best + 0.1 * np.eye(len(start) + 1, len(start), -1)
-        options: Any = {"xatol": 1e-7, "fatol": 1e-7, "initial_simplex": simplex}
+        options: Any = {"xatol": within, "fatol": within, "initial_simplex": simplex}
         before, found = loss(best), minimize(loss, best, method="Nelder-Mead", options=options)
         best = found.x
-        if not found.fun < before - 1e-6:
+        if not found.fun < before - 10 * within:
             break
     return np.asarray(start + scales * best)

@@ -13,6 +13,7 @@ import numpy as np
 
 from bnx.analysis.learn.integrals import Integral, hashed, normalised
 from bnx.analysis.learn.missing import Evidence
+from bnx.analysis.learn.placement import adapt, windows
 from bnx.analysis.learn.rules import Rule, log_normal, rule
 from bnx.analysis.learn.sample import Sample, as_interval, leaves, log_prob
 from bnx.analysis.learn.scores import Draw, drawn, plan_draws
@@ -27,21 +28,19 @@ from bnx.model.region import Interval
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-_MAX_MOVES = 40
-_SETTLED, _STALE = 0.15, 0.5  # changes in a posterior's mean or log sd, in sds of the rule
+_STALE = 0.5  # a change in a posterior's mean or log sd, in sds of the rule
 _NEGLIGIBLE = 1e-13  # a node's share
-_SCAN = np.linspace(-9, 9, 361)  # scores at which a window is looked for
 
 
 class _Nodes(NamedTuple):
-    """Arrays are (rows * strata, nodes), or broadcast to that."""
+    """Arrays are (rows * strata * windows, nodes), or broadcast to that."""
 
     given: Given
     seen: dict[str, Any]
     log_volumes: Array
     rule: Rule
     moments: Array
-    """(rows * strata, 2 * axes): where the posterior stood among them when they were placed."""
+    """Where each posterior stood among them when they were placed."""
 
 
 class Quadrature:
@@ -63,6 +62,7 @@ class Quadrature:
         data, self._rows, self._count = data.subset(first[:, None]), rows, len(first)
         self._known = {names[v]: data.values(v) for v in around if v not in self._hidden}
         self._seen = {names[v]: data.seen(v) for v in variables}
+        self._windows = 1
         self.level = 0
         """Of the rule."""
         self._nodes: _Nodes | None = None
@@ -74,7 +74,13 @@ class Quadrature:
             sum(own.axis is not None for own in draws),
             math.prod(own.strata for own in draws),
         )
-        return self._count * strata * len(rule(axes, level).nodes) * (len(self._known) + len(draws))
+        return (
+            self._count
+            * self._windows
+            * strata
+            * len(rule(axes, level).nodes)
+            * (len(self._known) + len(draws))
+        )
 
     def error(self, forms: Mapping[int, Form], weights: Array, level: int) -> float:
         """By how much, over all its cases, fresh nodes at this level change the log likelihood."""
@@ -133,27 +139,27 @@ class Quadrature:
         draws = self._draws(forms, level)
         strata = np.indices([own.strata for own in draws]).reshape(len(draws), -1).T
         axes, count = sum(own.axis is not None for own in draws), self._count * len(strata)
-        window: list[Array] = []  # on one axis, the scores outside which a child is impossible
+        ends: Array | None = None  # on one axis, each row is split into windows of scores
 
         def at(rows: Indices, z: Array) -> tuple[Given, dict[str, Any], Array, Array]:
             """The values, the cells, the log prior of what is no score, and the log likelihood."""
-            cases, kept = rows // len(strata), np.zeros(())
-            if window:
-                law = Truncated(
-                    Normal(np.zeros(()), np.ones(())), *(end[rows, None] for end in window)
-                )
-                z, kept = law.at_score(z[..., 0])[..., None], law.log_kept
+            kept = np.zeros(())
+            if ends is not None:
+                rows, window = np.divmod(rows, ends.shape[1])
+                law = Truncated(Normal(np.zeros(()), np.ones(())), *ends[rows, window].T[..., None])
+                z, kept = np.nan_to_num(law.at_score(z[..., 0])[..., None]), law.log_kept
+            cases, stratum = np.divmod(rows, len(strata))
             known = {name: own[cases] for name, own in self._known.items()}
             seen = {name: _taken(own, cases) for name, own in self._seen.items()}
-            given, logs = drawn(draws, known, seen, strata[rows % len(strata)], z)
+            given, logs = drawn(draws, known, seen, strata[stratum], z)
             return given, seen, logs + kept, self._likelihood(forms, given, seen).log
 
         def log_ratio(rows: Indices, z: Array) -> Array:
             return np.asarray(np.fmax(np.add(*at(rows, z)[2:]), -np.inf))
 
-        if axes == 1:
-            window += _window(log_ratio, count)
-        mean, root = _adapt(log_ratio, rule(axes, min(level, 2)), count)
+        if axes == 1 and (ends := windows(log_ratio, count)) is not None:
+            count, self._windows = count * ends.shape[1], ends.shape[1]
+        mean, root = adapt(log_ratio, rule(axes, min(level, 2)), count)
         own = rule(axes, level)
         z = mean[:, None] + own.nodes @ root.swapaxes(1, 2)
         given, seen, logs, likelihood = at(np.arange(count), z)
@@ -193,57 +199,3 @@ def _moments(rule: Rule, shares: Array) -> Array:
     """The mean and the log sd along each axis."""
     means = shares @ rule.nodes
     return np.hstack([means, np.log(np.maximum(shares @ rule.nodes**2 - means**2, 1e-2)) / 2])
-
-
-def _adapt(log_ratio: Any, rule: Rule, count: int) -> tuple[Array, Array]:
-    """A mean and a root of the covariance for each row's scores, by matching moments.
-
-    `log_ratio` is of the posterior to the standard normal. A long move is made in tempered steps.
-    """
-    axes, rows = rule.nodes.shape[1], np.arange(count)
-    mean, root = np.zeros((count, axes)), np.tile(np.eye(axes), (count, 1, 1))
-    for _ in range(_MAX_MOVES * bool(axes)):
-        z = mean[rows, None] + rule.nodes @ root[rows].swapaxes(1, 2)
-        logs = log_ratio(rows, z) + log_normal(z) - log_normal(rule.nodes)
-        shares = _tempered(logs, rule)
-        centre = shares @ rule.nodes
-        covariance = (shares[:, None] * rule.nodes.T) @ rule.nodes - centre[:, None] * centre[
-            ..., None
-        ]
-        # The floor keeps a posterior that one node holds from shrinking the rule to nothing.
-        factor = np.linalg.cholesky(covariance + 0.03 * np.eye(axes))
-        factor[shares.sum(1) < 0.5] = np.eye(axes)
-        mean[rows] += (root[rows] @ centre[..., None])[..., 0]
-        root[rows] = root[rows] @ factor
-        moves = np.maximum(np.abs(centre).max(1), np.abs(factor - np.eye(axes)).max((1, 2)))
-        if not len(rows := rows[moves > _SETTLED]):
-            break
-    return mean, root
-
-
-def _tempered(logs: Array, rule: Rule) -> Array:
-    """Shares by the highest power of the ratio, 4^-k, that keeps them near the rule's own."""
-    shares, rows = np.zeros(logs.shape), np.arange(len(logs))
-    for power in 0.25 ** np.arange(30):
-        shares[rows] = own = normalised(rule.log_masses + power * logs[rows])[1]
-        divergence = (own * (np.log(np.maximum(own, 1e-300)) - rule.log_masses)).sum(1)
-        if not len(rows := rows[divergence > 1.5]):
-            break
-    return shares
-
-
-def _window(log_ratio: Any, count: int) -> list[Array]:
-    """On one axis, each row's least and greatest possible score; nothing if none is bounded."""
-    rows = np.arange(count)
-    coarse = log_ratio(rows, np.broadcast_to(np.array([-7.0, 0, 7])[:, None], (count, 3, 1)))
-    if not len(rows := rows[(coarse == -np.inf).any(1)]):
-        return []
-    allowed = log_ratio(rows, np.broadcast_to(_SCAN[:, None], (len(rows), len(_SCAN), 1))) > -np.inf
-    places = np.stack([allowed.argmax(1), len(_SCAN) - 1 - allowed[:, ::-1].argmax(1)], 1)
-    inside, step = _SCAN[places], (_SCAN[1] - _SCAN[0]) * np.array([-1, 1])
-    for _ in range(35):
-        trial = inside + (step := step / 2)
-        inside = np.where(log_ratio(rows, trial[..., None]) > -np.inf, trial, inside)
-    ends = np.tile([-np.inf, np.inf], (count, 1))
-    ends[rows] = np.where(np.abs(inside) < 7, inside, ends[rows])
-    return list(ends.T) if np.isfinite(ends).any() else []

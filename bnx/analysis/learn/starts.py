@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -30,10 +29,10 @@ def estimate_numbers(
     """With `responsibilities` as `assign`, this is a step of EM for a mixture."""
     unknowns, values = estimate.unknowns, estimate.by_parameter()
     waiting, counts = [part.at(values) for part in parts], np.zeros(len(estimate.values))
-    copies: dict[tuple[int, ...], list[Part]] = defaultdict(list)
+    copies: dict[tuple[tuple[int, ...], object], list[Part]] = defaultdict(list)
     for part in waiting:  # which grows
         if isinstance(leaf := part.leaf, Parametric):
-            copies[tuple(unknowns.places(part.form.parameters))].append(part)
+            copies[tuple(unknowns.places(part.form.parameters)), leaf.family.law].append(part)
         elif isinstance(leaf, Mixture):
             estimate.is_exact, is_guess = False, is_guess or assign is not responsibilities
             for weight, component, shares in zip(leaf.weights, leaf.components, assign(part)):
@@ -44,7 +43,8 @@ def estimate_numbers(
     for row, room, _ in unknowns.rows:
         if total := counts[row].sum():
             estimate.values[row] = room * np.maximum(counts[row] / total, 1e-12)
-    for places, alike in copies.items():
+    estimate.is_exact &= len(copies) == 1  # an alias may tie two families
+    for (places, _), alike in copies.items():
         if places:
             estimate_family(alike, estimate, is_guess)
 
@@ -59,16 +59,6 @@ def responsibilities(part: Part) -> Array:
     total = reduce(LogProb.plus, terms)
     shares = (np.exp(own.log - total.log) * (own.densities == total.densities) for own in terms)
     return np.nan_to_num([np.broadcast_to(own, weights.shape) for own in shares])
-
-
-def are_alike(parts: Sequence[Part], estimate: Estimate) -> bool:
-    """Whether no case tells two components of some mixture apart."""
-    for part in (own for own in parts if isinstance(own.leaf, Mixture)):
-        shares = responsibilities(part.at(estimate.by_parameter()))
-        shapes = shares / shares.sum(1, keepdims=True)
-        if any(np.abs(a - b).sum() < 1e-3 for a, b in combinations(shapes, 2)):
-            return True
-    return False
 
 
 def assignments(parts: Sequence[Part]) -> Iterator[Assign]:

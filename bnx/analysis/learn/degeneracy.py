@@ -1,0 +1,48 @@
+"""Telling where a search has ended at no maximum, because the likelihood has none."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from bnx.analysis.learn.design import where
+from bnx.analysis.learn.sample import DegenerateError, Part
+from bnx.analysis.learn.starts import estimate_numbers, responsibilities
+from bnx.analysis.learn.unknowns import Estimate
+from bnx.model.forms.numeric import Mixture
+
+_MAX_DF = 1e6
+_COLLAPSED = 1e-9  # a scale, as a share of the usual gap between distinct values
+
+
+def check_maximum(parts: Sequence[Part], estimate: Estimate, log_likelihood: float) -> None:
+    """Raises if the numbers are on their way to a limit that is not legal."""
+    parameters = estimate.unknowns.parameters
+    if any(isinstance(part.leaf, Mixture) for part in parts):
+        # A component that has collapsed is left with cases that have no spread.
+        estimate_numbers(
+            parts, Estimate(estimate.unknowns, estimate.values), responsibilities, False
+        )
+    elif log_likelihood > -1e-6 and all(np.less(*own.sample.interval[:2]).all() for own in parts):
+        problem = "every cell is censored, and one value would suit them all"
+        raise DegenerateError(f"{where(parameters[0])}: {problem}, so no fit is best")
+    for at, parameter in enumerate(parameters):
+        if parameter.path[-2:] == ("student_t", "df") and estimate.values[at] > _MAX_DF:
+            estimate.values[at] = _MAX_DF
+            problem = "its tails are no heavier than a normal's"
+            estimate.notes.append(f"{where(parameter)}: {problem}, so df is set to {_MAX_DF:g}")
+        elif parameter.path[-2:] == ("student_t", "scale"):
+            gaps = np.diff(np.unique(np.concatenate([part.sample.values for part in parts])))
+            if len(gaps) and estimate.values[at] < _COLLAPSED * np.median(gaps):
+                problem = "so many cases have one value that no scale is best"
+                raise DegenerateError(f"{where(parameter)}: {problem}; write that as a point mass")
+
+
+def are_alike(parts: Sequence[Part], estimate: Estimate) -> bool:
+    """Whether no case tells two components of some mixture apart."""
+    for part in (own for own in parts if isinstance(own.leaf, Mixture)):
+        shares = responsibilities(part.at(estimate.by_parameter()))
+        shapes = shares / shares.sum(1, keepdims=True)
+        if any(np.abs(a - b).sum() < 1e-3 for a, b in combinations(shapes, 2)):
+            return True
+    return False
