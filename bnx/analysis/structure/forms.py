@@ -12,6 +12,8 @@ from bnx.model.names import count, listing
 
 MAX_ENTRIES = 1_000_000
 """Of a table that is left to data."""
+MAX_COEFFICIENTS = 1000
+"""Of a linear form that is left to data. The fit takes time as their square."""
 _MAX_KEYED_ENTRIES = 256  # a larger table is lines of numbers
 _MAX_KEY = 100  # characters; YAML has no plain spelling for a key much longer
 _QUOTES = "\"'`"
@@ -158,6 +160,14 @@ def _constants(key: str, moments: Moments) -> Any:
 def _linear(constant: str, start: Start, unit: float) -> str:
     """A term for each numeric parent, and for each state but the first of another."""
     parts = [constant]
+    terms = sum(max(len(parent.states) - 1, 1) for parent in start.parents)
+    if (numbers := (1 + terms) * max(len(start.child.states) - 1, 1)) > MAX_COEFFICIENTS:
+        widest = max([start.child, *start.parents], key=lambda own: len(own.states))
+        problem = (
+            f"it would have {numbers:,} coefficients, and at most {MAX_COEFFICIENTS:,} are learned"
+        )
+        many = f"; {widest.name} has {len(widest.states):,} states" * (len(widest.states) > 2)
+        raise BnxError(problem + many)
     for parent in start.parents:
         if not can_be_term(parent):
             raise BnxError(f"{parent.name} cannot stand in an expression, for its quotation marks")
