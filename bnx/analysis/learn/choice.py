@@ -75,9 +75,8 @@ def _meanings(network: Network, item: str) -> Iterator[tuple[str, Sequence[int],
         return
     except BnxError as error:
         failure = error
-    for dot in reversed(
-        [at for at, letter in enumerate(item) if letter == "."] * ("," not in item)
-    ):
+    dots = [at for at, letter in enumerate(item) if letter == "."]
+    for dot in (at for at in dots[::-1] if "," not in item or item[:at] in network.number):
         with suppress(BnxError):
             yield item, _variables(network, item[:dot]), item[dot + 1 :]
             return

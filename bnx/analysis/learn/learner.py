@@ -99,15 +99,19 @@ class Learner:
     def learn(self, cases: Indices | Mask | None = None) -> Learned:
         """From these of `data`'s cases alone, links included; by default from all."""
         sketch, data = self._sketch, self.data if cases is None else self.data.subset(cases)
+        if not data.weights.any():
+            raise BnxError(f"{data.name}: there is no case with a weight above 0")
         start = partial(informed_start, self.network, data)
-        rewritten = self._finder.rewritten(data, start) if self._finder else {}
+        rewritten, fixed, notes = (
+            self._finder.rewritten(data, start) if self._finder else ({}, [], [])
+        )
         network, text = self.network, sketch.file.text
         if rewritten or sketch.open or not text:
             network, text = sketch.written(sketch.edits(start, rewritten))
-        learned = fit(network, text, data, self._options)
+        learned = fit(network, text, data, replace(self._options, fix=[*self._options.fix, *fixed]))
         is_new = {*sketch.open, *rewritten}.__contains__  # these had no numbers to move from
         moved = [move for move in learned.moved if not is_new(move["variable"])]
-        return replace(learned, moved=moved, notes=self.notes + learned.notes)
+        return replace(learned, moved=moved, notes=(*self.notes, *notes, *learned.notes))
 
 
 def _row_numbers(network: Network, data: Data) -> Iterator[str]:

@@ -15,6 +15,7 @@ from bnx.tensor.factor import Array
 TIE = 1e-3
 """Scores that are closer are equal. Rounding, which depends on a column's units, is far less."""
 _KEPT = 12  # of the variables that would improve a set, the best
+_FEW_PARENTS = 4
 _EXTENSION_WORK = 20_000  # at the least
 
 
@@ -86,7 +87,8 @@ class Candidates:
         self._surrounded.add((child, parents))
         family = joined(parents, child)
         for members in (family, *itertools.combinations(family, len(parents))):
-            for one in members:
+            is_whole = members == family or len(parents) <= _FEW_PARENTS  # else there are too many
+            for one in members if is_whole else {child}.intersection(members):
                 self._extend_if_allowed(one, [v for v in members if v != one])
         return True
 

@@ -37,10 +37,12 @@ class Contents:
     nones: Counter[str] = field(default_factory=Counter)
     """`None` may be a gap or a state."""
     is_whole: bool = True
+    order: Sequence[str] = ()
+    """That which a frame declares."""
 
     def __add__(self, other: Self) -> "Contents":
         counts = self.words + other.words, self.numbers + other.numbers, self.nones + other.nones
-        return Contents(*counts, self.is_whole and other.is_whole)
+        return Contents(*counts, self.is_whole and other.is_whole, self.order or other.order)
 
     def add(self, cell: str | float, rows: int, spelling: Spelling) -> None:
         text = unmarked(cell) if isinstance(cell, str) else repr(cell)
@@ -81,7 +83,8 @@ class Contents:
 
     @property
     def states(self) -> list[str]:
-        return ordered([*self._levels, *self._states])
+        places = {state: place for place, state in enumerate(self.order)}
+        return sorted(ordered([*self._levels, *self._states]), key=lambda own: places.get(own, 0))
 
     def notes(self, name: str) -> Iterator[str]:
         """The guesses that its states rest on."""
@@ -123,6 +126,7 @@ def contents(table: HeldTable, heading: str, has_states: bool = False) -> Conten
         for cell, count in zip(values, np.bincount(codes).tolist()):
             cells[cell, spelling] += count
     found = _counted(cells.items())
+    found.order = [str(category).strip() for category in table.orders.get(heading, ())]
     _refuse_total(table, heading, found)
     return found
 

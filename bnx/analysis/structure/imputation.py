@@ -138,5 +138,5 @@ def _conditional(sample: Sample, child: int, parents: Parents) -> _LogProb:
     design, values = terms(sample, parents), sample.columns[child]
     slopes = np.linalg.lstsq(design * weights @ design.T, design @ (weights * values))[0]
     variance = np.average((values - slopes @ design) ** 2, weights=weights)
-    variance = max(variance, regression.LEAST_VARIANCE)
+    variance = max(variance, regression.NOISE)
     return lambda part: -((part.columns[child] - slopes @ terms(part, parents)) ** 2) / variance / 2

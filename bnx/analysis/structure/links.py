@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,22 @@ from bnx.analysis.structure.sample import Parents, Sample, make_sample
 from bnx.analysis.structure.scores import Scores
 from bnx.analysis.structure.search import search
 from bnx.analysis.structure.sketch import Sketch, Starter
+from bnx.analysis.structure.spread import LEAST_SPREAD, is_exact, varies_by_state
 from bnx.analysis.structure.tree import naive, tree_augmented
 from bnx.errors import BnxError
 from bnx.model.names import listing
 from bnx.model.network import Network
 from bnx.model.numbers import to_number
 
-_SPREAD_ROWS = 3  # distinct values that a class needs for an sd of its own
+_FEW_CASES = 5
+
+
+class Rewritten(NamedTuple):
+    entries: dict[str, dict[str, Any]]
+    """The `parents` and the starting form of each variable whose parents change."""
+    fixed: list[str]
+    """The numbers that the fit must leave as they are."""
+    notes: list[str]
 
 
 class LinkFinder:
@@ -64,16 +73,26 @@ class LinkFinder:
             names = [self._network.names[v] for v, own in self._kept.items() if own == why]
             yield f"the parents of {listing(names)} are kept, as {why}"
 
-    def rewritten(self, data: Data, start: Starter) -> dict[str, dict[str, Any]]:
-        """The `parents` and the starting form of each variable whose parents change."""
-        network, entries = self._network, {}
+    def rewritten(self, data: Data, start: Starter) -> Rewritten:
+        network, found = self._network, Rewritten({}, [], [])
         for child, parents in enumerate(self._parents(data)):
-            if set(parents) != set(network.parents[child]):
-                try:
-                    entries[network.names[child]] = self._entries(child, parents, data, start)
-                except BnxError as error:
-                    raise BnxError(f"{network.names[child]}: {error}") from None
-        return entries
+            if set(parents) == set(network.parents[child]):
+                continue
+            name, ordered = network.names[child], sorted(parents, key=lambda p: p != self._target)
+            try:
+                found.entries[name] = entries = self._entries(child, ordered, data, start)
+            except BnxError as error:
+                raise BnxError(f"{name}: {error}") from None
+            if "normal" in entries and is_exact(network, data, child, parents):
+                sd = float(entries["normal"]["sd"]) * LEAST_SPREAD
+                entries["normal"]["sd"] = f"{sd:.2g}"
+                found.fixed.append(f"{name}.normal.sd")
+                problem = f"{name} follows exactly from {listing(entries['parents'])}"
+                found.notes.append(f"{problem}, so its sd is held at {sd:.2g}")
+        are_few = data.weights.sum() < _FEW_CASES * len(network.names)
+        if self._structure == "search" and found.entries and are_few:
+            found.notes.append("with so few cases for each variable, some links will be chance")
+        return found
 
     def _parents(self, data: Data) -> list[Parents]:
         network, rules = self._network, self._rules
@@ -83,6 +102,7 @@ class LinkFinder:
         sizes = [1 if v in self._hidden else size for v, size in enumerate(network.sizes)]
         constant = np.zeros(len(data.weights), np.int8)
         columns = (constant if v in self._hidden else data.values(v) for v in range(len(sizes)))
+        known = np.array([data.weights @ data.is_known(v) for v in range(len(sizes))])
         given = rules.following((p, v) for v, own in enumerate(network.parents) for p in own)
 
         def find(
@@ -90,43 +110,30 @@ class LinkFinder:
         ) -> list[Parents]:
             if self._structure == "tan":
                 return tree_augmented(sample, rules, self._target)
-            return search(Scores(sample, cost, self._logistic), rules, start, given, is_thorough)
+            return search(
+                Scores(sample, cost, self._logistic, known), rules, start, given, is_thorough
+            )
 
         return with_gaps_drawn(make_sample(columns, sizes, data.weights), find, given)
 
-    def _entries(self, child: int, parents: Parents, data: Data, start: Starter) -> dict[str, Any]:
+    def _entries(
+        self, child: int, parents: Sequence[int], data: Data, start: Starter
+    ) -> dict[str, Any]:
         network, target = self._network, self._target
-        ordered = sorted(parents, key=lambda parent: parent != target)
-        own, *given = (network.variables[variable].domain for variable in (child, *ordered))
+        own, *given = (network.variables[variable].domain for variable in (child, *parents))
         names = {"parents": [parent.name for parent in given]}
         if not own.is_numeric:
             is_table = child not in self._logistic and not any(p.is_numeric for p in given)
             key = "table" if is_table or not given else "logistic"
             return names | starting_form(key, start([own.name], own, given))
-        if self._structure != "search" and target in parents and self._varies(child, ordered, data):
+        if (
+            self._structure != "search"
+            and target in parents
+            and varies_by_state(network, data, child, parents)
+        ):
             form = starting_form("normal", start([own.name], own, given[1:]))
             return names | by_state(given[0], form)
         return names | starting_form("normal", start([own.name], own, given))
-
-    def _varies(self, child: int, parents: Sequence[int], data: Data) -> bool:
-        """Whether each state of the target, the first parent, can have its own regression."""
-        target, *others = parents
-        sizes = self._network.sizes
-        if not sizes[target]:
-            return False
-        columns = {v: data.values(v) for v in (child, *others)}
-        is_seen = [own >= 0 if sizes[v] else ~np.isnan(own) for v, own in columns.items()]
-        classes = np.where(np.all(is_seen, 0) & (data.weights > 0), data.values(target), -1)
-        terms = sum(max(sizes[other] - 1, 1) for other in others)
-        least = {child: _SPREAD_ROWS + terms, **{other: sizes[other] or 2 for other in others}}
-        for rows in (np.flatnonzero(classes == state) for state in range(sizes[target])):
-            if not all(_has_distinct(own[rows], least[v]) for v, own in columns.items()):
-                return False
-        return True
-
-
-def _has_distinct(values: Any, count: int) -> bool:
-    return any(len(np.unique(some)) >= count for some in (values[: 20 * count], values))
 
 
 def _is_plain(key: str, spec: Mapping[str, Any]) -> bool:

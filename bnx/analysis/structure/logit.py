@@ -64,7 +64,7 @@ def _newton(coefficients: Array, blocks: Sequence[_Block]) -> Logit:
         parts = zip(*(_derivatives(trial, block) for block in blocks))
         value, gradient, information = (np.sum(part, 0) for part in parts)
         value -= _RIDGE / 2 * np.vdot(trial, trial)
-        work += rows * (4 * len(trial) + trial.size + trial.size**2 // 30) + 30_000
+        work += rows * (8 * len(trial) + 2 * trial.size + trial.size**2 // 30) + 100_000
         if not value > reached:
             step /= 2
             continue
@@ -89,10 +89,10 @@ def _derivatives(coefficients: Array, block: _Block) -> tuple[float, Array, Arra
     chances /= totals
     value = np.vdot(scores, seen) - weights @ (np.log(totals) + top)
     expected, (states, count) = chances * weights, coefficients.shape
-    information = np.empty((states, count, states, count))
-    for a in range(states):
-        for b in range(a + 1):
-            covariance = expected[a] * ((a == b) - chances[b])
-            information[a, :, b] = information[b, :, a] = (design * covariance) @ design.T
-    gradient = (seen - expected) @ design.T
-    return value, gradient.ravel(), information.reshape(coefficients.size, -1)
+    gradient = ((seen - expected) @ design.T).ravel()
+    if states == 1:
+        return value, gradient, design * (expected * (1 - chances)) @ design.T
+    products = (chances[:, None] * (design * np.sqrt(weights))).reshape(states * count, -1)
+    information = -(products @ products.T).reshape(states, count, states, count)
+    information[range(states), :, range(states)] += (design * expected[:, None]) @ design.T
+    return value, gradient, information.reshape(len(gradient), -1)

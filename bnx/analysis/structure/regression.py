@@ -14,9 +14,10 @@ from bnx.tensor.factor import Array
 MAX_STATES = 200
 """Of a variable that gets a term for each."""
 _MAX_TERMS = 3000  # of all variables together, whose products are held
-_COLLINEAR = 1e-9  # a term that keeps less of its variance, given the others, adds nothing
-LEAST_VARIANCE = 1e-10
-"""What is left below this is rounding, and would make an exact sum infinitely likely."""
+NOISE = 1e-9
+"""The share of variance that is added to every term. An exact sum then has a finite likelihood,
+which is the same whichever of its variables is the child."""
+_COLLINEAR = 100  # a term that keeps less than so much noise, given the others, adds nothing
 _BLOCK = 1 << 20  # numbers of the design at a time
 
 
@@ -37,7 +38,8 @@ def width(size: int) -> int:
 class Correlations:
     """Those of all terms, from which any linear regression follows without a pass over the rows."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample, noise: float = NOISE) -> None:
+        self._noise, self._least = noise, _COLLINEAR * noise
         self._sample, self.total = sample, float(sample.weights.sum())
         self.places: dict[int, Indices] = {}
         """For each variable that can be a term, where its own stand."""
@@ -64,34 +66,57 @@ class Correlations:
         is_flat = covariance.diagonal() <= 1e-12 * products.diagonal()[1:]
         scales = np.where(is_flat, 0, 1 / np.sqrt(np.where(is_flat, 1, covariance.diagonal())))
         matrix: Array = covariance * scales * scales[:, None]
-        np.fill_diagonal(matrix, 1)
+        np.fill_diagonal(matrix, 1 + self._noise)
         return matrix
 
-    def log_variances(self, child: int, parents: Parents) -> tuple[float, Array]:
-        """The log determinant of the child's residual covariance; and that with each one added.
+    @cached_property
+    def _blocks(self) -> list[Array]:
+        """For the variables of each width, (variables, width, width)."""
+        return [self._matrix[own[:, :, None], own[:, None]] for _, own in self._alike]
 
-        Infinite where the terms are collinear.
+    def _explained(self, child: int, parents: Parents) -> tuple[float, Array] | None:
+        """The log variance, and (given, terms): covariances with the parents made orthonormal.
+
+        The child's terms, made orthonormal in turn, are the last rows. None if any are collinear.
         """
-        matrix, added = self._matrix, np.full(len(self._sample.sizes), np.inf)
         if not self.places.keys() >= {child, *parents}:
+            return None
+        family = np.concatenate([self.places[variable] for variable in (*parents, child)])
+        rows, given = self._matrix[family], len(family) - len(self.places[child])
+        try:
+            lower = np.linalg.cholesky(rows[:, family])
+        except np.linalg.LinAlgError:
+            return None
+        if (variances := lower.diagonal() ** 2)[:given].min(initial=1) < self._least / 10:
+            return None
+        log_variance = np.log(variances[given:]).sum()
+        return float(log_variance), np.linalg.solve(lower, rows)
+
+    def log_variance(self, child: int, parents: Parents) -> float:
+        """The log determinant of the child's residual covariance; infinite for collinear terms."""
+        found = self._explained(child, parents)
+        return found[0] if found else math.inf
+
+    def log_variances(self, child: int, parents: Parents) -> tuple[float, Array]:
+        """That, and by variable the same with it as one more parent.
+
+        A parent shrinks the child's by the share that the child shrinks the parent's.
+        """
+        added = np.full(len(self._sample.sizes), np.inf)
+        if not (found := self._explained(child, parents)):
             return math.inf, added
-        own = self.places[child]
-        given = np.concatenate([own[:0], *(self.places[parent] for parent in parents)])
-        values, vectors = np.linalg.eigh(matrix[np.ix_(given, given)])
-        if values.min(initial=1) < _COLLINEAR / 10:
-            return math.inf, added
-        explained = (vectors / np.sqrt(values)).T @ matrix[given]  # (given, terms)
-        across = matrix[own] - explained[:, own].T @ explained  # (own, terms), given the parents
-        for variables, places in self._alike:
-            part = explained[:, places].transpose(1, 0, 2)  # (variables, given, width)
-            within = matrix[places[:, :, None], places[:, None]] - part.mT @ part
-            values, vectors = np.linalg.eigh(within)
-            scaled = vectors / np.sqrt(np.maximum(values, _COLLINEAR))[:, None]
-            more = across[:, places].transpose(1, 0, 2) @ scaled  # (variables, own, width)
-            left = _log_determinant(across[:, own] - more @ more.mT)
-            added[variables] = np.where(values[:, 0] > _COLLINEAR, left, np.inf)
-        return float(_log_determinant(across[:, own])), added
+        (own, explained), count = found, len(self.places[child])
+        for (variables, places), blocks in zip(self._alike, self._blocks):
+            part = explained[:, places].transpose(1, 0, 2)  # (variables, family's terms, width)
+            before = blocks - part[:, :-count].mT @ part[:, :-count]
+            after = before - part[:, -count:].mT @ part[:, -count:]
+            old, new = _log_determinants(before), _log_determinants(after)
+            added[variables] = np.where(old > math.log(self._least), own + new - old, np.inf)
+        return own, np.maximum(added, count * math.log(self._noise))
 
 
-def _log_determinant(matrices: Array) -> Array:
-    return np.asarray(np.log(np.maximum(np.linalg.eigvalsh(matrices), LEAST_VARIANCE)).sum(-1))
+def _log_determinants(matrices: Array) -> Array:
+    if matrices.shape[1] == 1:
+        return np.log(np.maximum(matrices[:, 0, 0], 1e-300))
+    signs, logs = np.linalg.slogdet(matrices)
+    return np.where(signs > 0, np.maximum(logs, -700), -700)

@@ -59,7 +59,7 @@ def make_sample(columns: Iterable[NDArray[Any]], sizes: Sequence[int], weights: 
     rows[places] = np.arange(len(places))
     sample = whole.take(rows)._replace(weights=np.bincount(places, whole.weights).astype(float))
     for variable in (variable for variable, size in enumerate(sizes) if not size):
-        sample.columns[variable] = _standardised(sample.columns[variable], sample.weights)
+        sample.columns[variable] = standardised(sample.columns[variable], sample.weights)
     return sample
 
 
@@ -83,7 +83,7 @@ def _combined(
     return _ranks(keys) if count > limit else (keys, count)
 
 
-def _standardised(column: Array, weights: Array) -> Array:
+def standardised(column: Array, weights: Array) -> Array:
     seen = ~np.isnan(column)
     if not seen.any() or column[seen].min() == column[seen].max():
         return np.where(seen, 0.0, np.nan)

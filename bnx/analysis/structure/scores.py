@@ -15,7 +15,8 @@ from bnx.tensor.factor import Array
 
 _FITTED_LOGITS = 3  # of the parents that could be added; the others rank lower by correlation
 _MAX_LOGIT_NUMBERS = 150
-_REGRESSION_WORK = 100_000
+_REGRESSION_WORK = 200_000
+_LOGIT_WORK, _LOGIT_PASSES = 2e9, 30_000  # in all and for each row, after which no more are tried
 _ROUNDING = 1e-6
 
 
@@ -28,40 +29,56 @@ def bic_cost(sample: Sample) -> float:
     return max(math.log(sample.weights.sum()), 0) / 2
 
 
+def most_terms(cases: Array | float) -> Array:
+    """Of a regression, its constant included."""
+    return np.asarray(np.minimum(cases / 2, 2 + cases / 10))
+
+
 class Scores:
     """A numeric variable is normal and linear. Another has a table, or is logistic in numbers.
 
     Minus infinity stands for parents that the form cannot take, or that cannot be the best.
     """
 
-    def __init__(self, sample: Sample, cost: float, logistic: Collection[int] = ()) -> None:
-        """`cost` is that of one free number. `logistic` are so whatever their parents."""
+    def __init__(
+        self,
+        sample: Sample,
+        cost: float,
+        logistic: Collection[int] = (),
+        known: Array | None = None,
+    ) -> None:
+        """`cost` is that of one free number. `logistic` are so whatever their parents.
+
+        `known` is, by variable, the weight of the cases that had a value before any was drawn.
+        """
         self.sample, self.cost, self._logistic = sample, cost, logistic
         self._counts, self._correlations = Counts(sample), Correlations(sample)
         self._total = self._correlations.total
+        self._known = np.full(len(sample.sizes), self._total) if known is None else known
         self._sizes = np.array(sample.sizes)
         self._widths = np.array(list(map(width, sample.sizes)))
         self._logits: dict[tuple[int, Parents], float] = {}
-        self._work = 0
+        self._work = self._logit_work = 0
+        self._none = np.zeros(len(self._sizes), bool)
 
     @property
     def work(self) -> int:
         """So far, in units of a row counted."""
-        return self._work + self._counts.work
+        return self._work + self._logit_work + self._counts.work
 
     def thinned(self, rows: int) -> "Scores":
         """On about so many rows, which are taken at even steps of weight."""
         step = self._total / rows
         times = np.diff(np.floor(self.sample.weights.cumsum() / step + 0.5), prepend=0)
         part = self.sample._replace(weights=times * min(step, 1)).take(times > 0)
-        return Scores(part, min(self.cost, bic_cost(part)), self._logistic)
+        return Scores(part, min(self.cost, bic_cost(part)), self._logistic, self._known)
 
     def _is_table(self, child: int, parents: Parents) -> bool:
         sizes = self.sample.sizes
         return child not in self._logistic and all(sizes[v] for v in (child, *parents))
 
     def score(self, child: int, parents: Parents) -> float:
-        return self.extended(child, parents, np.zeros(len(self._sizes), bool))[0]
+        return self.extended(child, parents, self._none)[0]
 
     def extended(self, child: int, parents: Parents, wanted: Mask) -> tuple[float, Array]:
         """The score, and by variable the score with it as one more parent, where that is wanted."""
@@ -94,6 +111,11 @@ class Scores:
     def _terms(self, parents: Parents) -> int:
         return 1 + sum(width(self.sample.sizes[parent]) for parent in parents)
 
+    def _has_room(self, child: int, parents: Parents) -> Mask:
+        """By variable, whether the cases can bear its terms too. With many terms, anything fits."""
+        cases = np.minimum(self._known, self._known[[child, *parents]].min())
+        return np.asarray(self._terms(parents) + self._widths <= most_terms(cases))
+
     def _normal(self, child: int, parents: Parents) -> tuple[float, Array]:
         own, added = self._correlations.log_variances(child, parents)
         self._work += _REGRESSION_WORK
@@ -103,20 +125,31 @@ class Scores:
             likelihood = -self._total / 2 * (log_variance + math.log(2 * math.pi) + 1)
             return np.asarray(likelihood - self.cost * (terms + 1))
 
-        # With nearly as many terms as cases, anything fits.
-        added[2 * (terms + self._widths) > self._total] = np.inf
+        added[~self._has_room(child, parents)] = np.inf
         return float(score(own, terms)), score(added, terms + self._widths)
 
     def _logit(self, child: int, parents: Parents) -> float:
         if (child, parents) not in self._logits:
-            numbers = (self.sample.sizes[child] - 1) * self._terms(parents)
             self._logits[child, parents] = -math.inf
-            is_collinear = self._correlations.log_variances(child, parents)[0] == math.inf
-            if numbers <= _MAX_LOGIT_NUMBERS and not is_collinear:
+            if self._is_worth_fitting(child, parents):
                 fitted = fit_logit(self.sample, child, parents)
-                self._work += fitted.work
-                self._logits[child, parents] = fitted.log_likelihood - self.cost * numbers
+                self._logit_work += fitted.work
+                self._logits[child, parents] = fitted.log_likelihood - self._logit_cost(
+                    child, parents
+                )
         return self._logits[child, parents]
+
+    def _logit_cost(self, child: int, parents: Parents) -> float:
+        return self.cost * (self.sample.sizes[child] - 1) * self._terms(parents)
+
+    def _is_worth_fitting(self, child: int, parents: Parents) -> bool:
+        if (self.sample.sizes[child] - 1) * self._terms(parents) > _MAX_LOGIT_NUMBERS:
+            return False
+        if self._correlations.log_variance(child, parents) == math.inf:
+            return False
+        is_spent = self._logit_work > _LOGIT_WORK + _LOGIT_PASSES * len(self.sample.weights)
+        is_hopeless = self._logit_cost(child, parents) > -self._table(child, (), self._none)[0]
+        return child in self._logistic or not (is_hopeless or is_spent)
 
     def _add_logits(
         self, child: int, parents: Parents, own: float, wanted: Mask, added: Array
@@ -129,7 +162,9 @@ class Scores:
         if math.isfinite(before):
             costs = self.cost * (self.sample.sizes[child] - 1) * self._widths
             gains = self._total / 2 * (before - after) - costs / 2
-            gains = np.where(wanted & (costs < -own), gains.round(3), -np.inf)
+            gains = np.where(
+                wanted & (costs < -own) & self._has_room(child, parents), gains.round(3), -np.inf
+            )
             for other in np.argsort(-gains, kind="stable")[:_FITTED_LOGITS].tolist():
                 if gains[other] > 0:
                     added[other] = self._logit(child, joined(parents, other))

@@ -8,6 +8,7 @@ import numpy as np
 from bnx.errors import BnxError, Fault, LimitError, ModelError
 from bnx.formats.table.rows import Encoded, Rows
 from bnx.formats.table.source import Chunk, Table
+from bnx.formats.table.typed import declared_order
 
 _TEXT_BYTES = 70  # of a distinct cell, as a Python string
 _MAX_FAULTS = 20
@@ -19,6 +20,8 @@ class HeldTable:
     def __init__(self, table: Table, chunks: Iterable[Chunk], memory: float) -> None:
         """A row that cannot be parsed is an error."""
         self.name, self.headings, self.header_line = table.name, table.headings, table.header_line
+        self.orders = {name: declared_order(own) for name, own in getattr(table, "columns", ())}
+        """By heading, a frame's own order of categories."""
         self.parts: deque[Rows] = deque()
         held = count = 0
         for rows in map(Chunk.rows, chunks):

@@ -34,6 +34,13 @@ def encode(column: Any) -> Encoded:
     return _of_arrow(column) if home else _of_list(column)
 
 
+def declared_order(column: Any) -> list[Any]:
+    """The categories of an ordered pandas column or a Polars `Enum`; otherwise nothing."""
+    kind = getattr(column, "dtype", None)
+    is_ordered = getattr(kind, "ordered", False) or type(kind).__name__ == "Enum"
+    return list(getattr(kind, "categories", ())) if is_ordered else []
+
+
 def _of_list(cells: Sequence[Any]) -> Encoded:
     kinds = set(map(type, cells)) - {type(None)}
     is_hashable = kinds in ({str}, {str, float}, {bool})  # True would pass for 1

@@ -202,3 +202,49 @@ def test_a_table_past_the_memory_limit_is_refused(tmp_path):
     (tmp_path / "d.csv").write_text("A,B\n" + "".join(f"r{n},s{n % 2}\n" for n in range(5000)))
     with pytest.raises(bnx.LimitError, match="cases fit"):
         bnx.learn(tmp_path / "d.csv", max_memory=1e5)
+
+
+def test_a_total_follows_from_its_parts():
+    first, second = np.random.default_rng(0).normal(size=(2, 100))
+    found = bnx.learn({"A": first, "B": 3 * second, "Sum, net": first + 3 * second})
+    assert found.links == [["A", "Sum, net"], ["B", "Sum, net"]]
+    assert "Sum, net follows exactly from A and B" in found.notes[0]
+    given = bnx.infer(found.model, {"A": 1, "B": 2}).posteriors["Sum, net"]
+    assert (given["mean"], given["sd"]) == pytest.approx((3, 0), abs=1e-4)
+
+
+def test_a_frame_may_declare_the_order_of_states():
+    pandas = pytest.importorskip("pandas")
+    sizes = pandas.Categorical(list("LSMS"), ["S", "M", "L", "XL"], ordered=True)
+    assert bnx.learn(pandas.DataFrame({"Size": sizes})).model["Size"].states == ("S", "M", "L")
+
+
+@pytest.mark.parametrize("last", ["1.5", ">9"])
+def test_a_large_file_of_numbers_reads_as_its_columns_do(tmp_path, last):
+    numbers = np.random.default_rng(0).normal(size=60_000)
+    columns = {
+        "X": [*map(repr, numbers.tolist()), last],
+        "Sign": [*np.where(numbers > 1, "up", "down"), "up"],
+    }
+    (tmp_path / "d.csv").write_text(
+        "X,Sign\n" + "".join(f"{x},{y}\n" for x, y in zip(*columns.values()))
+    )
+    options = {"structure": "naive", "target": "Sign"}
+    assert bnx.learn(tmp_path / "d.csv", **options).text == bnx.learn(columns, **options).text
+
+
+@pytest.mark.parametrize(
+    ("options", "says"),
+    [
+        ({"weight": "Nothing"}, "no case with a weight above 0"),
+        ({"require": "Town->X"}, "Town has 1,200 states"),
+    ],
+)
+def test_what_cannot_be_learned_is_refused(options, says):
+    columns = {
+        "Town": [f"t{n // 2}" for n in range(2400)],
+        "X": np.arange(2400) / 7,
+        "Nothing": [0] * 2400,
+    }
+    with pytest.raises(bnx.BnxError, match=says):
+        bnx.learn(columns, **options)

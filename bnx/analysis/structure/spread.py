@@ -1,0 +1,72 @@
+"""Whether the data can give a number's regression a spread: at all, and for each class."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from bnx.analysis.learn.data import Data
+from bnx.analysis.structure.regression import Correlations, width
+from bnx.analysis.structure.sample import Sample, standardised
+from bnx.model.network import Network
+from bnx.mte.roots import Indices
+
+_SPARE_CASES = 2  # beyond its coefficients, that a class needs for an sd of its own
+LEAST_SPREAD = 1e-5
+"""Of a column's sd. What a regression leaves below this is rounding."""
+_NO_SPREAD = 2 * math.log(LEAST_SPREAD)
+_NOISE = 1e-13
+_FIRST_CASES = 1000  # which nearly always settle it
+
+
+def is_exact(network: Network, data: Data, child: int, parents: Sequence[int]) -> bool:
+    """Whether it is a linear function of its parents in every case that shows them all."""
+    sample = _complete(network, data, [child, *parents])
+    return all(_log_variance(sample.take(rows)) < _NO_SPREAD for rows in _stages(sample))
+
+
+def varies_by_state(network: Network, data: Data, child: int, parents: Sequence[int]) -> bool:
+    """Whether each state of the first parent can have its own regression on the others."""
+    if not (states := network.sizes[parents[0]]):
+        return False
+    columns, sizes, weights = _complete(network, data, [child, *parents])
+    classes, rest = columns.pop(1), Sample(columns, [sizes[0], *sizes[2:]], weights)
+    ends = np.bincount(classes, minlength=states).cumsum()
+    by_state: list[Indices] = np.split(np.argsort(classes, kind="stable"), ends[:-1])
+    return all(
+        any(_is_sound(own.take(rows)) for rows in _stages(own)) for own in map(rest.take, by_state)
+    )
+
+
+def _complete(network: Network, data: Data, variables: Sequence[int]) -> Sample:
+    rows = np.all([data.weights > 0, *map(data.is_known, variables)], 0)
+    sizes = [network.sizes[variable] for variable in variables]
+    return Sample(
+        [data.values(variable)[rows] for variable in variables], sizes, data.weights[rows]
+    )
+
+
+def _stages(sample: Sample) -> list[slice]:
+    return [slice(0, None, 1 + len(sample.weights) // _FIRST_CASES), slice(None)]
+
+
+def _is_sound(sample: Sample) -> bool:
+    """There are cases to spare, every term varies, and some spread is left."""
+    if sample.weights.sum() < _SPARE_CASES + sum(map(width, sample.sizes)):
+        return False
+    pairs = zip(sample.columns, sample.sizes)
+    if not all(len(np.unique(column)) >= (size or 2) for column, size in pairs):
+        return False
+    return _NO_SPREAD < _log_variance(sample) < math.inf
+
+
+def _log_variance(sample: Sample) -> float:
+    """Of the first variable given the others, as a share of its own."""
+    if not len(sample.weights):
+        return math.inf
+    pairs = zip(sample.columns, sample.sizes)
+    columns = [column if size else standardised(column, sample.weights) for column, size in pairs]
+    if not columns[0].any():
+        return -math.inf
+    others = tuple(range(1, len(columns)))
+    return Correlations(sample._replace(columns=columns), _NOISE).log_variance(0, others)
