@@ -66,7 +66,7 @@ def tally(
     There is at least one row. Nothing checks that the codes are below their bound.
     """
     cells, weights = np.ascontiguousarray(cells, np.int64), np.ascontiguousarray(weights, float)
-    padded = [*columns, *columns[-1:] * (COLUMNS - len(columns))]
+    padded = [*columns, *[columns[-1]] * (COLUMNS - len(columns))]
     pairs = [(np.ascontiguousarray(own, np.uint16), np.zeros(n * width)) for own, n in padded]
     arrays = [cells, weights, *(array for pair in pairs for array in pair)]
     _compiled()[0](len(cells), width, *(array.ctypes.data for array in arrays))

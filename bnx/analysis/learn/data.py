@@ -147,7 +147,7 @@ def _collected(
     memory: float,
     weight: str | None,
 ) -> Data:
-    known, total = [{(1.0,) * size: 0} for size in network.sizes], 0
+    known, total = [{_sparse(np.ones(size)): 0} for size in network.sizes], 0
     lines, weights, codes, skipped = [], [], [], list[int]()
     ends: dict[int, list[Numbers]] = {variable: [] for variable in network.numeric}
     for rows in map(Chunk.rows, chunks):
@@ -172,7 +172,7 @@ def _collected(
     if not total:
         raise BnxError(f"{file.name}: there are no cases")
     whole, sizes = np.hstack(codes), enumerate(network.sizes)
-    states = {v: States(whole[v], np.array(list(known[v])).T) for v, size in sizes if size}
+    states = {v: States(whole[v], _dense(known[v], size)) for v, size in sizes if size}
     numbers = {variable: _joined(ends.pop(variable)) for variable in network.numeric}
     return Data(file.name, np.concatenate(lines), np.concatenate(weights), states, numbers, skipped)
 
@@ -195,7 +195,7 @@ def _codes(columns: Iterable[Column], known: list[dict[Any, int]], count: int) -
     found = {}
     for variable, cells, findings, _ in (own for own in columns if own.numbers is None):
         own = known[variable]
-        keys = (_scaled(f.weights.tolist()) if isinstance(f, Statement) else () for f in findings)
+        keys = (_sparse(f.weights) if isinstance(f, Statement) else () for f in findings)
         found[variable] = [own.setdefault(key, len(own)) if key else 0 for key in keys], cells
     codes = np.zeros((len(known), count), np.min_scalar_type(max(map(len, known))))
     for variable, (places, cells) in found.items():
@@ -203,9 +203,17 @@ def _codes(columns: Iterable[Column], known: list[dict[Any, int]], count: int) -
     return codes
 
 
-def _scaled(weights: list[float]) -> tuple[float, ...]:
-    top = max(weights) or 1
-    return tuple([weight / top for weight in weights])
+def _sparse(weights: Array) -> tuple[bytes, bytes]:
+    """The states that it allows and their weights, up to 1. A variable may have thousands."""
+    [states] = (weights > 0).nonzero()
+    return states.tobytes(), (weights[states] / weights[states].max(initial=0)).tobytes()
+
+
+def _dense(findings: Collection[tuple[bytes, bytes]], size: int) -> Array:
+    rows = np.zeros((len(findings), size))
+    for row, (states, weights) in zip(rows, findings):
+        row[np.frombuffer(states, np.intp)] = np.frombuffer(weights)
+    return rows.T
 
 
 def _numbers(column: Column | None, count: int) -> Numbers:

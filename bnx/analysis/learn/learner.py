@@ -14,7 +14,7 @@ from bnx.analysis.structure.request import Request
 from bnx.analysis.structure.sketch import Sketch
 from bnx.analysis.structure.starts import blind_start, informed_start
 from bnx.analysis.structure.table import from_columns, with_states
-from bnx.errors import BnxError
+from bnx.errors import BnxError, LimitError
 from bnx.formats import ModelLike, as_yaml
 from bnx.formats.table import Cases
 from bnx.model.layout import Mask
@@ -25,6 +25,7 @@ from bnx.mte.roots import Indices
 if TYPE_CHECKING:
     from bnx.analysis.structure.links import LinkFinder
 
+_STATE_PAIR_BYTES = 17  # each distinct cell is held twice, as a weight for every state
 _MANY_ROWS = 10  # that a column must count before it looks like their numbers
 
 
@@ -56,6 +57,13 @@ class Learner:
             options, folder=sketch.file.folder, allow_files=sketch.file.allow_files
         )
         self.network = sketch.network(sketch.edits(blind_start, {}) if sketch.open else ())
+        if (
+            sketch.open
+            and (needed := _STATE_PAIR_BYTES * sum(n * n for n in self.network.sizes)) > memory
+        ):
+            size, name = max(zip(self.network.sizes, self.network.names))
+            problem = f"with the {size:,} states of {name}, reading takes {needed / 1e9:.3g} GB"
+            raise LimitError(f"{problem}; raise --max-memory, or pass it over with --ignore")
         self.data = read_data(self.network, table, [*ignore, *left_out], memory, weight)
         try:
             if request.structure:

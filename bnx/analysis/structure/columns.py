@@ -22,6 +22,8 @@ from bnx.model.numbers import is_missing, to_number
 
 MAX_LEVELS = 10
 """The most distinct whole numbers that are taken for states."""
+MAX_STATES = 8000
+"""That a column can give. Its cells then take memory as their square."""
 _SOME_CELLS = 100
 _TALLY_ROWS = 50  # a table with weights and no more rows may list each state once
 _INTERVAL = re.compile(r"[<>]=?\s*[-+.0-9eE]+|[-+.0-9eE]+\.\.[-+.0-9eE]+")
@@ -103,6 +105,8 @@ class Contents:
         is_unique = rows == len(self.words) + len(self.numbers) > 1 and bool(self.words)
         if is_unique and not self.nones and not (is_weighted and rows <= _TALLY_ROWS):
             return "its text differs in every row"
+        if len(self.words) + len(self.numbers) > MAX_STATES:
+            return f"it would have over {MAX_STATES:,} states"
         if any(map(UNPRINTABLE.search, self.words)):
             return "its text has line breaks or other control characters"
         return None

@@ -22,7 +22,7 @@ from bnx.model.names import listing
 from bnx.model.network import Network
 from bnx.model.numbers import to_number
 
-_FEW_CASES = 5
+_FEW_CASES = 5  # for each variable
 
 
 class Rewritten(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from bnx.analysis.structure.counts import Counts
-from bnx.analysis.structure.forms import MAX_ENTRIES
+from bnx.analysis.structure.forms import MAX_COEFFICIENTS, MAX_ENTRIES
 from bnx.analysis.structure.logit import fit_logit
 from bnx.analysis.structure.regression import Correlations, width
 from bnx.analysis.structure.sample import Parents, Sample
@@ -31,7 +31,7 @@ def bic_cost(sample: Sample) -> float:
 
 def most_terms(cases: Array | float) -> Array:
     """Of a regression, its constant included."""
-    return np.asarray(np.minimum(cases / 2, 2 + cases / 10))
+    return np.asarray(np.minimum(cases / 2, 2 + cases / 10).clip(max=MAX_COEFFICIENTS))
 
 
 class Scores:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
-from bnx.analysis.structure.columns import Contents
+from bnx.analysis.structure.columns import MAX_STATES, Contents
 from bnx.analysis.structure.forms import Start, starting_form
 from bnx.errors import BnxError
 from bnx.formats import build_source, loads
@@ -81,6 +81,9 @@ class Sketch:
             if found.is_numeric and not found.is_whole:
                 advice = "write `normal: learn`, or list its `states`"
                 raise self._fault(group[0][1], f"its column holds numbers, not states; {advice}")
+            if len(states) > MAX_STATES:
+                many = f"its column has {len(states):,} different cells"
+                raise self._fault(group[0][1], f"{many}, and at most {MAX_STATES:,} become states")
             self._states |= dict.fromkeys(names, states)
             yield from found.notes(listing(names))
 

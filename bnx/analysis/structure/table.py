@@ -13,6 +13,7 @@ from bnx.analysis.structure.sketch import Sketch
 from bnx.errors import BnxError, place
 from bnx.formats.model import ModelFile
 from bnx.formats.table import Cases, HeldTable, Table, TableFile, open_table
+from bnx.formats.table.header import INDEX
 from bnx.formats.table.plain import NotPlainError
 from bnx.model.build import UNPRINTABLE
 from bnx.model.forms import FORMS, leaf_specs
@@ -91,6 +92,7 @@ def from_columns(data: Cases, ignore: Sequence[str], weight: str | None, memory:
         found = contents(table, name)
         is_unfit = not name.strip() or UNPRINTABLE.search(name)
         why = "its name is blank or has a control character" if is_unfit else None
+        why = "it labels the rows" if name == INDEX else why
         if why := why or found.why_no_variable(is_weighted=bool(weight)):
             left_out.append(glob.escape(name))
             notes.append(f"the column {name!r} is left out, as {why}")

@@ -8,6 +8,8 @@ from contextlib import suppress
 from bnx.formats.table.delimited import MAX_TITLE_LINES, split_rows
 
 _SEPARATORS = ";\t|,"  # a tie goes to the first, since commas also stand inside numbers and text
+INDEX = "(unnamed first column)"
+"""The heading for a blank first one, under which pandas and R write their row labels."""
 GUESS_LINES = 2 * MAX_TITLE_LINES
 """Enough that the rows outnumber any title."""
 

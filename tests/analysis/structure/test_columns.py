@@ -248,3 +248,10 @@ def test_what_cannot_be_learned_is_refused(options, says):
     }
     with pytest.raises(bnx.BnxError, match=says):
         bnx.learn(columns, **options)
+
+
+def test_a_frame_s_index_is_left_out(tmp_path):
+    (tmp_path / "d.csv").write_text('"","Wet"\n"1","no"\n"2","yes"\n"3","no"\n')
+    found = bnx.learn(tmp_path / "d.csv")
+    assert found.model.names == ("Wet",)
+    assert "it labels the rows" in found.notes[0]
