@@ -94,7 +94,9 @@ class Data(NamedTuple):
         own = self.states.get(variable)
         return own.codes > 0 if own else ~np.isnan(self.numbers[variable].low)
 
-    def subset(self, cases: Indices | Mask, variables: Collection[int] | None = None) -> "Data":
+    def subset(
+        self, cases: Indices | Mask | slice, variables: Collection[int] | None = None
+    ) -> "Data":
         states, numbers = {}, {}
         for variable in (*self.states, *self.numbers) if variables is None else variables:
             if own := self.states.get(variable):

@@ -58,12 +58,12 @@ class Em:
         objective = self._best_start(most)
         while True:
             stop = min(most, len(objective) + _BETWEEN_CHECKS)
-            converged, expected = self._iterate(objective, stop, tolerance)
+            converged, log_likelihood = self._iterate(objective, stop, tolerance)
             is_over = len(objective) > most
             if not is_over and self._step.refine(self._fits.forms(), converged):
                 continue
             if is_over or (converged and not self._move_ends()):
-                return Outcome(expected.log_likelihood, objective, converged)
+                return Outcome(log_likelihood, objective, converged)
 
     def _measured(self) -> tuple[float, Expected]:
         expected, self._written = self._written or self._step.expect(self._fits.forms()), None
@@ -137,10 +137,11 @@ class Em:
         pairs = (pair for own in by_variable.values() for pair in combinations(own, 2))
         return any(np.abs((a.point - b.point) * a.precision).max() < 1e-2 for a, b in pairs)
 
-    def _iterate(
-        self, objective: list[float], most: int, tolerance: float
-    ) -> tuple[bool, Expected]:
-        """Adds to `objective` up to iteration `most`, and says whether it stopped rising."""
+    def _iterate(self, objective: list[float], most: int, tolerance: float) -> tuple[bool, float]:
+        """Adds to `objective` up to iteration `most`, and says whether it stopped rising.
+
+        It also returns the last log likelihood.
+        """
         value, expected = self._checked()
         objective += [value] * (not objective)
         anderson, recent = _Anderson(), deque([value], _WINDOW + 1)
@@ -151,7 +152,7 @@ class Em:
             del expected  # its samples are large
             scales = np.concatenate([fit.precision for fit in self._moving])
             found = self._leap(anderson, anderson.proposal(start, self._point(), scales), value)
-            value, expected = found or self._checked()
+            (value, expected), found = found or self._checked(), None
             self._turns += 1
             self._report(self._turns, expected.log_likelihood)
             objective.append(max(value, objective[-1]))  # rounding may take a little back
@@ -160,8 +161,8 @@ class Em:
             if (is_flat or anderson.is_still) and (
                 len(objective) > _ESCAPE or not self._has_hidden_states
             ):
-                return True, expected
-        return False, expected
+                return True, expected.log_likelihood
+        return False, expected.log_likelihood
 
     def _point(self) -> Array:
         return np.concatenate([fit.point for fit in self._moving])

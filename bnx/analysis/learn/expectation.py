@@ -54,7 +54,8 @@ class EStep:
             if members[1:] or has_draws or not is_seen:
                 from bnx.analysis.learn import groups
 
-                self._groups.append(groups.Group(network, members, evidence, varied, budget))
+                self._groups.append(groups.Group(network, members, evidence, varied, self._budget))
+                self._budget = budget._replace(memory=self._budget.memory - self._groups[-1].bytes)
                 self.inferred.update(members)
             elif isinstance(form, RowsForm) and not form.is_gate:
                 self._complete.append(Counts(network, variable, data, informs))

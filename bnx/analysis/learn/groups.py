@@ -6,6 +6,7 @@ Variables that every case observes cut the network into groups that are summed a
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
 from itertools import chain
 from typing import TYPE_CHECKING, cast
 
@@ -42,22 +43,24 @@ class Family:
         discrete = (v for v in (*parents, variable) if v in data.states)
         self.axes = tuple(v for v in discrete if not data.is_known(v).all())
         self.shape = (*(network.sizes[v] for v in self.axes), len(informs))
-        self.bytes = _ENTRY_BYTES * math.prod(self.shape) * (len(parents) + 2)
+        self.bytes = (
+            _ENTRY_BYTES * math.prod(self.shape) * (len(parents) * self.serves.mean() + 1.5)
+        )
         places = dict(zip(self.axes, np.indices(self.shape, sparse=True)))
         self._given = {
             network.names[v]: places[v] if v in places else data.values(v) for v in parents
         }
         self._seen = places[variable] if variable in places else data.seen(variable)
-        # Where nothing bears on it, its states must still sum to 1.
-        self._idle = np.where(
-            informs | (variable not in places), 0, -np.log(network.sizes[variable])
-        )
+        self._is_idle = ~informs if variable in places else np.False_
+        self._states = network.sizes[variable]
 
     def log_prob(self, form: Form) -> LogProb:
         found = log_prob(form, self._seen, self._given)
-        logs = np.broadcast_to(np.where(self.serves, found.log, self._idle), self.shape)
+        # Where nothing bears on it, its states must still sum to 1.
+        idle = np.where(self._is_idle, -np.log(self._states), 0)
+        logs = np.broadcast_to(np.where(self.serves, found.log, idle), self.shape)
         # A point mass in another state outweighs even an infinite density.
-        return LogProb(np.minimum(logs, _POLE), found.densities * self.serves)
+        return LogProb(np.minimum(logs, _POLE), found.densities * self.serves.view(np.int8))
 
     def refuse_poles(self, form: Form, logs: Array, weights: Array) -> None:
         if (is_met := (logs == _POLE) & (weights > 0)).any():
@@ -81,25 +84,28 @@ class Group:
         self._around = list(dict.fromkeys(chain(*((*network.parents[v], v) for v in members))))
         data = evidence.data
         self._cases, self._repeats = np.arange(len(data.lines)), data.weights
-        if data.numbers.keys().isdisjoint(self._around):
+        if is_discrete := data.numbers.keys().isdisjoint(self._around):
             self._cases, self._repeats = distinct(data, self._around)
-        evidence = evidence.subset(self._cases, self._around)
+        evidence = evidence.subset(self._cases if is_discrete else slice(None), self._around)
         # These are evaluated case by case, and the others are decomposed into factors.
         by_case = {
             v for v in members if v in varied or data.numbers.keys() & (*network.parents[v], v)
         }
         most = budget.memory / (100 * len(self._around))
         evidence, self._owners, self._offsets = enumerated(network, evidence, by_case, most)
+        self._plain = [v for v in members if v not in by_case]
+        self._families = [Family(network, v, evidence) for v in members if v in by_case]
+        self.bytes = sum(family.bytes for family in self._families)
+        """What it holds during a step, apart from its integrals."""
+        if (budget := budget._replace(memory=budget.memory - self.bytes)).memory < 0:
+            name = network.names[max(self._families, key=lambda family: family.bytes).variable]
+            needed = f"{self.bytes / 1e9:.3g} GB more; raise --max-memory"
+            raise LimitError(f"to sum over the missing cells around {name} takes {needed}")
         self.integrators: list[Integrator] = []
         if not evidence.integrated.keys().isdisjoint(members):
             from bnx.analysis.learn.components import integrators
 
             self.integrators = integrators(network, members, evidence, budget)
-        self._plain = [v for v in members if v not in by_case]
-        self._families = [Family(network, v, evidence) for v in members if v in by_case]
-        if sum(family.bytes for family in self._families) > budget.memory:
-            name = network.names[max(self._families, key=lambda family: family.bytes).variable]
-            raise LimitError(f"{name} has too many parents with missing cells; raise --max-memory")
         self._batch = self._plan(network, evidence, budget)
 
     def _plan(self, network: Network, evidence: Evidence, budget: Budget) -> Batch | None:
@@ -124,9 +130,9 @@ class Group:
         self, forms: Mapping[int, Form], found: Sequence[LogProb], weights: Array
     ) -> tuple[Array, list[Array], dict[int, Array]]:
         """Each row's log total, each family's posteriors, and the expected counts."""
-        joints = [np.ones(family.shape) for family in self._families]
+        joints = [np.ones(own.shape if own.axes else 1) for own in self._families]
         if not (batch := self._batch):
-            return np.sum([logs for logs, _ in found], 0), joints, {}
+            return reduce(np.add, (logs for logs, _ in found)), joints, {}
         batch.bind((query := self._query(forms)).graph)
         totals, gradient = np.empty(len(weights)), np.zeros(())
         for some, block in batch.blocks(self._evidence, np.arange(len(weights))):
@@ -137,7 +143,8 @@ class Group:
             sums = batch.run(block, weights[some])
             totals[some], gradient = sums.log_totals, gradient + sums.gradient
             for rows, whole in zip(batch.rows, joints):
-                whole[..., some] = sums.joints[rows].reshape(*whole.shape[:-1], -1)
+                if whole.ndim > 1:
+                    whole[..., some] = sums.joints[rows].reshape(*whole.shape[:-1], -1)
         gradients = sums._replace(gradient=gradient).gradients
         by_row = query.row_gradients(batch.arrangement.places, gradients)
         return totals, joints, {v: cast(RowsForm, forms[v]).rows * own for v, own in by_row.items()}
@@ -164,10 +171,11 @@ class Group:
             family.refuse_poles(forms[family.variable], logs, joint * weights)
             if with_samples and family.variable in self._varied:
                 parts[family.variable].append(family.sample(joint * weights))
+        del found, joints  # to make room
         for integral in integrals if with_samples else ():
             for variable, sample in integral.samples(weights, self._varied):
                 parts[variable].append(sample)
-        samples = {v: by_branch(forms[v], Sample.joined(own)) for v, own in parts.items()}
+        samples = {v: by_branch(forms[v], Sample.joined(parts.pop(v))) for v in list(parts)}
         impossible = self._cases[~(totals > -np.inf)]
         first = int(impossible.min()) if len(impossible) else None
         total = float(totals @ self._repeats) if first is None else -np.inf

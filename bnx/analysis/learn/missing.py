@@ -33,7 +33,7 @@ class Evidence(NamedTuple):
     def is_hidden(self, variable: int) -> Mask:
         return self.hidden.get(variable, np.broadcast_to(False, self.data.lines.shape))
 
-    def subset(self, cases: Indices, variables: Collection[int]) -> "Evidence":
+    def subset(self, cases: Indices | slice, variables: Collection[int]) -> "Evidence":
         masks = ({v: own[v][cases] for v in variables if v in own} for own in self[1:])
         return Evidence(self.data.subset(cases, variables), *masks)
 

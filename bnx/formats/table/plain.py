@@ -55,7 +55,9 @@ def chunks(
             raise NotPlainError
         lines = range(line, line := line + len(numbers[0]))
         ending = b"\n".join(block.rsplit(b"\n", totals.SUMMARY_ROWS + 1)[1:])
-        yield Chunk(lines[0], None, parsed=Rows(lines, columns, {}))
+        if (rows := Rows(lines, columns, {})).empty():  # as text, a row of NA is not empty
+            raise NotPlainError
+        yield Chunk(lines[0], None, parsed=rows)
     may_be_sum = not (np.abs(sums - 2 * closing) > 1e-3 * np.abs(closing)).any()
     if may_be_sum or totals.LABEL.search(ending.decode(errors="replace")):
         raise NotPlainError

@@ -94,14 +94,15 @@ def with_values(expression: Expression, values: Values) -> Expression:
 
 def chain_rule(expression: Expression, given: Given, slope: Any) -> Gradient:
     """The gradient of f(expression), where f has this slope. Reverse-mode differentiation."""
+    return _descend(expression.marked, given, slope)
 
-    def descend(node: Expression, adjoint: Any) -> Gradient:
-        if node.parameter:
-            yield node.parameter, np.asarray(node.parameter.sign * adjoint)
-        elif own := node.as_call:
-            for place, operand in enumerate(own.operands):
-                if any(_values_below(operand)):
-                    local = partial_derivative(own, place).value_at(given)
-                    yield from descend(operand, adjoint * local)
 
-    return descend(expression.marked, slope)
+def _descend(node: Expression, given: Given, adjoint: Any) -> Gradient:
+    """Not a closure, which would refer to itself and so keep `given` until a collection."""
+    if node.parameter:
+        yield node.parameter, np.asarray(node.parameter.sign * adjoint)
+    elif own := node.as_call:
+        for place, operand in enumerate(own.operands):
+            if any(_values_below(operand)):
+                local = partial_derivative(own, place).value_at(given)
+                yield from _descend(operand, given, adjoint * local)
