@@ -313,3 +313,18 @@ def test_fixing_a_number_that_is_not_there_lists_those_that_are():
         match=r"X\.sd names no number that is fitted; those are X\.normal\.mean and X\.normal\.variance",
     ):
         fitted(one("normal: {mean: 0, variance: 1}"), {"X": [1, 2]}, fix="X.sd")
+
+
+def test_a_triangle_takes_the_best_of_its_peaks():
+    text = one("triangular: {low: <1|0>, mode: <3|0.5>, high: <9|1>}")
+    x = drawn(text, 60)["X"]
+    low, high = (
+        x.min() - np.linspace(0.01, 1, 60)[:, None, None],
+        x.max() + np.linspace(0.01, 1.5, 60)[:, None],
+    )
+    heights = (
+        np.minimum((x - low) / (mode - low), (high - x) / (high - mode)) * 2 / (high - low)
+        for mode in x
+    )
+    best = max(np.log(own).sum(-1).max() for own in heights)
+    assert fitted(text, {"X": x})[0].log_likelihood[1] == pytest.approx(best + 0.002, abs=0.002)

@@ -377,3 +377,10 @@ def test_two_peaks_in_two_missing_numbers_are_both_kept():
     assert_maximum(
         log_likelihood, *fitted(text, {"A": blanked(a, gaps), "Y": y}, only="A"), within=0.01
     )
+
+
+def test_a_rounded_equation_tells_its_missing_state():
+    text = "variables:\n  A: {probability: <0.3|0.5>}\n  X: {normal: {mean: 0, sd: 1}}\n  E: {equation: X / 3 + A}\n"
+    a, x, e = drawn(text, 50).values()
+    _, numbers = fitted(text, {"X": x, "E": e.round(2)}, only="A", prior_weight=0)
+    assert numbers == pytest.approx([np.mean(a == "yes")])

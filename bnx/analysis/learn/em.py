@@ -1,7 +1,7 @@
 """Expectation maximisation, with Anderson's acceleration wherever that raises the objective."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnx.analysis.learn.complete import Expected
+from bnx.analysis.learn.curves import CurveFit, Samples
 from bnx.analysis.learn.expectation import EStep
 from bnx.analysis.learn.fits import Fits
 from bnx.analysis.learn.guesses import guessed_samples, unobserved
@@ -84,24 +85,12 @@ class Em:
             raise error
         return value, expected
 
-    def _starts(self) -> Iterator[None]:
-        """Sets each in turn. The written numbers come last, where there may be several maxima."""
-        seeded = [fit for fit in self._fits.curves if fit in self._moving and fit.ignores_start]
-        wanted = {v for fit in seeded for v in fit.variables} & self._step.inferred
-        guesses: list[Any] = [None]
-        if wanted:
-            guesses = list(guessed_samples(self._fits.network, self._evidence, wanted))
-            guesses += [None] * (len(guesses) > 1)
-        written = [fit.state for fit in self._moving]
-        for guess in guesses:
-            self._restore(written)
-            for fit in seeded if guess else ():
-                fit.start_from(self._step.samples | guess, is_guess=True)
-            for rows in self._fits.rows if self._has_hidden_states else ():
-                if rows in self._moving:  # from rows all alike, EM would never tell states apart
-                    rows.shake(np.random.default_rng(0))
-            self._is_only_start = len(guesses) == 1
-            yield
+    def _start(self, seeded: Sequence[CurveFit], guess: Samples) -> None:
+        for fit in seeded if guess else ():
+            fit.start_from({**self._step.samples, **guess}, is_guess=True)
+        for rows in self._fits.rows if self._has_hidden_states else ():
+            if rows in self._moving:  # from rows all alike, EM would never tell states apart
+                rows.shake(np.random.default_rng(0))
 
     def _restore(self, states: list[Any]) -> None:
         for fit, state in zip(self._moving, states):
@@ -109,12 +98,18 @@ class Em:
 
     def _best_start(self, most: int) -> list[float]:
         """Leaves the fits at it, and returns the objective on the way there."""
+        seeded = [fit for fit in self._fits.curves if fit in self._moving and fit.ignores_start]
+        wanted = {v for fit in seeded for v in fit.variables} & self._step.inferred
+        guesses = guessed_samples(self._fits.network, self._evidence, wanted) if wanted else [{}]
+        if len(guesses) == 1:
+            self._start(seeded, guesses.pop())
+            return []
         best: tuple[list[float], list[Any]] | None = None
-        failures: list[Exception] = []
-        for _ in self._starts():
+        written, failures = [fit.state for fit in self._moving], list[Exception]()
+        while guesses:
+            self._restore(written)
+            self._start(seeded, guesses.pop(0))
             objective: list[float] = []
-            if self._is_only_start:
-                return objective
             try:
                 self._iterate(objective, min(most, _TRIAL[0]), _TRIAL[1])
             except (DegenerateError, ImpossibleEvidenceError) as error:
@@ -155,7 +150,8 @@ class Em:
             (value, expected), found = found or self._checked(), None
             self._turns += 1
             self._report(self._turns, expected.log_likelihood)
-            objective.append(max(value, objective[-1]))  # rounding may take a little back
+            is_rounding = 0 < objective[-1] - value < 1e-12 * abs(value)
+            objective.append(objective[-1] if is_rounding else value)
             recent.append(max(value, recent[-1]))
             is_flat = len(recent) > _WINDOW and recent[-1] - recent[0] < tolerance
             if (is_flat or anderson.is_still) and (

@@ -30,14 +30,16 @@ def unobserved(network: Network, evidence: Evidence) -> list[int]:
 
 def guessed_samples(
     network: Network, evidence: Evidence, wanted: Collection[int]
-) -> Iterator[dict[int, list[Sample]]]:
-    """For these variables; several sets if they or their parents are never observed."""
+) -> list[dict[int, list[Sample]]]:
+    """For these variables. With one never observed among them or their parents, there are
+    several sets, and an empty one comes last, for the written numbers.
+    """
     near = {v for variable in wanted for v in (*network.parents[variable], variable)}
     hidden = [variable for variable in unobserved(network, evidence) if variable in near]
-    attempts = _ATTEMPTS if any(network.sizes[v] for v in hidden) else 1 + bool(hidden)
-    for attempt in range(attempts):
-        guess = _Guess(network, evidence, hidden, attempt)
-        yield {variable: guess.samples(variable) for variable in wanted}
+    has_states = any(network.sizes[v] for v in hidden)
+    attempts = _ATTEMPTS if has_states else 1 + any(v in wanted for v in hidden)
+    guesses = (_Guess(network, evidence, hidden, attempt) for attempt in range(attempts))
+    return [{v: guess.samples(v) for v in wanted} for guess in guesses] + [{}] * bool(hidden)
 
 
 class _Guess:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator
 from functools import reduce
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from bnx.model.network import Network
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
-_WIDE = 64
+_WIDE = 64  # settings of a family's states
+_MAX_SETTINGS = 4096
 
 
 class Evidence(NamedTuple):
@@ -76,9 +78,29 @@ def _compute_equations(network: Network, data: Data) -> dict[int, Mask]:
         known = reduce(np.logical_and, map(data.is_known, parents), np.ones(len(data.lines), bool))
         given = {network.names[parent]: data.values(parent) for parent in parents}
         own = np.where(known, equation.evaluate(given), written.value)
+        if len(cases := np.flatnonzero(~known & ~np.isnan(own))):
+            own[cases] = _unrounded(network, variable, data.subset(cases, (*parents, variable)))
         _check_equation(network.names[variable], own, written.value, data)
-        data.numbers[variable], computed[variable] = _filled(written, known, own), known
+        data.numbers[variable] = _filled(written, known | ~np.isnan(own), own)
+        computed[variable] = known
     return computed
+
+
+def _unrounded(network: Network, variable: int, data: Data) -> Array:
+    """Where only states are missing, the nearest value that an observed equation can have."""
+    parents, written = network.parents[variable], data.values(variable)
+    given = {network.names[parent]: data.values(parent) for parent in parents}
+    missing = [v for v in parents if v in data.states and not data.is_known(v).all()]
+    nearest = np.full(len(written), np.inf)
+    if math.prod(network.sizes[v] for v in missing) <= _MAX_SETTINGS:
+        for states in product(*(range(network.sizes[v]) for v in missing)):
+            for parent, state in zip(missing, states):
+                given[network.names[parent]] = np.where(
+                    data.is_known(parent), data.values(parent), state
+                )
+            own = network.numeric_form(variable).expressions[0].evaluate(given)
+            nearest = np.where(np.abs(own - written) < np.abs(nearest - written), own, nearest)
+    return np.where(np.isfinite(nearest), nearest, written)
 
 
 def _filled(numbers: Numbers, cases: Mask, values: Array) -> Numbers:

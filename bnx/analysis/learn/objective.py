@@ -13,6 +13,7 @@ from bnx.analysis.learn.unknowns import Estimate, Unknowns
 from bnx.tensor.factor import Array
 
 _MAX_DIVERGENCE = 4.0  # for each number; past it, the prior's penalty grows only as a logarithm
+_MAX_MODES = 200
 
 
 def log_likelihood(parts: Sequence[Part], unknowns: Unknowns, values: Array) -> float:
@@ -81,6 +82,16 @@ class Objective:
                 blocks.append(triangle(scores, worth / 2 * part.sample.weights))
         return np.nan_to_num(np.vstack(blocks))
 
+    def _best_mode(self, point: Array, at: int, scales: Array) -> Array:
+        """A triangle's likelihood has a peak at each value, so the nearest ones are tried."""
+        values = np.unique(np.concatenate([part.sample.values for part in self._parts]))
+        near = values[np.abs(values - point[at]).argsort()[:_MAX_MODES]]
+        trials = [np.where(np.arange(len(point)) == at, mode, point) for mode in near]
+        best = sorted(trials, key=self._at)[-3:]
+        return max(
+            [point, *(nelder_mead(self._at, own, scales / 100) for own in best)], key=self._at
+        )
+
     def maximise(self, estimate: Estimate) -> float:
         """Moves the estimate to the nearest maximum, and returns the value there."""
 
@@ -99,6 +110,9 @@ class Objective:
             is_log = unknowns.is_positive | [bool(each.row) for each in unknowns.parameters]
             scales = np.where(is_log, 1, width) * ~estimate.is_held
             point, estimate.precision = nelder_mead(self._at, point, scales), 100 / scales
+            for at, parameter in enumerate(unknowns.parameters):
+                if parameter.path[-2:] == ("triangular", "mode"):
+                    point = self._best_mode(point, at, scales)
         else:
             point = quasi_newton(self._at, self._gradient, whitening, point, self._cases)
         estimate.values = np.where(estimate.is_held, estimate.values, unknowns.values(point))
