@@ -22,7 +22,9 @@ from bnx.tensor.factor import Array
 
 WINDOW = 10
 """Variables that are solved at once. Time doubles with each."""
-_SWEEP_WORK = 2e8  # in rows counted, for scoring every set of one size after another
+# Work is in rows counted. A sweep scores every set of one size after another, which in a single
+# window gives the optimum.
+_SWEEP_WORK, _WHOLE_SWEEP_WORK = 5e7, 5e8
 _HANDICAPS = 6  # tried in vain at a variable before it is left alone
 _HANDICAPPED_STEPS = 2
 _HANDICAP_WORK = 2e9, 5e9  # as much again as the search took before, within these: some seconds
@@ -46,7 +48,8 @@ def search(
     is_large = rows > 4 * _PILOT_ROWS and rows * len(start) > _PILOT_CELLS
     if is_large and list(start) == list(rules.required):  # most links show in a part of the rows
         start = search(scores.thinned(_PILOT_ROWS), rules, start, given, is_thorough, seed)
-    state = _Search(Candidates(scores, rules, _SWEEP_WORK if is_thorough else 0), start, seed)
+    sweep_work = is_thorough * (_SWEEP_WORK if len(start) > WINDOW else _WHOLE_SWEEP_WORK)
+    state = _Search(Candidates(scores, rules, sweep_work), start, seed)
     state.improve(handicaps=0)
     if not is_thorough:
         return state.parents
