@@ -99,8 +99,9 @@ def compare(network, name, rows, options, path):
     runs = (run(command, options.limit if "useMIIC" in command else 3600) for command in commands)
     results = [(-np.inf if own is None else bic(columns, own) - truth, t) for own, t in runs]
     own, *others = results
-    best, fastest = max(others, key=lambda x: (round(x[0], 2), -x[1])), min(t for _, t in others)
-    cells = (f"{s:+,.0f} in {t:.2f} s" if s > -np.inf else f"over {t:.0f} s" for s, t in results)
+    best = max(others, key=lambda result: (round(result[0], 2), -result[1]))
+    fastest = min(seconds for score, seconds in others if score > -np.inf)
+    cells = (f"{s:+z,.0f} in {t:.2f} s" if s > -np.inf else f"over {t:.0f} s" for s, t in results)
     row(name, f"{rows:,}", *cells, f"{best[1] / own[1]:.1f}x", f"{fastest / own[1]:.1f}x")
     return own[0] >= best[0] - TIE and (rows < 100_000 or best[1] >= 2 * own[1])
 

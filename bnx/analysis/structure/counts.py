@@ -23,7 +23,7 @@ _KEPT_COUNTS = 1 << 22
 _PACK_SIZES = 1024, 128, 16, 1
 _ROWS_PER_COUNT = 2  # with fewer, clearing and summing a pack's counts costs more than the pass
 _CALL_WORK = 3000  # the rows that could be counted in the time that a call takes
-_NATIVE_ROWS, _NATIVE_WORK = 10_000, 2e7  # after which compiling is likely to pay
+_NATIVE_ROWS, _NATIVE_WORK = 10_000, 1e7  # from which compiling pays; work is rows × variables²
 
 
 class _Pack(NamedTuple):
@@ -105,7 +105,7 @@ class Counts:
     ) -> Iterator[Array]:
         """For each column of codes with their bound, the weight of each code with each cell."""
         weights = self._sample.weights
-        if len(weights) >= _NATIVE_ROWS and self.work > _NATIVE_WORK:
+        if len(weights) >= _NATIVE_ROWS and len(weights) * len(self._narrow) ** 2 > _NATIVE_WORK:
             from bnx.tensor.tally import COLUMNS, tally
 
             for first in range(0, len(columns), COLUMNS):

@@ -91,7 +91,7 @@ class LinkFinder:
                 found.notes.append(f"{problem}, so its sd is held at {sd:.2g}")
         are_few = data.weights.sum() < _FEW_CASES * len(network.names)
         if self._structure == "search" and found.entries and are_few:
-            found.notes.append("with so few cases for each variable, some links will be chance")
+            found.notes.append("with so few cases for each variable, some links may be chance")
         return found
 
     def _parents(self, data: Data) -> list[Parents]:

@@ -71,8 +71,11 @@ def _ranks(values: NDArray[Any]) -> tuple[Indices, int]:
 def _combined(
     digits: Iterable[tuple[NDArray[Any], int]], rows: int, limit: int, is_for_rank: bool = False
 ) -> tuple[Indices, int]:
-    keys, count = np.zeros(rows, np.intp), 1
+    keys: NDArray[Any] = np.zeros(rows, np.int16)  # narrow while they can be, which is faster
+    count = 1
     for digit, base in digits:
+        if count * base > np.iinfo(keys.dtype).max:
+            keys = keys.astype(np.intp, copy=False)
         if count * base > _MAX_KEY:
             keys, count = _ranks(keys)
             if is_for_rank and count == rows:  # the later digits can change no rank
@@ -80,7 +83,7 @@ def _combined(
         keys *= base
         keys += digit
         count *= base
-    return _ranks(keys) if count > limit else (keys, count)
+    return _ranks(keys) if count > limit else (keys.astype(np.intp, copy=False), count)
 
 
 def standardised(column: Array, weights: Array) -> Array:
