@@ -328,3 +328,10 @@ def test_a_triangle_takes_the_best_of_its_peaks():
     )
     best = max(np.log(own).sum(-1).max() for own in heights)
     assert fitted(text, {"X": x})[0].log_likelihood[1] == pytest.approx(best + 0.002, abs=0.002)
+
+
+def test_a_truncated_normal_that_runs_off_is_named():
+    learned, _ = fitted(
+        one("normal: {mean: <1|1>, sd: <1|1>}, range: [0, 3]"), {"X": [0.1, 0.2, 0.3, 2.6, 2.9]}
+    )
+    assert "X: its range holds almost none of the fitted distribution" in learned.notes[0]

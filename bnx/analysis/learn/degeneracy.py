@@ -9,9 +9,10 @@ from bnx.analysis.learn.design import where
 from bnx.analysis.learn.sample import DegenerateError, Part
 from bnx.analysis.learn.starts import estimate_numbers, responsibilities
 from bnx.analysis.learn.unknowns import Estimate
-from bnx.model.forms.numeric import Mixture
+from bnx.model.forms.numeric import EVERYWHERE, Mixture, Parametric
 
 _MAX_DF = 1e6
+_CUT_OFF = -10.0  # the logarithm of the mass in a range
 _COLLAPSED = 1e-9  # a scale, as a share of the usual gap between distinct values
 
 
@@ -26,6 +27,10 @@ def check_maximum(parts: Sequence[Part], estimate: Estimate, log_likelihood: flo
     elif log_likelihood > -1e-6 and all(np.less(*own.sample.interval[:2]).all() for own in parts):
         problem = "every cell is censored, and one value would suit them all"
         raise DegenerateError(f"{where(parameters[0])}: {problem}, so no fit is best")
+    if any(_is_cut_off(part, estimate) for part in parts):
+        problem = "its range holds almost none of the fitted distribution"
+        advice = "so no one number means much; another family may suit it"
+        estimate.notes.append(f"{where(parameters[0])}: {problem}, {advice}")
     for at, parameter in enumerate(parameters):
         if parameter.path[-2:] == ("student_t", "df") and estimate.values[at] > _MAX_DF:
             estimate.values[at] = _MAX_DF
@@ -36,6 +41,14 @@ def check_maximum(parts: Sequence[Part], estimate: Estimate, log_likelihood: flo
             if len(gaps) and estimate.values[at] < _COLLAPSED * np.median(gaps):
                 problem = "so many cases have one value that no scale is best"
                 raise DegenerateError(f"{where(parameter)}: {problem}; write that as a point mass")
+
+
+def _is_cut_off(part: Part, estimate: Estimate) -> bool:
+    """As when a truncated normal runs off towards a uniform or an exponential."""
+    if not isinstance(part.leaf, Parametric) or part.leaf.range == EVERYWHERE:
+        return False
+    law = part.at(estimate.by_parameter()).leaf.law(part.sample.given)
+    return bool(np.max(law.log_kept) < _CUT_OFF)
 
 
 def are_alike(parts: Sequence[Part], estimate: Estimate) -> bool:

@@ -78,6 +78,7 @@ class Em:
                 fit.loosen(self._evidence.data)
             value, expected = self._measured()
         if expected.impossible is not None:
+            self._step.refuse_unproved(self._evidence.data, expected.impossible)
             error, place = ImpossibleEvidenceError(), self._evidence.data.place(expected.impossible)
             error.add_note(
                 f"at {place}, whatever the fitted numbers (`bnx infer --cases` names the cells)"
@@ -112,7 +113,7 @@ class Em:
             objective: list[float] = []
             try:
                 self._iterate(objective, min(most, _TRIAL[0]), _TRIAL[1])
-            except (DegenerateError, ImpossibleEvidenceError) as error:
+            except (DegenerateError, ImpossibleEvidenceError, LimitError) as error:
                 failures.append(error)
                 continue
             if not best or objective[-1] > best[0][-1] + _BETTER:

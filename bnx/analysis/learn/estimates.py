@@ -22,7 +22,7 @@ _GUMBEL_SD = math.pi / math.sqrt(6)
 class _Family:
     """Parts that are copies of one named family, with their cases end to end."""
 
-    def __init__(self, parts: Sequence[Part], estimate: Estimate) -> None:
+    def __init__(self, parts: Sequence[Part], estimate: Estimate, is_guess: bool) -> None:
         self.parts, self.estimate = parts, estimate
         own = [by for by in parts[0].form.parameters if by in estimate.unknowns.index]
         self.name = str(own[0].path[-2])
@@ -32,6 +32,8 @@ class _Family:
         self.weights = self.stacked(lambda part: part.sample.weights)
         self.total = float(self.weights.sum())
         self.is_censored = any(part.sample.is_censored for part in parts)
+        self.is_start = is_guess or self.is_censored
+        """Then it must keep off a limit, such as a mean count of 0, that no search would leave."""
 
     def stacked(self, read: Callable[[Part], Array]) -> Array:
         own = [np.broadcast_to(read(part), part.sample.weights.shape) for part in self.parts]
@@ -84,7 +86,7 @@ def estimate_family(parts: Sequence[Part], estimate: Estimate, is_guess: bool) -
     """The parts' forms must have the estimate's values. With `is_guess`, so may their cases be."""
     parts = [_inside(part, estimate, is_guess) for part in parts]
     if parts := [part for part in parts if len(part.sample.weights)]:
-        family = _Family(parts, estimate)
+        family = _Family(parts, estimate, is_guess)
         _ESTIMATORS[family.name](family)
     else:
         estimate.is_exact = False
@@ -206,14 +208,14 @@ def _beta(family: _Family) -> None:
 
 
 def _poisson(family: _Family) -> None:
-    mean = family.mean(family.x) or 0.5 * family.is_censored
+    mean = family.mean(family.x) or 0.5 * family.is_start
     family.set({"mean": mean}, True, max(mean, 1) ** -0.5)
 
 
 def _binomial(family: _Family) -> None:
     trials = family.mean(family.argument("n")) or 1
     chance = min(family.mean(family.x) / trials, 1)
-    chance = float(np.clip(chance, 0.01, 0.99)) if family.is_censored else chance
+    chance = float(np.clip(chance, 0.01, 0.99)) if family.is_start else chance
     family.set({"p": chance}, True, max(trials * chance * (1 - chance), 1) ** -0.5)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from bnx.analysis.learn.complete import Counts, Expected, Observed
+from bnx.analysis.learn.data import Data
 from bnx.analysis.learn.missing import Evidence
 from bnx.analysis.learn.sample import Sample
 from bnx.errors import LimitError
@@ -91,6 +92,13 @@ class EStep:
             from bnx.analysis.learn.quadrature import Quadrature
 
             yield from ((group, own) for own in group.integrators if isinstance(own, Quadrature))
+
+    def refuse_unproved(self, data: Data, case: int) -> None:
+        """Raises if the case may only look impossible, because no node of a rule suits it."""
+        for _, own in self._quadratures():
+            if own.has_lost_row and len(own.names) > 1:
+                problem = f"no values of the missing {listing(own.names)} were found that suit it"
+                raise LimitError(f"{data.place(case)}: {problem}; check its cells, or fill some in")
 
     def _afford(self, forms: Mapping[int, Form]) -> float:
         """How many more values at nodes there is room for."""

@@ -26,7 +26,7 @@ def adapt(log_ratio: LogRatio, rule: Rule, count: int) -> tuple[Array, Array]:
     """
     axes, rows = rule.nodes.shape[1], np.arange(count)
     mean, root = np.zeros((count, axes)), np.tile(np.eye(axes), (count, 1, 1))
-    for _ in range(_MAX_MOVES * bool(axes)):
+    for turn in range(_MAX_MOVES * bool(axes)):
         z = mean[rows, None] + rule.nodes @ root[rows].swapaxes(1, 2)
         logs = log_ratio(rows, z) + log_normal(z) - log_normal(rule.nodes)
         shares = _tempered(logs, rule)
@@ -36,7 +36,8 @@ def adapt(log_ratio: LogRatio, rule: Rule, count: int) -> tuple[Array, Array]:
         ]
         # The floor keeps a posterior that one node holds from shrinking the rule to nothing.
         factor = np.linalg.cholesky(covariance + 0.03 * np.eye(axes))
-        factor[shares.sum(1) < 0.5] = np.eye(axes)
+        # Where no node is possible, the rule looks farther out.
+        factor[shares.sum(1) < 0.5] = np.eye(axes) * (2 if turn < 3 and axes > 1 else 1)
         mean[rows] += (root[rows] @ centre[..., None])[..., 0]
         root[rows] = root[rows] @ factor
         moves = np.maximum(np.abs(centre).max(1), np.abs(factor - np.eye(axes)).max((1, 2)))

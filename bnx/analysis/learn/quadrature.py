@@ -62,7 +62,7 @@ class Quadrature:
         data, self._rows, self._count = data.subset(first[:, None]), rows, len(first)
         self._known = {names[v]: data.values(v) for v in around if v not in self._hidden}
         self._seen = {names[v]: data.seen(v) for v in variables}
-        self._windows = 1
+        self._windows, self.has_lost_row = 1, False
         self.level = 0
         """Of the rule."""
         self._nodes: _Nodes | None = None
@@ -101,6 +101,7 @@ class Quadrature:
             self._nodes = self._place(forms, self.level)
             found = self._weigh(forms, self._nodes)
         logs, shares, densities = found
+        self.has_lost_row = bool((logs == -np.inf).any())
         samples = partial(self._samples, forms, self._nodes, shares)
         return Integral(self._rows, logs[self._alike], densities[self._alike], samples)
 
