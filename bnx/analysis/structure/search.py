@@ -25,7 +25,8 @@ WINDOW = 10
 # Work is in rows counted. A sweep scores every set of one size after another, which in a single
 # window gives the optimum.
 _SWEEP_WORK, _WHOLE_SWEEP_WORK = 5e7, 5e8
-_HANDICAPS = 6  # tried in vain at a variable before it is left alone
+_HANDICAPS = 3  # tried in vain at a variable before it is left alone
+_FEW_VARIABLES = 4 * WINDOW  # with more, windows overlap less, and twice the handicaps are tried
 _HANDICAPPED_STEPS = 2
 _HANDICAP_WORK = 2e9, 5e9  # as much again as the search took before, within these: some seconds
 _PILOT_ROWS, _PILOT_CELLS = 25_000, 1e7
@@ -53,7 +54,8 @@ def search(
     state.improve(handicaps=0)
     if not is_thorough:
         return state.parents
-    state.improve(_HANDICAPS, max_work=scores.work + np.clip(scores.work, *_HANDICAP_WORK))
+    handicaps = _HANDICAPS if len(start) <= _FEW_VARIABLES else 2 * _HANDICAPS
+    state.improve(handicaps, max_work=scores.work + np.clip(scores.work, *_HANDICAP_WORK))
 
     def preference(child: int, listing: Listing, _: Indices) -> Array:
         is_forward = (listing.members >= 0) & (listing.members < child)
