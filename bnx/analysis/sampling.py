@@ -6,7 +6,9 @@ from typing import Unpack
 
 import numpy as np
 
+from bnx.arguments import Texts, public
 from bnx.errors import BnxError
+from bnx.formats import ModelLike, as_network
 from bnx.inference import Settings, pose
 from bnx.inference.drawing import Columns, blocks
 from bnx.model.evidence import Evidence
@@ -31,14 +33,16 @@ def sample_blocks(
     return [model.names[variable] for variable in variables], blocks(problem, count)
 
 
+@public
 def sample(
-    model: Network,
+    model: ModelLike,
     count: int,
     evidence: Evidence = None,
-    query: Iterable[str] | str | None = None,
+    query: Texts | None = None,
     **settings: Unpack[Settings],
 ) -> Columns:
     """By variable, an array of `count` states or numbers."""
+    model = as_network(model)
     names, parts = sample_blocks(model, count, evidence, query, **settings)
     drawn = list(parts)
     columns = {}

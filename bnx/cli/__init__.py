@@ -10,6 +10,7 @@ import click
 from bnx.cli.bundled import example, schema
 from bnx.cli.convert import convert
 from bnx.cli.diff import diff
+from bnx.cli.evaluate import evaluate
 from bnx.cli.expand_cpt import expand_cpt
 from bnx.cli.fit_mte import fit_mte
 from bnx.cli.infer import infer
@@ -25,12 +26,13 @@ from bnx.cli.why import explain, map_
 from bnx.errors import BnxError, LimitError, ModelError
 from bnx.escapes import escape
 from bnx.version import __version__
+from bnx.wording import on_command_line
 
 # In the order that `--help` lists them.
 _COMMANDS = [
     *(infer, map_, explain, sample, report, draw),
     *(validate, test, diff),
-    *(expand_cpt, fit_mte, learn, convert),
+    *(expand_cpt, fit_mte, learn, evaluate, convert),
     *(example, schema),
 ]
 
@@ -41,6 +43,7 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         """The one place where errors become messages and exit statuses."""
+        was = on_command_line.set(True)
         try:
             with replacing_files(ctx), showing_status():
                 return super().invoke(ctx)
@@ -62,6 +65,8 @@ class _Commands(click.Group):
             first, *rest = error_lines(error)
             say(first if isinstance(error, ModelError) else f"bnx: {where}{first}", *rest)
             status = error.exit_status
+        finally:
+            on_command_line.reset(was)
         raise click.exceptions.Exit(status)
 
 

@@ -3,7 +3,8 @@
 import itertools
 import json
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -17,6 +18,7 @@ from bnx.model.network import Network
 from bnx.model.tables import Cpt, cpt
 
 _MAX_KEYED_ENTRIES = 48  # about a screen; keys also make a table ten times slower to load
+_MAX_INLINE_TEXT = 60  # characters; a longer expression starts its own line
 
 
 def write_yaml(export: Export) -> Iterator[str]:
@@ -38,7 +40,7 @@ def yaml_text(network: Network, tables: Mapping[str, Cpt]) -> Iterator[str]:
     """The whole model, with `tables` in place of those forms, and other files' tables inlined."""
     for key, value in {"bnx": str(VERSION), **network.document}.items():
         if key != "variables":
-            yield _dump({key: value}, 0)
+            yield dump({key: value}, 0)
             continue
         yield "variables:\n"
         for variable in network.variables:
@@ -46,20 +48,35 @@ def yaml_text(network: Network, tables: Mapping[str, Cpt]) -> Iterator[str]:
             if variable.name in tables or any(map(_is_elsewhere, leaf_specs(spec))):
                 yield from _with_table(spec, cpt(network, variable))
             else:
-                yield _dump({variable.name: spec}, 2)
+                yield dump({variable.name: spec}, 2)
 
 
-def write_mte(network: Network, name: str, pieces: list[dict[str, Any]], error: float) -> str:
+def write_mte(
+    network: Network, name: str, pieces: Sequence[Mapping[str, Any]], error: float
+) -> str:
     """A model of one variable, whose form is these pieces."""
     spec = network.document["variables"][name]
     own = {"unit": spec["unit"]} if "unit" in spec else {}
     own["description"] = f"Fitted to a total variation of {error:.2g}."
     # Read back as text, which keeps each number's digits.
     own["mte"] = {"pieces": json.loads(json.dumps(pieces), parse_float=str)}
-    return _dump({"bnx": str(VERSION), "variables": {name: own}}, 0)
+    return dump({"bnx": str(VERSION), "variables": {name: own}}, 0)
 
 
-def _is_elsewhere(spec: dict[str, Any]) -> bool:
+def document_text(document: dict[str, Any]) -> str:
+    """A mapping or a list that stands in it twice is written with an alias, as it was read."""
+    uses, waiting = Counter[int](), list[Any]([document])
+    while waiting:
+        uses[id(value := waiting.pop())] += 1
+        if uses[id(value)] == 1:
+            items = value.values() if isinstance(value, dict) else value
+            waiting += [item for item in items if not isinstance(item, str)]
+    shared = (key for key, count in uses.items() if count > 1)
+    anchors = {key: f"shared{number}" for number, key in enumerate(shared, 1)}
+    return _emit(_events(document, -1, anchors, set()))
+
+
+def _is_elsewhere(spec: Mapping[str, Any]) -> bool:
     return "table_file" in spec or not isinstance(spec.get("table", ""), str | list | dict)
 
 
@@ -72,7 +89,7 @@ def _with_table(spec: dict[str, Any], table: Cpt) -> Iterator[str]:
     lines = (typed_rows(rows) for _, rows in table.blocks())
     is_large = table.size * len(variable.states) > _MAX_KEYED_ENTRIES or len(table.parents) > 8
     if table.parents and is_large:
-        yield _dump({variable.name: head}, 2) + "    table: |\n"
+        yield dump({variable.name: head}, 2) + "    table: |\n"
         for block in lines:
             yield "      " + "\n      ".join(block) + "\n"
         return
@@ -80,30 +97,51 @@ def _with_table(spec: dict[str, Any], table: Cpt) -> Iterator[str]:
     for parent in reversed(table.parents):
         size = len(parent.states)
         rows = [dict(zip(parent.states, rows[at : at + size])) for at in range(0, len(rows), size)]
-    yield _dump({variable.name: {**head, "table": rows[0]}}, 2)
+    yield dump({variable.name: {**head, "table": rows[0]}}, 2)
 
 
-def _dump(mapping: dict[str, Any], indent: int) -> str:
+def dump(mapping: Mapping[str, Any], indent: int, depth: int = 0) -> str:
+    """`depth` counts the mappings around it. From 2 on, a collection of scalars takes one line."""
+    return textwrap.indent(_emit(_events(dict(mapping), depth, {}, set())), " " * indent)
+
+
+def inline(value: Any) -> str:
+    """On one line, as it may stand inside braces."""
+    start = yaml.SequenceStartEvent(None, None, True, flow_style=True)
+    events = [start, *_events(value, 0, {}, set()), yaml.SequenceEndEvent()]
+    return _emit(iter(events), width=-1).strip()[1:-1]
+
+
+def _emit(content: Iterator[yaml.Event], width: int = 100) -> str:
     require_libyaml()
-    document = [yaml.DocumentStartEvent(), *_events(mapping, 0), yaml.DocumentEndEvent()]
+    document = [yaml.DocumentStartEvent(), *content, yaml.DocumentEndEvent()]
     events = [yaml.StreamStartEvent(), *document, yaml.StreamEndEvent()]
-    text = yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True, width=100)
-    return textwrap.indent(text.removesuffix("...\n"), " " * indent)
+    text = yaml.emit(events, Dumper=yaml.CSafeDumper, allow_unicode=True, width=width)
+    return str(text.removesuffix("...\n"))
 
 
-def _events(value: Any, depth: int) -> Iterator[yaml.Event]:
+def _events(
+    value: Any, depth: int, anchors: dict[int, str], written: set[str]
+) -> Iterator[yaml.Event]:
+    """`anchors` are by the `id` of a value, and `written` holds those that an alias can use."""
     if isinstance(value, str):
         # Every scalar is text to bnx, so only what YAML's syntax demands is quoted.
         style = "|" if "\n" in value else '"' if value in ("", "<<") else None
         yield yaml.ScalarEvent(None, None, (True, True), value, style=style)
         return
+    if (anchor := anchors.get(id(value))) in written:
+        yield yaml.AliasEvent(anchor)
+        return
+    if anchor:
+        written.add(anchor)
     items = list(value.values()) if isinstance(value, dict) else value
     flow = depth > 1 and all(isinstance(item, str) and "\n" not in item for item in items)
     if isinstance(value, dict):
-        yield yaml.MappingStartEvent(None, None, True, flow_style=flow)
+        flow = flow and max(map(len, items), default=0) <= _MAX_INLINE_TEXT
+        yield yaml.MappingStartEvent(anchor, None, True, flow_style=flow)
         items = list(itertools.chain.from_iterable(value.items()))
     else:
-        yield yaml.SequenceStartEvent(None, None, True, flow_style=flow)
+        yield yaml.SequenceStartEvent(anchor, None, True, flow_style=flow)
     for item in items:
-        yield from _events(item, depth + 1)
+        yield from _events(item, depth + 1, anchors, written)
     yield yaml.MappingEndEvent() if isinstance(value, dict) else yaml.SequenceEndEvent()

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from bnx.arguments import public
 from bnx.errors import LimitError
 from bnx.inference import Settings, infer, pose
 from bnx.inference.batch_query import planner
@@ -42,10 +43,14 @@ class RepeatedQuery:
         if not self._numeric:
             self._plan(())
 
+    def __repr__(self) -> str:
+        return f"<RepeatedQuery of {self._query or 'every variable'} in {self._model!r}>"
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process plans it again."""
         return type(self), (self._model, self._query, self._seen, self._method, self._settings)
 
+    @public
     def __call__(self, evidence: Evidence = None) -> Result:
         entries = self._read(evidence)
         with suppress(LimitError):
@@ -81,7 +86,7 @@ class RepeatedQuery:
                 return None
         if column.max() > 1:
             return None
-        log_evidence, states, _ = plan.answer(block, {v: np.array([values[v]]) for v in numeric})
+        log_evidence, states, *_ = plan.answer(block, {v: np.array([values[v]]) for v in numeric})
         if not math.isfinite(log := log_evidence.item()):
             return None
         chances, rows, skipped = states.ravel().tolist(), plan.rows, () if self._query else values

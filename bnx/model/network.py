@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
 
+from bnx.display import Displayed
 from bnx.errors import BnxError
 from bnx.model.domain import Domain
 from bnx.model.forms.base import DiscreteForm, Form
 from bnx.model.forms.numeric import Numeric
-from bnx.model.names import Names, hint
+from bnx.model.names import Names, count, hint, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Variable:
         return self.domain.states
 
 
-class Network:
+class Network(Displayed):
     """An immutable model. A variable's number is its place in the file."""
 
     notes: tuple[str, ...] = ()
@@ -55,10 +56,14 @@ class Network:
         return str(self.document.get("name", ""))
 
     def __repr__(self) -> str:
-        return f"<Network {self.name!r} with {len(self.variables)} variables>"
+        title = f"{type(self).__name__} {self.name!r}" if self.name else type(self).__name__
+        return f"<{title} with {count(len(self.names), 'variable')}: {listing(self.names)}>"
 
     def __getitem__(self, name: str) -> Variable:
-        return self.variables[self.require(name)]
+        return self.variables[self.require(str(name))]
+
+    def __contains__(self, name: object) -> bool:
+        return self.find(str(name)) is not None
 
     def discrete_form(self, number: int) -> DiscreteForm:
         return cast(DiscreteForm, self.variables[number].form)

@@ -7,53 +7,52 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from bnx.errors import BnxError
 from bnx.formats.formulas import unmarked
-from bnx.formats.table import delimited, objects, totals
+from bnx.formats.table import delimited, plain, totals
+from bnx.formats.table.header import GUESS_LINES, INDEX, guess_header
+from bnx.formats.table.held import HeldTable
 from bnx.formats.table.lines import BLOCK, Lines
 from bnx.formats.table.rows import Rows
+from bnx.formats.table.source import Cases, Chunk, Frame, Table
 from bnx.formats.table.spelling import AMBIGUOUS, Spelling
 from bnx.formats.table.survey import Survey
 
 if TYPE_CHECKING:
     from bnx.formats.table.parquet import Parquet
 
+__all__ = ["Cases", "Chunk", "Frame", "HeldTable", "Table", "TableFile", "open_table"]
+
 _PAUSE = 0.25  # seconds after which an empty row on a pipe is a case, and not the end of a sheet
+_MIN_PLAIN_BYTES = 100_000  # fewer are not worth importing pyarrow for
+_TOP_LINES = 100
 _SURVEY_CHUNK = 1 << 15
 _PIPED_LINES = 20_000  # that are kept, to tell whether the last is their sum
+_AMBIGUOUS_POINT = re.compile(AMBIGUOUS.pattern.replace("[.,]", r"\."))
 _AMBIGUOUS_TEXT = re.compile(rf':\s*"[^"]*{AMBIGUOUS.pattern}')  # a JSON number is never in doubt
 
 
-class Chunk(NamedTuple):
-    first_line: int
-    content: Any
-    """Lines of text, mappings, or an Arrow record batch."""
-    headings: Sequence[str] | None = None
-    separator: str = ""
-    awaited: bool = False
-    """Whether the input has paused, perhaps for these very answers."""
-    is_last: bool = False
-    spellings: Mapping[str, Spelling] | None = None
-    parsed: Rows | None = None
-    """The rows, if the reader has had to parse them already."""
+def open_table(
+    source: Cases | HeldTable | Iterable[Mapping[str, Any]],
+    is_known: Callable[[str], bool] | None,
+    holds_numbers: Callable[[str], bool],
+) -> Table:
+    """A file, or a table in memory. The functions are as `TableFile` takes them."""
+    if isinstance(source, str | os.PathLike):
+        return TableFile(source, is_known, holds_numbers)
+    if isinstance(source, HeldTable):
+        return source
+    from bnx.formats.table.frames import CaseList, FrameTable
 
-    def rows(self) -> Rows:
-        if self.parsed:
-            rows = self.parsed
-        elif not isinstance(self.content, list):
-            from bnx.formats.table import parquet
-
-            rows = parquet.parse(self.content, self.first_line)
-        elif self.headings is None:
-            rows = objects.parse(self.content, self.first_line)
-        else:
-            rows = delimited.parse(self.content, self.first_line, self.headings, self.separator)
-        return rows._replace(spellings=self.spellings or {}, is_last=self.is_last and rows.is_text)
+    if isinstance(source, Mapping) or hasattr(source, "columns"):
+        return FrameTable(source, is_known, holds_numbers)
+    return CaseList(source)
 
 
 class TableFile:
@@ -62,11 +61,14 @@ class TableFile:
     def __init__(
         self,
         path: str | os.PathLike[str],
-        is_known: Callable[[str], bool],
+        is_known: Callable[[str], bool] | None,
         holds_numbers: Callable[[str], bool],
         limit: float = math.inf,
     ) -> None:
-        """Both functions take a heading. `is_known` tells one from a title above the header."""
+        """Both functions take a heading. `is_known` tells one from a title above the header.
+
+        Without it, the header is told by the shape of the rows.
+        """
         self.name = "<stdin>" if path == "-" else os.fspath(path)
         self.headings: list[str] | None = None
         """None for JSON Lines, where each case has its own."""
@@ -122,18 +124,20 @@ class TableFile:
             first = None
         self._lines = Lines(self.name, file, first, not self._size, limit)
 
-    def _read_header(self, is_known: Callable[[str], bool]) -> None:
+    def _read_header(self, is_known: Callable[[str], bool] | None) -> None:
         lines = self._lines.waiting
         while not self._lines.has_ended and all(map(str.isspace, lines)):
             self._lines.read()
-        self._lines.fill(delimited.MAX_TITLE_LINES)
+        self._lines.fill(delimited.MAX_TITLE_LINES if is_known else GUESS_LINES)
         if not (top := next((line for line in lines if not line.isspace()), "")):
             raise BnxError(f"{self.name}: there is no header row, and there are no cases")
         if top.lstrip().startswith("{"):
             return
         if re.fullmatch(r"\s*\[\s*(\{.*)?", top, re.S):
             raise BnxError(f"{self.name}: this is a JSON array; give one object on each line")
-        at, self._separator = delimited.find_header(lines, is_known)
+        at, self._separator = (
+            delimited.find_header(lines, is_known) if is_known else guess_header(lines)
+        )
         self._separator = "," if self._is_workbook else self._separator
         try:
             *above, header = (
@@ -142,6 +146,8 @@ class TableFile:
             )
         except csv.Error as error:
             raise BnxError(f"{self.name}: this is not valid CSV: {error}") from None
+        if not is_known and not header[0]:
+            header[0] = INDEX
         self.headings, self.header_line = header, at + 1
         if sum(len(cells) == len(header) > 1 and all(cells) for cells in above) > 1:
             cause = "this is the header, yet full rows stand above it"
@@ -173,6 +179,26 @@ class TableFile:
                 chunk = chunk._replace(parsed=rows)
             yield chunk
 
+    def top_rows(self) -> Rows | None:
+        """The first few of delimited text, which stay to be read."""
+        if self._parquet or self.headings is None:
+            return None
+        self._lines.fill(_TOP_LINES)
+        lines = self._lines.waiting[:_TOP_LINES]
+        return delimited.parse(lines, self.header_line + 1, self.headings, self._separator)
+
+    def plain_chunks(self, numeric: Collection[str]) -> Iterator[Chunk]:
+        """Faster, with these columns typed as numbers. It may raise `NotPlainError` midway."""
+        if self._size < _MIN_PLAIN_BYTES or not numeric or not self.headings or self._is_workbook:
+            raise plain.NotPlainError
+        layout = self.header_line, self.headings, self._separator
+        try:
+            with open(self.name, "rb") as raw:
+                file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+                yield from plain.chunks(file, *layout, numeric, self._holds_numbers)
+        except (OSError, EOFError, zlib.error):
+            raise plain.NotPlainError from None
+
     def _again(self, spellings: Mapping[str, Spelling] | None = None) -> Iterator[Rows]:
         """The rows from the start. The file is opened again only when they are read."""
         with closing(self._reopen()) as again:
@@ -182,8 +208,10 @@ class TableFile:
     def _may_be_in_doubt(self, chunk: Chunk) -> bool:
         if self._parquet:
             return any(map(self._holds_numbers, self._parquet.text_headings))
-        pattern = _AMBIGUOUS_TEXT if self.headings is None else AMBIGUOUS
-        return bool(pattern.search("".join(chunk.content)))
+        text = "".join(chunk.content)
+        if self._separator == "," and '"' not in text:  # no cell has a comma; this is far quicker
+            return bool(_AMBIGUOUS_POINT.search(text))
+        return bool((_AMBIGUOUS_TEXT if self.headings is None else AMBIGUOUS).search(text))
 
     def _chunks(self, size: int) -> Iterator[Chunk]:
         if self._parquet:
