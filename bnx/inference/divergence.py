@@ -160,9 +160,9 @@ class _Search:
         form = self._problem.network.numeric_form(variable)
         usual = float(np.median(defined(np.abs(x[: _BASES // 2])))) or 1.0
         is_extreme = np.abs(x) > _ORDINARY * usual
-        if form.name in self._definitions.atomless and not form.equation:
-            for end in self._definitions.supports[form.name]:
-                is_extreme |= np.abs(x - end) < (_CLEAR * abs(end) or usual / _ORDINARY)
+        for end in () if form.equation else self._definitions.supports[form.name]:
+            is_atom = (x == end) & (form.name not in self._definitions.atomless)
+            is_extreme |= ~is_atom & (np.abs(x - end) < (_CLEAR * abs(end) or usual / _ORDINARY))
         return is_extreme
 
     def _drawn(self, variable: int, values: Given, z: Array) -> tuple[Array, Array]:

@@ -386,3 +386,45 @@ def test_a_median_at_the_edge_of_a_gap_where_the_density_dies_away(tolerance):
     assert result.posteriors["B"]["quantiles"]["0.5"] == pytest.approx(
         -sqrt(1.16**2 - 1), abs=result.error_of("p50(B)")
     )
+
+
+def test_two_ratios_of_one_sum_are_both_legal():
+    shares = {"Share": {"equation": "A / (A + B)"}, "Y": {"probability": "B / (A + B)"}}
+    network = model(
+        {"A": {"gamma": {"shape": 0.8, "scale": 1}}, "B": {"gamma": {"shape": 2, "scale": 1}}}
+        | shares
+    )
+    result = bnx.infer(network, "Y=yes", method="mte", tolerance=1e-3)
+    assert result.posteriors["Share"]["mean"] == pytest.approx(0.8 / 3.8, abs=result.error)
+
+
+def test_a_number_that_an_observed_maximum_may_pin_keeps_its_childs_moments():
+    variables = {
+        "A": {"weibull": {"shape": 2.28, "scale": 1e-10}},
+        "B": {"uniform": {"low": 0, "high": 2e-10}},
+    }
+    network = model(
+        variables
+        | {"Top": {"equation": "max(A, B)"}, "Wait": {"exponential": {"rate": "A * 1e20"}}}
+    )
+    law = stats.weibull_min(2.28)
+    weighted = quad(lambda a: law.pdf(a) / a, 0, 1) + law.pdf(1)
+    result = bnx.infer(network, {"Top": 1e-10}, "Wait")
+    assert 1e10 * result.posteriors["Wait"]["mean"] == pytest.approx(
+        weighted / (law.cdf(1) + law.pdf(1)), rel=1e-4
+    )
+
+
+def test_a_tie_with_an_observed_equation_survives_a_far_origin():
+    variables = {
+        "K": {"poisson": {"mean": 2}},
+        "X": {"normal": {"mean": "5e7 + 100 * K", "sd": 100}},
+    }
+    variables |= {
+        "L": {"equation": "log(1 + ((X - 5e7) / 100) ** 2)"},
+        "T": {"equation": "K + 1.73 * L"},
+    }
+    network = model(variables | {"Y": {"when": "T >= K + 1.73 * max(L, 0.5)"}})
+    assert bnx.infer(network, ["T=5.0859693", "L>1"], "Y").posteriors["Y"]["yes"] == pytest.approx(
+        1, abs=1e-9
+    )

@@ -133,7 +133,9 @@ class Potentials:
         for variable, axes in suspects.items():
             masses = found.joints[axes] * illegal[variable]
             illegal_mass += abs(float(masses.sum()))
-            if masses.sum() > REAL_MASS and not self._has_roots:
+            if masses.sum() > REAL_MASS and not (
+                self._has_roots or self._has_bound_parents(variable)
+            ):
                 given = self._values_at(grids, variable, axes, masses)
                 fault = fault or self.problem.undefined(variable, given)
         marginals = found.marginals | {v: found.joints[v,] for v in self.gridded}
@@ -150,6 +152,12 @@ class Potentials:
                 unresolved[names[scopes[v][1][place]]] += shares
         checks = illegal_mass, fault, round(densities), unresolved, poles
         return GridSolution(found.log_evidence, marginals, grids, *checks)
+
+    def _has_bound_parents(self, variable: int) -> bool:
+        """As in A / T with T = A + B + C, where a cell holds pairs of values that cannot occur."""
+        network, parents = self.problem.network, self._scopes[variable][1]
+        derived = (p for p in parents if network.numeric_form(p).equation)
+        return any(network.ancestors(network.parents[p]).intersection(parents) for p in derived)
 
     def _values_at(self, grids: Grids, variable: int, axes: Axes, masses: Array) -> Given:
         layout = self.problem.layout(self._points(grids))

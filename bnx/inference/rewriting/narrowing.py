@@ -23,6 +23,7 @@ from bnx.model.expression.analysis import (
     total,
     uses,
 )
+from bnx.model.expression.enclosure import bounds
 from bnx.model.expression.nodes import COMPARISONS, OPERATORS, Call, Constant, Number, call
 from bnx.model.expression.normal_form import simplified
 from bnx.model.forms.base import DiscreteForm, Form
@@ -101,7 +102,7 @@ class _Splitter:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._rewrite = problem, Rewrite(problem.network)
         self._unknown = set(problem.unknown)
-        self._owner = ""
+        self._owner, self._definitions = "", Definitions(problem)
         self._named: dict[Hashable, Expression] = {}
         """By its key, the variable that stands for a sum whose first coefficient is 1."""
         self._tested: Counter[Hashable] = Counter()
@@ -132,7 +133,7 @@ class _Splitter:
         return len(self._unknown.intersection(names_in(expressions)))
 
     def _sharp_sums(self, form: Form) -> Iterator[Expression]:
-        """The linear ones of several unknowns."""
+        """The linear ones of several unknowns, that can change sign."""
         if isinstance(form, Numeric):
             found = [switch for leaf in form.leaves for switch in leaf.switches([0.0], ())]
         else:
@@ -140,7 +141,8 @@ class _Splitter:
         for expression in (switch.expression for switch in found if not switch.is_soft):
             calls = [term for _, term in terms_of(expression) if isinstance(term, Call)]
             if self._count(expression) > 1 and not self._count(*calls):
-                yield expression
+                low, high = bounds(expression, self._definitions.supports, {})
+                yield from [expression] * (not (low >= 0 or high <= 0))
 
     def _along_ridge(self, expression: Expression) -> Expression | None:
         """f(A + r·B) as f(H), if it is written with repeats that would hide its monotony."""

@@ -7,6 +7,7 @@ from functools import partial
 from bnx.inference.problem import Problem, UnsuitedError
 from bnx.inference.rewriting.definitions import Definitions
 from bnx.model.expression import Expression
+from bnx.model.expression.analysis import substitute, uses
 from bnx.model.expression.atoms import has_atoms
 from bnx.model.expression.enclosure import bounds
 from bnx.model.expression.nodes import COMPARISONS, Call, call
@@ -44,28 +45,38 @@ class _Ties:
             self._influences[name] = {name: _RISES}
             if name in definitions.of:
                 self._influences[name] = self._of(definitions.of[name])
+        forms = map(problem.network.numeric_form, problem.values.keys() & problem.regions)
+        self._observed = {form.name: form.equation for form in forms if form.equation}
+        """Solving one rounds its root, so a tie with it must be found first."""
 
     def resolved(self, owner: str, expressions: Sequence[Expression]) -> list[Expression]:
         return [self._resolved(owner, expression) for expression in expressions]
 
     def _resolved(self, owner: str, expression: Expression) -> Expression:
-        definitions = self._definitions
-        # To cancel, a variable must push both ways from two places.
-        opposed = {n for n, own in self._of(expression).items() if own == _EITHER | _REPEATS}
-        if not opposed or not isinstance(expression, Call):
-            return expression
-        through = {name for name, own in self._influences.items() if not opposed.isdisjoint(own)}
-        continuous, positive = definitions.continuous, definitions.positive
-        expanded = definitions.expanded(expression, through)
-        try:
-            found, has_ties = normal_form(expanded, continuous, opposed, positive)
-        except TooManyPiecesError:
-            raise UnsuitedError(f"{owner} has too many pieces to search for ties") from None
+        if uses(expression, self._observed) and uses(expression, self._unknown):
+            found, has_ties = self._normal_form(owner, substitute(expression, self._observed))
+            if has_ties:
+                self.changed = True
+                return found
+        found, has_ties = self._normal_form(owner, expression)
         before, after = (len(self._unknown.keys() & each.names) for each in (expression, found))
         if has_ties or after < before:
             self.changed = True
             return found
         return expression
+
+    def _normal_form(self, owner: str, expression: Expression) -> tuple[Expression, bool]:
+        definitions = self._definitions
+        # To cancel, a variable must push both ways from two places.
+        opposed = {n for n, own in self._of(expression).items() if own == _EITHER | _REPEATS}
+        if not opposed or not isinstance(expression, Call):
+            return expression, False
+        through = {name for name, own in self._influences.items() if not opposed.isdisjoint(own)}
+        expanded = definitions.expanded(expression, through)
+        try:
+            return normal_form(expanded, definitions.continuous, opposed, definitions.positive)
+        except TooManyPiecesError:
+            raise UnsuitedError(f"{owner} has too many pieces to search for ties") from None
 
     def _of(self, expression: Expression) -> Influences:
         if not isinstance(expression, Call):
