@@ -36,6 +36,7 @@ def answer_cases(
             else [h for h in file.headings if h and headings.is_kept(h)]
         )
         columns = headings.check(file)
+        tell(headings.notes(file))
         task = Task(network, evidence, query, method, settings, keep, columns, form == "jsonl")
         encode = records.encoder(form, kept)
         scorer, chunks = answer_chunks(task, file.chunks, encode, jobs, scheduler)

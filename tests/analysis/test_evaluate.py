@@ -173,3 +173,9 @@ def test_a_target_without_a_mean_has_no_rmse():
     model = {"variables": {"X": {"student_t": {"df": 1, "loc": 0, "scale": 1}}}}
     with pytest.raises(bnx.BnxError, match="X has no mean"):
         bnx.evaluate(model, {"X": [1.5]}, "X")
+
+
+def test_folds_name_a_variable_that_is_not_refitted():
+    model = {"variables": {"X": {"normal": "learn"}, "Count": {"poisson": {"mean": "exp(X)"}}}}
+    found = bnx.evaluate(model, {"X": [0.5, 1, 1.5, 2], "Count": [1, 3, 4, 8]}, "Count", folds=2)
+    assert found.notes[0] == "no number of Count is fitted; `bnx.learn` says why"

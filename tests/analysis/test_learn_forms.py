@@ -245,6 +245,13 @@ def test_collinear_parents_are_named(z, note, slope):
             {"X": [2] * 30 + [5, -7, 8, 9.5]},
             "so many cases have one value",
         ),
+        (one("weibull: {shape: 1, scale: 1}"), {"X": [9, ">5", ">7"]}, "its only exact value, 9"),
+        (one("normal: {mean: 0, sd: 1}"), {"X": [9, 9, "<12"]}, "its only exact value, 9"),
+        (
+            LINE,
+            {"X": [1, 2, 4, 3], "Z": [1, 5, 2, 3], "Y": [3, 1, 7, ">-5"]},
+            "Y: its formula fits every exact value",
+        ),
         (one("exponential: {rate: 1}"), {"X": [">5", ">7"]}, "every cell is censored"),
         (one("normal: {mean: 0, sd: 1}"), {"X": ["<5", "<7"]}, "every cell is censored"),
         (
@@ -335,3 +342,29 @@ def test_a_truncated_normal_that_runs_off_is_named():
         one("normal: {mean: <1|1>, sd: <1|1>}, range: [0, 3]"), {"X": [0.1, 0.2, 0.3, 2.6, 2.9]}
     )
     assert "X: its range holds almost none of the fitted distribution" in learned.notes[0]
+
+
+def test_one_exact_value_is_enough_if_a_censored_cell_lies_beyond_it():
+    learned, numbers = fitted(one("normal: {mean: <0|0>, sd: <1|1>}"), {"X": [9, ">12", ">5"]})
+
+    def log_likelihood(mean, sd):
+        return stats.norm.logpdf(9, mean, sd) + stats.norm.logsf([12, 5], mean, sd).sum()
+
+    assert_maximum(log_likelihood, learned, numbers)
+
+
+@pytest.mark.parametrize(("unit", "says"), [(1e-300, "varies by only"), (1e300, "row 1 .*reaches")])
+def test_units_whose_squares_are_out_of_range_are_refused(unit, says):
+    with pytest.raises(bnx.BnxError, match=f"{says}.*change its units"):
+        fitted(LINE, {"X": np.array([1, 5, 4, 3]) * unit, "Z": [1, 5, 2, 3], "Y": [3, 1, 7, 2]})
+
+
+@pytest.mark.parametrize("unit", [1e-150, 1e150])
+def test_units_at_the_limit_are_fitted(unit):
+    _, numbers = fitted(one("normal: {mean: <0|0>, sd: <1|1>}"), {"X": [unit, 3 * unit]})
+    assert numbers / unit == pytest.approx([2, 1])
+
+
+def test_a_cell_that_no_numbers_allow_is_named():
+    with pytest.raises(bnx.ImpossibleEvidenceError, match=r"row 1 .*X=0 has probability 0"):
+        fitted(one("lognormal: {mu: 0, sigma: 1}"), {"X": [1.5, 0, 2]})

@@ -13,6 +13,7 @@ import orjson
 from bnx.errors import BnxError, place
 from bnx.formats.formulas import unmarked
 from bnx.formats.table import Cases, HeldTable, Table, open_table
+from bnx.formats.table.header import is_index
 from bnx.formats.table.rows import Encoded, Rows
 from bnx.formats.table.spelling import DoubtError, Spelling
 from bnx.formats.table.totals import labelled
@@ -95,6 +96,17 @@ class Headings:
     def is_kept(self, heading: str) -> bool:
         return is_named(heading, self.keep)
 
+    def _is_index(self, heading: str) -> bool:
+        return is_index(heading) and self._network.find(heading) is None
+
+    def _is_passed(self, heading: str) -> bool:
+        return self.is_kept(heading) or self._is_index(heading)
+
+    def notes(self, file: Table) -> tuple[str, ...]:
+        """Of the columns that are passed over unasked."""
+        own = (h for h in file.headings or () if self._is_index(h) and not self.is_kept(h))
+        return tuple(f"the column {h!r} is left out, as it labels the rows" for h in own)
+
     def is_known(self, heading: str) -> bool:
         return self._network.find(heading) is not None or fold(heading) in map(fold, self.keep)
 
@@ -117,8 +129,8 @@ class Headings:
                 raise BnxError(f"no column matches {self._option} {pattern!r}")
 
     def variable(self, heading: str) -> int | None:
-        """None for a kept column."""
-        if self.is_kept(heading):
+        """None for a kept column, or for the rows' labels."""
+        if self._is_passed(heading):
             return None
         if (variable := self._network.find(heading)) is None:
             problem = self._network.no_such_variable(heading)
@@ -131,7 +143,9 @@ class Headings:
             return None
         try:
             headings = list(filter(None, file.headings))
-            unknown = [h for h in headings if not self.is_kept(h) and self._network.find(h) is None]
+            unknown = [
+                h for h in headings if not self._is_passed(h) and self._network.find(h) is None
+            ]
             if unknown[1:]:
                 raise BnxError(
                     f"the columns {', '.join(map(repr, unknown))} are not variables; those are "

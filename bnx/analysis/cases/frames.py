@@ -82,7 +82,7 @@ def predict(
         task = Task(network, common, as_items(query), method, settings, patterns, columns, False)
         encode = _numbers if isinstance(table, FrameTable) else _numbers_and_kept
         scorer, chunks = answer_chunks(task, table.chunks, encode, jobs, scheduler)
-        parts, failures, notes = [], list[tuple[int, BnxError]](), set[str]()
+        parts, failures, notes = [], list[tuple[int, BnxError]](), set(headings.notes(table))
         with closing(chunks):  # type: ignore[type-var]
             for done in chunks:
                 if done.failures and on_error == "raise":

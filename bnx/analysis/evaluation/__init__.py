@@ -1,5 +1,6 @@
 """How well a model predicts one variable of each row from the others."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, Unpack
@@ -56,7 +57,8 @@ def evaluate(
     options of `learn`. The model may then hold placeholders, or be left out.
     """
     if target is None:
-        raise BnxError("give --target, the variable to predict")
+        by_name = "; without a model, give it by name" * isinstance(data, str)
+        raise BnxError(f"give --target, the variable to predict{by_name}")
     model, data = model_and_data(model, data)
     memory, ignored = settings.get("max_memory", Budget().memory), as_items(ignore)
     learner = None
@@ -94,7 +96,7 @@ def evaluate(
         learner = Learner(model, data, options, request, ignored, weight)
         network, cases = learner.network, learner.data
     variable = network.require(target)
-    scored, notes = _scored(network, cases, variable, memory), list(network.notes)
+    scored, notes = _scored(network, cases, variable, memory), [*network.notes, *cases.notes]
     with np.errstate(all="ignore"):
         if learner and folds:
             scored, found = _by_folds(learner, folds, variable, scored, method, settings, notes)
@@ -142,6 +144,7 @@ def _by_folds(
     if folds > (rows := len(data.lines) + len(data.skipped)):
         raise BnxError(f"{data.name}: --folds {folds} is more than its {count(rows, 'row')}")
     fold_of, members, parts = np.delete(np.arange(rows), list(data.skipped)) % folds, [], []
+    said = Counter[str]()
     for fold in np.unique(fold_of[scored]).tolist():
         members.append(scored[fold_of[scored] == fold])
         try:
@@ -152,9 +155,13 @@ def _by_folds(
         except BnxError as error:
             error.add_note(f"in fold {fold + 1} of {folds}")
             raise
-        notes += learned.notes
+        said.update(learned.notes)
+        if learned.left:
+            said[f"no number of {listing(list(learned.left))} is fitted; `bnx learn` says why"] += 1
         if not learned.converged:
-            notes.append("a fold's fit was still rising; raise --max-iterations")
+            said["the fit was still rising; raise --max-iterations"] += 1
+    for note, times in said.items():
+        notes.append(note if times >= len(parts) else f"in {times} of {folds} folds, {note}")
     return np.concatenate(members), joined(parts)
 
 

@@ -21,7 +21,9 @@ from bnx.tensor.plan import Budget
 __all__ = ["Learned", "Learner", "Options", "Request", "learn", "model_and_data"]
 
 ModelOrData = Annotated[
-    ModelLike | Cases | None, "a path, a mapping or a bnx.Model; or the data, if it stands alone"
+    ModelLike | Cases | None,
+    "a path, a mapping or a bnx.Model; or the data alone, as a path, a pandas or Polars DataFrame, "
+    "an Arrow table or a mapping of columns",
 ]
 
 _DATA_EXTENSION = re.compile(
@@ -73,23 +75,29 @@ def learn(
 def model_and_data(first: Any, second: Cases | None) -> tuple[ModelLike | None, Cases]:
     """The model may be left out. A lone path is known for data by its extension."""
     if second is not None:
-        if not isinstance(first, str | os.PathLike | Mapping | Network | None):
-            raise BnxError(
-                "the model comes first, as a path, a mapping or a bnx.Model; then the data"
-            )
+        is_swapped = _extension_is_data(first) and _is_model_path(second)
+        if is_swapped or not isinstance(first, str | os.PathLike | Mapping | Network | None):
+            raise BnxError("the model comes first, and then the data")
         return first, second
     if isinstance(first, str | os.PathLike):
         path = os.fspath(first)
-        is_data = _DATA_EXTENSION.search(path)
         if format_of(path) or path.lower().endswith(".json"):
             raise BnxError(f"{path} is a model; give the data after it")
-        if not is_data and os.path.isfile(path) and not path.startswith("/dev/"):
+        if not _extension_is_data(path) and os.path.isfile(path) and not path.startswith("/dev/"):
             kinds = "a table that stands alone ends in .csv, .tsv, .jsonl, .parquet or .xlsx"
             raise BnxError(f"{path}: {kinds}; if this is a model, give the data after it")
     is_model = isinstance(first, Mapping) and isinstance(first.get("variables"), Mapping)
     if first is None or is_model or isinstance(first, Network):
         raise BnxError("the data is missing")
     return None, first
+
+
+def _extension_is_data(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike) and bool(_DATA_EXTENSION.search(os.fspath(given)))
+
+
+def _is_model_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike) and bool(format_of(os.fspath(given)))
 
 
 def _as_saved(text: str, model: ModelLike | None) -> str:

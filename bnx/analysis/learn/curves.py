@@ -10,7 +10,7 @@ import numpy as np
 
 from bnx.analysis.learn.complete import Expected
 from bnx.analysis.learn.data import Data
-from bnx.analysis.learn.degeneracy import are_alike, check_maximum
+from bnx.analysis.learn.degeneracy import are_alike, check_censored, check_maximum
 from bnx.analysis.learn.design import where
 from bnx.analysis.learn.logistic import fit_logistic
 from bnx.analysis.learn.objective import Objective, Prior, has_ends
@@ -229,6 +229,7 @@ class CurveFit:
         return next(estimate for value, estimate in found if value >= highest - _BETTER)
 
     def _maximise(self, parts: Sequence[Part], estimate: Estimate) -> float:
+        check_censored(parts, estimate)
         value = self._objective(parts).maximise(estimate)
         if value > -math.inf:
             check_maximum(parts, estimate, value)

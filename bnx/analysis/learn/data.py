@@ -20,6 +20,7 @@ from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 _MAX_FAULTS = 20
+_MAX_SIZE = 1e151
 _STATE_BYTES, _NUMBER_BYTES, _CASE_BYTES = 5, 32, 200
 
 
@@ -74,6 +75,8 @@ class Data(NamedTuple):
     numbers: dict[int, Numbers]
     skipped: Sequence[int] = ()
     """The places among the table's rows of those that are no case. Folds count them too."""
+    notes: Sequence[str] = ()
+    """On how the table was read."""
 
     def values(self, variable: int) -> Any:
         """For each case, the number or the one state; else NaN or -1."""
@@ -107,6 +110,22 @@ class Data(NamedTuple):
 
     def place(self, case: int) -> str:
         return place(self.name, int(self.lines[case]))
+
+
+def check_units(network: Network, data: Data) -> None:
+    """A fit sums squares, which must neither overflow nor underflow."""
+    for variable, own in data.numbers.items():
+        ends = own.low
+        if own.is_censored:
+            ends = np.nan_to_num(own[:2], nan=np.nan, posinf=np.nan, neginf=np.nan).ravel()
+        low, high = float(np.fmin.reduce(ends)), float(np.fmax.reduce(ends))
+        name, limits = network.names[variable], "learning takes numbers of 1e-150 to 1e150 in size"
+        if (size := max(-low, high)) > _MAX_SIZE:
+            where = data.place(int(np.argmax(np.abs(ends) == size)) % len(data.lines))
+            raise BnxError(f"{where}: {name} reaches {size:.3g}; {limits}, so change its units")
+        if 0 < high - low < 1 / _MAX_SIZE:
+            problem = f"{name} varies by only {high - low:.3g}"
+            raise BnxError(f"{data.name}: {problem}; {limits}, so change its units")
 
 
 def bytes_held(network: Network, cases: int) -> int:
@@ -176,7 +195,8 @@ def _collected(
     whole, sizes = np.hstack(codes), enumerate(network.sizes)
     states = {v: States(whole[v], _dense(known[v], size)) for v, size in sizes if size}
     numbers = {variable: _joined(ends.pop(variable)) for variable in network.numeric}
-    return Data(file.name, np.concatenate(lines), np.concatenate(weights), states, numbers, skipped)
+    cases, notes = (np.concatenate(lines), np.concatenate(weights)), cells.headings.notes(file)
+    return Data(file.name, *cases, states, numbers, skipped, notes)
 
 
 def _weights(rows: Rows, name: str | None, empty: Sequence[int], faults: dict[int, str]) -> Array:

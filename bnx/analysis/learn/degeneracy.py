@@ -10,10 +10,34 @@ from bnx.analysis.learn.sample import DegenerateError, Part
 from bnx.analysis.learn.starts import estimate_numbers, responsibilities
 from bnx.analysis.learn.unknowns import Estimate
 from bnx.model.forms.numeric import EVERYWHERE, Mixture, Parametric
+from bnx.model.parameter import Parameter
 
 _MAX_DF = 1e6
 _CUT_OFF = -10.0  # the logarithm of the mass in a range
 _COLLAPSED = 1e-9  # a scale, as a share of the usual gap between distinct values
+_ROUNDING = 4e-15
+
+
+def check_censored(parts: Sequence[Part], estimate: Estimate) -> None:
+    """Raises if a spike on the one exact value would suit the censored cells too.
+
+    As with one failure, after every other unit was taken off test.
+    """
+    parameters, leaf = estimate.unknowns.parameters, parts[0].leaf
+    if not isinstance(leaf, Parametric) or not any(part.sample.is_censored for part in parts):
+        return
+    free = {by.path[-1] for by in parameters} - {"df", "mode"}
+    if leaf.family.is_count or len(free) < 2 or any(part.leaf.parents for part in parts):
+        return
+    low, high = map(np.concatenate, zip(*(part.sample.interval[:2] for part in parts)))
+    if (low == high).any() and low.max() == high.min():
+        problem = f"its only exact value, {low.max():g}, suits every censored cell too"
+        raise _no_spread(parameters[0], problem)
+
+
+def _no_spread(parameter: Parameter, problem: str) -> DegenerateError:
+    advice = "write its spread and hold that with --fix, or give a --prior-weight"
+    return DegenerateError(f"{where(parameter)}: {problem}, so no fit is best; {advice}")
 
 
 def check_maximum(parts: Sequence[Part], estimate: Estimate, log_likelihood: float) -> None:
@@ -41,6 +65,18 @@ def check_maximum(parts: Sequence[Part], estimate: Estimate, log_likelihood: flo
             if len(gaps) and estimate.values[at] < _COLLAPSED * np.median(gaps):
                 problem = "so many cases have one value that no scale is best"
                 raise DegenerateError(f"{where(parameter)}: {problem}; write that as a point mass")
+        elif _has_vanished(parameter, estimate.values[at], parts):
+            raise _no_spread(parameter, "its formula fits every exact value, and suits the rest")
+
+
+def _has_vanished(parameter: Parameter, value: float, parts: Sequence[Part]) -> bool:
+    """Whether it is the spread of a censored regression, and is lost in the data's rounding."""
+    key = parameter.path[-1]
+    is_spread = key in ("sd", "variance", "sigma") or parameter.path[-2:] == ("gumbel", "scale")
+    if not is_spread or not any(part.sample.is_censored for part in parts):
+        return False
+    size = 1 if key == "sigma" else max(np.abs(part.sample.values).max() for part in parts)
+    return bool((value**0.5 if key == "variance" else value) < _ROUNDING * size)
 
 
 def _is_cut_off(part: Part, estimate: Estimate) -> bool:

@@ -13,6 +13,7 @@ from bnx.analysis.learn.curves import CurveFit, Samples
 from bnx.analysis.learn.expectation import EStep
 from bnx.analysis.learn.fits import Fits
 from bnx.analysis.learn.guesses import guessed_samples, unobserved
+from bnx.analysis.learn.impossible import ruled_out
 from bnx.analysis.learn.missing import Evidence
 from bnx.analysis.learn.sample import DegenerateError
 from bnx.errors import ImpossibleEvidenceError, LimitError
@@ -79,11 +80,8 @@ class Em:
             value, expected = self._measured()
         if expected.impossible is not None:
             self._step.refuse_unproved(self._evidence.data, expected.impossible)
-            error, place = ImpossibleEvidenceError(), self._evidence.data.place(expected.impossible)
-            error.add_note(
-                f"at {place}, whatever the fitted numbers (`bnx infer --cases` names the cells)"
-            )
-            raise error
+            network = self._fits.network
+            raise ruled_out(network, self._fits.forms(), self._evidence.data, expected.impossible)
         return value, expected
 
     def _start(self, seeded: Sequence[CurveFit], guess: Samples) -> None:

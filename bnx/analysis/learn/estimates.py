@@ -66,7 +66,7 @@ class _Family:
         cause = f"its formula fits {count(len(x), 'case')} exactly"
         if np.ptp(x) <= _ROUNDING * abs(x[0]):
             cause = f"it is {x[0]:g} in {'every' if len(x) > 1 else 'its only'} case"
-        advice = f"hold that with --fix {by.path[1]}.{key}, or give a --prior-weight"
+        advice = f"write one and hold it with --fix {by.path[1]}.{key}, or give a --prior-weight"
         if "mixture" in by.path:
             cause = f"it collapses, as {cause}"
             advice = f"use fewer components, or write a point mass as `equation: {x[0]:g}`"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bnx.analysis.learn.choice import Choice
-from bnx.analysis.learn.data import Data, read_data
+from bnx.analysis.learn.data import Data, check_units, read_data
 from bnx.analysis.learn.fitting import Learned, Options, fit
 from bnx.analysis.structure.request import Request
 from bnx.analysis.structure.sketch import Sketch
@@ -65,6 +65,7 @@ class Learner:
             problem = f"with the {size:,} states of {name}, reading takes {needed / 1e9:.3g} GB"
             raise LimitError(f"{problem}; raise --max-memory, or pass it over with --ignore")
         self.data = read_data(self.network, table, [*ignore, *left_out], memory, weight)
+        check_units(self.network, self.data)
         try:
             if request.structure:
                 self._finder = self._link_finder(request)
@@ -75,7 +76,8 @@ class Learner:
         if sketch.open:
             self._check_placeholders()
         more = (*_row_numbers(self.network, self.data),) if model is None else ()
-        self.notes = (*notes, *more, *(self._finder.notes() if self._finder else ()))
+        kept = self._finder.notes() if self._finder else ()
+        self.notes = (*self.data.notes, *notes, *more, *kept)
 
     def _link_finder(self, request: Request) -> "LinkFinder":
         from bnx.analysis.structure.links import LinkFinder

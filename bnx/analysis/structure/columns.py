@@ -96,6 +96,10 @@ class Contents:
             if state in self.nones:
                 yield f"{name}: {state!r} is read as a state; if it is a gap, empty those cells"
 
+    def could_hold(self, text: str) -> bool:
+        is_decimal = "." in text and to_number(text) is not None
+        return text in self.words or text in self.numbers or (is_decimal and not self.is_whole)
+
     def why_no_variable(self, is_weighted: bool) -> str | None:
         rows = self.words.total() + self.numbers.total()
         if not rows:

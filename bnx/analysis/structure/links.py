@@ -15,7 +15,8 @@ from bnx.analysis.structure.sample import Parents, Sample, make_sample
 from bnx.analysis.structure.scores import Scores
 from bnx.analysis.structure.search import search
 from bnx.analysis.structure.sketch import Sketch, Starter
-from bnx.analysis.structure.spread import LEAST_SPREAD, is_exact, varies_by_state
+from bnx.analysis.structure.spread import LEAST_SPREAD, exact_fit, is_constant, varies_by_state
+from bnx.analysis.structure.starts import moments
 from bnx.analysis.structure.tree import naive, tree_augmented
 from bnx.errors import BnxError
 from bnx.model.names import listing
@@ -39,6 +40,7 @@ class LinkFinder:
     ) -> None:
         """`network` is the sketch's, with the links to start from."""
         self._sketch, self._network, self._structure = sketch, network, request.structure
+        self._whole = data
         self._hidden = {v for v in range(len(network.names)) if not data.is_known(v).any()}
         reasons = ((v, self._why_kept(v, fixed)) for v in range(len(network.names)))
         self._kept = {variable: why for variable, why in reasons if why}
@@ -76,23 +78,39 @@ class LinkFinder:
     def rewritten(self, data: Data, start: Starter) -> Rewritten:
         network, found = self._network, Rewritten({}, [], [])
         for child, parents in enumerate(self._parents(data)):
-            if set(parents) == set(network.parents[child]):
+            if set(parents) == set(network.parents[child]) and not self._is_flat(child, data):
                 continue
             name, ordered = network.names[child], sorted(parents, key=lambda p: p != self._target)
             try:
                 found.entries[name] = entries = self._entries(child, ordered, data, start)
             except BnxError as error:
                 raise BnxError(f"{name}: {error}") from None
-            if "normal" in entries and is_exact(network, data, child, parents):
-                sd = float(entries["normal"]["sd"]) * LEAST_SPREAD
-                entries["normal"]["sd"] = f"{sd:.2g}"
+            if "normal" in entries and (held := self._held_sd(child, ordered, data)):
+                entries["normal"]["sd"] = f"{held[0]:.2g}"
                 found.fixed.append(f"{name}.normal.sd")
-                problem = f"{name} follows exactly from {listing(entries['parents'])}"
-                found.notes.append(f"{problem}, so its sd is held at {sd:.2g}")
+                found.notes.append(f"{name} {held[1]}, so its sd is held at {held[0]:.2g}")
         are_few = data.weights.sum() < _FEW_CASES * len(network.names)
         if self._structure == "search" and found.entries and are_few:
             found.notes.append("with so few cases for each variable, some links may be chance")
         return found
+
+    def _is_flat(self, variable: int, data: Data) -> bool:
+        """A number with one value in these cases, and with no written sd that could be fixed."""
+        is_new = not self._sketch.file.text and variable not in self._kept
+        return is_new and variable in data.numbers and is_constant(data, variable)
+
+    def _held_sd(self, child: int, parents: Sequence[int], data: Data) -> tuple[float, str] | None:
+        """If these cases can give it none: an sd, and why."""
+        why = "flat" if is_constant(data, child) else exact_fit(self._network, data, child, parents)
+        if not why:
+            return None
+        column = moments(self._whole, [child])
+        if why == "linear":
+            names = listing([self._network.names[parent] for parent in parents])
+            return column.sd * LEAST_SPREAD, f"follows exactly from {names}"
+        if why == "few":
+            return column.sd, "has too few cases for its parents"
+        return max(column.sd, abs(column.mean) * LEAST_SPREAD), "has only one value"
 
     def _parents(self, data: Data) -> list[Parents]:
         network, rules = self._network, self._rules

@@ -63,7 +63,9 @@ def read_rules(network: Network, request: Request, kept: dict[int, str]) -> Rule
             required[child] = tuple(sorted({*required[child], parent}))
     for child, own in enumerate(required):
         if max_parents is not None and len(own) > max_parents:
-            cause = f"keeps its parents, as {kept[child]}" if child in kept else "has --require"
+            cause = (
+                f"keeps its parents, as {kept[child]}" if child in kept else "has required links"
+            )
             found = f"{count(len(own), 'parent')}, {listing([names[v] for v in own])}"
             raise BnxError(f"{names[child]} {cause}; with {found}, it is over --max-parents")
     return Rules(required, allowed, size if max_parents is None else max_parents)

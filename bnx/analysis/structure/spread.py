@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
 from bnx.analysis.learn.data import Data
-from bnx.analysis.structure.regression import Correlations, width
+from bnx.analysis.structure.regression import Correlations, terms, width
 from bnx.analysis.structure.sample import Sample, standardised
 from bnx.model.network import Network
 from bnx.mte.roots import Indices
@@ -15,14 +16,45 @@ _SPARE_CASES = 2  # beyond its coefficients, that a class needs for an sd of its
 LEAST_SPREAD = 1e-5
 """Of a column's sd. What a regression leaves below this is rounding."""
 _NO_SPREAD = 2 * math.log(LEAST_SPREAD)
-_NOISE = 1e-13
+_NOISE, _COLLINEAR, _ROUNDING = 1e-13, 1e-9, 1e-14
 _FIRST_CASES = 1000  # which nearly always settle it
 
 
-def is_exact(network: Network, data: Data, child: int, parents: Sequence[int]) -> bool:
-    """Whether it is a linear function of its parents in every case that shows them all."""
+def is_constant(data: Data, variable: int) -> bool:
+    """Whether it is observed, and has one value but for rounding."""
+    own, is_counted = data.numbers[variable], data.weights > 0
+    low, high = np.fmin.reduce(own.low[is_counted]), np.fmax.reduce(own.high[is_counted])
+    return bool(high - low <= _ROUNDING * abs(high) < math.inf)
+
+
+def exact_fit(
+    network: Network, data: Data, child: int, parents: Sequence[int]
+) -> Literal["few", "linear"] | None:
+    """Why a regression would leave no residual in the cases that show all of its variables.
+
+    They may be too few to leave any, or the child may be a linear function of its parents.
+    """
     sample = _complete(network, data, [child, *parents])
-    return all(_log_variance(sample.take(rows)) < _NO_SPREAD for rows in _stages(sample))
+    if not len(sample.weights) or any(_least_squares(sample.take(s))[0] for s in _stages(sample)):
+        return None
+    if sample.weights.sum() <= _least_squares(sample)[1] + 1e-9:
+        return "few"
+    return None if data.numbers[child].is_censored else "linear"
+
+
+def _least_squares(sample: Sample) -> tuple[bool, int]:
+    """Whether the first variable keeps a spread given the others, and the rank of their terms."""
+    sample = _standardised(sample)
+    root = np.sqrt(sample.weights / sample.weights.sum())
+    design, y = (terms(sample, range(1, len(sample.sizes))) * root).T, sample.columns[0] * root
+    slopes, _, rank, _ = np.linalg.lstsq(design, y, rcond=_COLLINEAR)
+    return bool(np.linalg.norm(y - design @ slopes) > LEAST_SPREAD), int(rank)
+
+
+def _standardised(sample: Sample) -> Sample:
+    pairs = zip(sample.columns, sample.sizes)
+    columns = [column if size else standardised(column, sample.weights) for column, size in pairs]
+    return sample._replace(columns=columns)
 
 
 def varies_by_state(network: Network, data: Data, child: int, parents: Sequence[int]) -> bool:
@@ -64,9 +96,6 @@ def _log_variance(sample: Sample) -> float:
     """Of the first variable given the others, as a share of its own."""
     if not len(sample.weights):
         return math.inf
-    pairs = zip(sample.columns, sample.sizes)
-    columns = [column if size else standardised(column, sample.weights) for column, size in pairs]
-    if not columns[0].any():
+    if not (sample := _standardised(sample)).columns[0].any():
         return -math.inf
-    others = tuple(range(1, len(columns)))
-    return Correlations(sample._replace(columns=columns), _NOISE).log_variance(0, others)
+    return Correlations(sample, _NOISE).log_variance(0, tuple(range(1, len(sample.sizes))))

@@ -22,7 +22,7 @@ def informed_start(
     variables = [network.number[name] for name in names]
     hidden = [p.name for p in parents if not data.is_known(network.number[p.name]).any()]
     if child.is_numeric:
-        return Start(child, parents, _moments(data, variables), hidden)
+        return Start(child, parents, moments(data, variables), hidden)
     unclear = (
         p.name for p in parents if p.states and p.absent is None and child.absent is not None
     )
@@ -31,7 +31,7 @@ def informed_start(
     return Start(child, parents, Moments(), hidden, inactive)
 
 
-def _moments(data: Data, variables: Sequence[int]) -> Moments:
+def moments(data: Data, variables: Sequence[int]) -> Moments:
     """An interval counts as its ends."""
     ends = np.concatenate([end for v in variables for end in data.numbers[v][:2]])
     weights = np.tile(data.weights, 2 * len(variables))

@@ -1,6 +1,7 @@
 """Reading the table for what a model leaves open: its states, or all of its variables."""
 
 import glob
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
@@ -13,7 +14,7 @@ from bnx.analysis.structure.sketch import Sketch
 from bnx.errors import BnxError, place
 from bnx.formats.model import ModelFile
 from bnx.formats.table import Cases, HeldTable, Table, TableFile, open_table
-from bnx.formats.table.header import INDEX
+from bnx.formats.table.header import is_index
 from bnx.formats.table.plain import NotPlainError
 from bnx.model.build import UNPRINTABLE
 from bnx.model.forms import FORMS, leaf_specs
@@ -87,12 +88,13 @@ def from_columns(data: Cases, ignore: Sequence[str], weight: str | None, memory:
         )
         raise BnxError(f"{where}: {problem}; pass some over with --ignore")
     specs: dict[str, Any] = {}
-    left_out, notes = [], list[str]()
-    for name in names:
+    left_out, cells, notes = [], [], list[str]()
+    for name in itertools.filterfalse(is_index, names):
         found = contents(table, name)
+        if found.could_hold(name):
+            cells.append(name)
         is_unfit = not name.strip() or UNPRINTABLE.search(name)
         why = "its name is blank or has a control character" if is_unfit else None
-        why = "it labels the rows" if name == INDEX else why
         if why := why or found.why_no_variable(is_weighted=bool(weight)):
             left_out.append(glob.escape(name))
             notes.append(f"the column {name!r} is left out, as {why}")
@@ -103,6 +105,10 @@ def from_columns(data: Cases, ignore: Sequence[str], weight: str | None, memory:
             specs[name] = {"equation": next(iter(found.numbers))}
         else:
             specs[name] = {"normal": LEARN}
+    if isinstance(data, str | os.PathLike) and table.headings and 2 * len(cells) > len(names):
+        notes.append(
+            f"{where}: headings such as {cells[0]!r} look like cells; is the header missing?"
+        )
     if not specs:
         raise BnxError("; ".join([f"{where}: no column is left to be a variable", *notes[:5]]))
     file = ModelFile(table.name, "", Path(os.curdir), ())

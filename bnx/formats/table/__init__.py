@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from bnx.errors import BnxError
 from bnx.formats.formulas import unmarked
 from bnx.formats.table import delimited, plain, totals
-from bnx.formats.table.header import GUESS_LINES, INDEX, guess_header
+from bnx.formats.table.header import GUESS_LINES, INDEX, guess_header, start_with_labels
 from bnx.formats.table.held import HeldTable
 from bnx.formats.table.lines import BLOCK, Lines
 from bnx.formats.table.rows import Rows
@@ -146,7 +146,7 @@ class TableFile:
             )
         except csv.Error as error:
             raise BnxError(f"{self.name}: this is not valid CSV: {error}") from None
-        if not is_known and not header[0]:
+        if not header[0] and (not is_known or start_with_labels(lines, self._separator)):
             header[0] = INDEX
         self.headings, self.header_line = header, at + 1
         if sum(len(cells) == len(header) > 1 and all(cells) for cells in above) > 1:

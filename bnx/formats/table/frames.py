@@ -7,6 +7,7 @@ from typing import Any
 from bnx.arguments import shown
 from bnx.errors import FRAME, BnxError, place
 from bnx.formats.table import totals
+from bnx.formats.table.header import INDEX
 from bnx.formats.table.rows import Encoded, Rows
 from bnx.formats.table.source import Chunk
 from bnx.formats.table.spelling import Spelling
@@ -24,10 +25,12 @@ def columns_of(frame: Any, is_known: Callable[[str], bool] | None) -> list[tuple
     """
     home = library(frame)
     if home == "polars":
-        return [(column.name, column) for column in frame.get_columns()]
+        return [(column.name or INDEX, column) for column in frame.get_columns()]
     if home == "pyarrow":
         named = zip(frame.schema.names, frame.columns)
-        return [(name, own) for name, own in named if not name.startswith("__index_level_")]
+        return [
+            (name or INDEX, own) for name, own in named if not name.startswith("__index_level_")
+        ]
     if not home and not isinstance(frame, Mapping):
         raise BnxError(f"a frame must be pandas', Polars' or Arrow's; not {shown(frame)}")
     columns = [(str(name), column) for name, column in frame.items()]

@@ -1,6 +1,7 @@
-"""Finding the header of a table whose columns are not known beforehand."""
+"""Finding the header of a table whose columns are not known, and its column of row labels."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +13,22 @@ INDEX = "(unnamed first column)"
 """The heading for a blank first one, under which pandas and R write their row labels."""
 GUESS_LINES = 2 * MAX_TITLE_LINES
 """Enough that the rows outnumber any title."""
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
+_DECIMAL = re.compile(r"[-+]?\d*[.,]\d+")
+
+
+def is_index(heading: str) -> bool:
+    """Also as pandas names it, on reading such a file back or on writing Parquet."""
+    return heading == INDEX or bool(_SAVED_INDEX.fullmatch(heading))
+
+
+def start_with_labels(lines: Sequence[str], separator: str) -> bool:
+    """Unless the rows' first cells are blank, repeat or have decimals, as a variable's would."""
+    cells = []
+    with suppress(csv.Error):
+        cells = [row[0] for row in split_rows(lines[:MAX_TITLE_LINES], separator) if any(row)]
+    is_varied = 2 * len(set(cells)) > len(cells) or not cells
+    return is_varied and all(cells) and not any(map(_DECIMAL.fullmatch, cells))
 
 
 def guess_header(lines: Sequence[str]) -> tuple[int, str]:

@@ -272,6 +272,8 @@ class _Parser:
             return Constant(math.pi, numbers=0)
         if domain is None:
             advice = self.reading.hint(operand.text)
+            if operand.text == "learn":
+                advice = "; `learn` stands for all of a form's numbers, as in `normal: learn`"
             raise self.fail(f"there is no variable {operand.text!r}{advice}")
         if domain.is_numeric:
             return Number(domain.name)

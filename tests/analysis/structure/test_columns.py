@@ -255,3 +255,63 @@ def test_a_frame_s_index_is_left_out(tmp_path):
     found = bnx.learn(tmp_path / "d.csv")
     assert found.model.names == ("Wet",)
     assert "it labels the rows" in found.notes[0]
+
+
+@pytest.mark.parametrize("heading", ["", "Unnamed: 0", "__index_level_0__"])
+def test_a_file_with_row_labels_is_scored_by_the_model_that_it_gave(run, heading):
+    Path("d.csv").write_text(f"{heading},Wet,Heat\n7,no,1.5\n2,yes,2.5\n4,no,1.25\n")
+    Path("bare.csv").write_text("Wet,Heat\nno,1.5\nyes,2.5\nno,1.25\n")
+    assert run("learn", "d.csv", "-o", "m.yaml").stderr.count("it labels the rows") == 1
+    for command in ("learn m.yaml", "evaluate --target Wet m.yaml", "infer m.yaml -q Wet --cases"):
+        found = run(*command.split(), "d.csv")
+        assert found.stdout == run(*command.split(), "bare.csv").stdout
+        assert "it labels the rows" in found.stderr
+
+
+@pytest.mark.parametrize("cells", ["1.5 2.5 3.5 4.5", "no yes no no"])
+def test_a_variable_that_lacks_its_heading_is_not_taken_for_row_labels(run, cells):
+    Path("d.csv").write_text(",Grass\n" + "".join(f"{cell},wet\n" for cell in cells.split()))
+    assert "no heading" in run("infer", "sprinkler.yaml", "--cases", "d.csv", status=2).stderr
+
+
+def test_a_missing_header_is_noticed(run):
+    Path("d.csv").write_text("5.1,setosa\n4.9,setosa\n6.3,virginica\n5.8,virginica\n")
+    assert "is the header missing?" in run("learn", "d.csv").stderr
+
+
+def test_data_before_the_model_is_named(run):
+    Path("d.csv").write_text("Grass\nwet\n")
+    assert "the model comes first" in run("learn", "d.csv", "sprinkler.yaml", status=2).stderr
+
+
+@pytest.mark.parametrize("structure", ["search", "naive", "tan"])
+@pytest.mark.parametrize("rest", [0.0, np.nan])
+def test_a_fold_may_see_only_one_value_of_a_column(structure, rest):
+    random = np.random.default_rng(0)
+    kind = random.choice(["a", "b", "c"], 60)
+    columns = {"Kind": kind, "Size": random.normal(size=60) + (kind == "a")}
+    rare = np.full(60, rest)
+    rare[4] = 2.5
+    rare[5] = 3.5 if np.isnan(rest) else rest
+    options = {"target": "Kind", "folds": 3, "structure": structure}
+    found = bnx.evaluate(columns | {"Rare": rare}, **options)
+    assert any("of 3 folds, Rare has only one value" in note for note in found.notes)
+    assert found.log_loss == pytest.approx(bnx.evaluate(columns, **options).log_loss, abs=0.1)
+
+
+def test_two_cases_do_not_make_a_number_certain():
+    columns = {"Kind": list("abcabc"), "Size": [2.5, 3.5, None, None, None, None]}
+    found = bnx.learn(columns, structure="naive", target="Kind")
+    assert found.model.to_dict()["variables"]["Size"]["normal"]["sd"] == 0.5
+    assert "Size has too few cases" in found.notes[0]
+
+
+def test_no_small_table_gets_a_model_that_cannot_be_fitted():
+    random = np.random.default_rng(0)
+    for at in range(60):
+        rows = random.integers(2, 7)
+        columns = {name: random.choice([0.3, 0.1 + 0.2, 1.5, np.nan], rows) for name in "XY"}
+        columns = {name: np.append(own, 0.3) for name, own in columns.items()}
+        columns["Kind"] = np.append(random.integers(0, 3, rows), 3)
+        options = {"structure": ["naive", "tan"][at % 2], "target": "Kind"} if at % 3 else {}
+        assert np.isfinite(bnx.learn(columns, **options).bic)

@@ -187,6 +187,7 @@ def test_other_commands_refuse_placeholders_by_name(run, command):
     ("variable", "options", "says"),
     [
         ("Heat: {table: learn}", {}, "3:17: Heat: its column holds numbers"),
+        ("Heat: {normal: {mean: learn, sd: 1}}", {}, "all of a form's numbers"),
         ("Heat: {normal: lern}", {}, "or `learn`"),
         ("Heat: {normal: learn, parents: [Sight]}", {}, "3:35: Heat: there is no variable 'Sight'"),
         ("Heat: {normal: learn, parents: [Heat]}", {}, "cycle"),
