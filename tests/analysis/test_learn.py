@@ -74,7 +74,7 @@ def scratch(tmp_path, monkeypatch):
 def test_every_form_comes_back_with_only_its_numbers_changed():
     truth = bnx.loads(NUMBER.sub(r"\1", MODEL))
     discrete = [variable.name for variable in truth.variables if variable.states]
-    learned = learn(NUMBER.sub(r"\2", MODEL), blanked(bnx.sample(truth, 50_000), discrete, 0.3))
+    learned = learn(NUMBER.sub(r"\2", MODEL), blanked(bnx.sample(truth, 150_000), discrete, 0.3))
     pattern = "([0-9.]+)".join(map(re.escape, NUMBER.split(MODEL)[::3]))
     fitted = list(map(float, re.fullmatch(pattern, learned.text).groups()))
     assert fitted == pytest.approx(
