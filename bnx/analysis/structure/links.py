@@ -90,7 +90,8 @@ class LinkFinder:
                 found.fixed.append(f"{name}.normal.sd")
                 found.notes.append(f"{name} {held[1]}, so its sd is held at {held[0]:.2g}")
         are_few = data.weights.sum() < _FEW_CASES * len(network.names)
-        if self._structure == "search" and found.entries and are_few:
+        has_links = any(own["parents"] for own in found.entries.values())
+        if self._structure == "search" and has_links and are_few:
             found.notes.append("with so few cases for each variable, some links may be chance")
         return found
 

@@ -315,3 +315,8 @@ def test_no_small_table_gets_a_model_that_cannot_be_fitted():
         columns["Kind"] = np.append(random.integers(0, 3, rows), 3)
         options = {"structure": ["naive", "tan"][at % 2], "target": "Kind"} if at % 3 else {}
         assert np.isfinite(bnx.learn(columns, **options).bic)
+
+
+def test_numbers_that_differ_only_by_rounding_are_one_value():
+    [note] = bnx.learn({"X": [0.3, 0.1 + 0.2, 0.3]}).notes
+    assert note.startswith("X has only one value")
