@@ -87,7 +87,7 @@ def leverages(components: Mixture, masses: Array) -> Array:
     """Each mass times 1 + d², at d sds from the heaviest: its part in a variance."""
     size = max(len(component.mean) for component in components)
     means = np.array([component.padded(size).mean for component in components]).T
-    return np.asarray(masses * (1 + (components[masses.argmax()].whitened(means) ** 2).sum(0)))
+    return np.asarray(masses * (1 + (components[int(masses.argmax())].whitened(means) ** 2).sum(0)))
 
 
 def _of_even_shares(masses: Array, proposal: Mixture) -> float:
