@@ -5,6 +5,7 @@ from math import comb, cos, e, exp, gamma, log, pi, sin, sqrt, tanh
 
 import numpy as np
 import pytest
+from hybrid_oracle import Trial
 from oracle import model
 from scipy import integrate, optimize, special, stats
 
@@ -428,3 +429,26 @@ def test_a_tie_with_an_observed_equation_survives_a_far_origin():
     assert bnx.infer(network, ["T=5.0859693", "L>1"], "Y").posteriors["Y"]["yes"] == pytest.approx(
         1, abs=1e-9
     )
+
+
+def test_a_root_that_underflows_onto_a_pole_is_no_infinite_density():
+    variables = {
+        "A": {"gamma": {"shape": 0.7, "scale": 1e-9}},
+        "B": {"uniform": {"low": 0, "high": 0.1}},
+    }
+    network = model(
+        variables | {"Y": {"equation": "8e9 + 1e4 * (log(A / 1e-9) - 2.25 * log(B / 0.1))"}}
+    )
+
+    def density(b):
+        return stats.loggamma.pdf(-1.5 + 2.25 * np.log(b), 0.7)
+
+    mean = quad(lambda b: b * density(b), 0, 1) / quad(density, 0, 1)
+    assert bnx.infer(network, {"Y": 8e9 - 1.5e4}, method="mte").posteriors["B"][
+        "mean"
+    ] == pytest.approx(mean / 10, rel=1e-5)
+
+
+@pytest.mark.slow
+def test_a_threshold_beside_a_thin_diagonal_is_not_settled_by_luck():
+    assert not Trial(13065, 300_000).judge().misses

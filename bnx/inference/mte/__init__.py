@@ -264,6 +264,9 @@ class Refinement:
         moments, unseen = self.moments.on_grid, sum(each.unseen for each in estimates.values())
         rough, found = (marginals(self.problem, self.axes, moments, s) for s in (coarse, fine))
         answer = compared(self.problem, (coarse, fine), (rough, found), unseen, self._settings)
+        answer = answer._replace(
+            result=replace(answer.result, error=self._pace.credible(answer.result.doubt))
+        )
         error, best = answer.result.doubt, self._best and self._best.answer.result
         # A finer grid that disagrees with a coarser one's claim outranks it.
         if not best or error < best.doubt or distance(answer.result, best) > best.doubt + error:

@@ -6,6 +6,7 @@ from bnx.inference.mte.settings import Tuning
 from bnx.inference.mte.work import Meter
 from bnx.inference.problem import SAMPLED_AIM, WORST
 
+_MOST_FALL = 4.0
 _MOST_PATIENCE = 10  # with more effort, so much more is spent on the way to any answer at all
 
 
@@ -20,7 +21,7 @@ class Pace:
 
     def restart(self) -> None:
         self.stalls, self.least_error, self._least_roughness = 0.0, math.inf, math.inf
-        self._gain = math.inf
+        self._gain, self._claims = math.inf, list[float]()
 
     @property
     def spent(self) -> float:
@@ -30,6 +31,13 @@ class Pace:
         """Whether so much more would keep the run within a multiple of its effort."""
         own = min(multiple, 1) * self.share + max(multiple - 1, 0)  # the excess is not shared out
         return work < min(self._meter.work, own * self._meter.effort - self.spent)
+
+    def credible(self, error: float) -> float:
+        """After a round that gained nothing, a sudden fall may be two orders agreeing by luck."""
+        *earlier, last = self._claims or [0.0]
+        self._claims.append(error)
+        is_erratic = min(earlier, default=math.inf) < last < WORST
+        return max(error, last / _MOST_FALL) if is_erratic else error
 
     def record(self, error: float, roughness: float, work: float, is_rippled: bool) -> None:
         """A round that compared two orders. No refining removes the error of a ripple."""

@@ -77,5 +77,7 @@ class Transformed(Conditional):
             logs = np.where(np.isinf(logs), signed_log(self.jacobian, given).log, logs)
             logs = np.where(self.is_weight & (logs == np.inf), -np.inf, logs)
         own = self.base._log_point(at, given).log if self.base else np.zeros(())
+        if np.any(own == np.inf):  # a root that has underflowed is near the pole, but not on it
+            own = np.where((at == 0) & (signed_log(self.at, given).log > -np.inf), -np.inf, own)
         is_zero = ~np.isfinite(at) | np.isnan(logs) | (own == -np.inf)
         return LogProb(np.where(is_zero, -np.inf, own + logs), 1)
