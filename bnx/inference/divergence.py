@@ -287,6 +287,7 @@ class _Search:
             elif variable in problem.regions or not changed.isdisjoint(network.parents[variable]):
                 values[name], own = self._drawn(variable, values, bases.scores[name])
                 logs += np.where(np.isinf(values[name]) & (variable not in problem.regions), 0, own)
+                logs[np.isnan(bases.scores[name])] = np.nan  # a base that was too extreme stays out
                 changed.add(variable)
         signs, sizes, _ = np.broadcast_arrays(*signed_log(self._expression, values), x)
         is_clipped = np.any([np.abs(values[name]) > _HUGE for name in self._expression.names], 0)

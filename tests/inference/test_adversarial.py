@@ -452,3 +452,11 @@ def test_a_root_that_underflows_onto_a_pole_is_no_infinite_density():
 @pytest.mark.slow
 def test_a_threshold_beside_a_thin_diagonal_is_not_settled_by_luck():
     assert not Trial(13065, 300_000).judge().misses
+
+
+def test_an_interval_that_holds_all_of_a_rate_takes_no_mean_away():
+    network = model(
+        {"A": {"beta": {"a": 1.2, "b": 2.88}}, "B": {"exponential": {"rate": "A / 1e5"}}}
+    )
+    result = bnx.infer(network, "A=-0.2..1.4", "B")
+    assert result.posteriors["B"]["mean"] == pytest.approx(1e5 * 3.08 / 0.2, rel=1e-4)
