@@ -384,3 +384,23 @@ def test_a_rounded_equation_tells_its_missing_state():
     a, x, e = drawn(text, 50).values()
     _, numbers = fitted(text, {"X": x, "E": e.round(2)}, only="A", prior_weight=0)
     assert numbers == pytest.approx([np.mean(a == "yes")])
+
+
+def test_a_narrow_second_peak_off_the_axes_is_found():
+    text = """variables:
+  A: {normal: {mean: <0.5|0.2>, sd: <1|1.2>}}
+  B: {normal: {mean: 0.3, sd: 1}}
+  Y: {normal: {mean: abs(A), sd: 0.02}}
+  W: {normal: {mean: A + B, sd: 0.05}}
+"""
+    a, b, y, w = drawn(text, 60).values()
+    gaps, nodes = np.arange(60) < 40, np.arange(-7, 7, 0.001)
+    readings = normal(y[:, None], abs(nodes), 0.02) * normal(w[:, None], nodes + 0.3, 1.0025**0.5)
+    rest = normal(b, 0.3, 1) * normal(y, abs(a), 0.02) * normal(w, a + b, 0.05)
+
+    def log_likelihood(mean, sd):
+        summed = readings @ normal(nodes, mean, sd) * 0.001
+        return np.log(np.where(gaps, summed, normal(a, mean, sd) * rest)).sum()
+
+    columns = {"A": blanked(a, gaps), "B": blanked(b, gaps), "Y": y, "W": w}
+    assert_maximum(log_likelihood, *fitted(text, columns, only="A"), within=0.01)

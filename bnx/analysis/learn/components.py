@@ -47,7 +47,7 @@ def integrators(
     involved = {v: np.isin(rest[starts], own) for v, own in labels.items()}
     for at, alike in enumerate(np.split(rest, starts)[1:]):
         variables = [variable for variable in rows if involved[variable][at]]
-        found.append(Quadrature(network, evidence, variables, row_of[alike]))
+        found.append(Quadrature(network, evidence, variables, row_of[alike], budget))
     return found
 
 

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from bnx.analysis.learn.groups import Group
     from bnx.analysis.learn.quadrature import Quadrature
 
-_VALUE_BYTES = 80  # for each value at a node, with its copies
 _MAX_LEVEL = 9
 # An error e in the log likelihood of n cases moves a number by about e / √n standard errors.
 _GOAL, _MAX_ERROR = 0.005, 0.2
@@ -101,19 +100,18 @@ class EStep:
                 raise LimitError(f"{data.place(case)}: {problem}; check its cells, or fill some in")
 
     def _afford(self, forms: Mapping[int, Form]) -> float:
-        """How many more values at nodes there is room for."""
+        """How many more bytes of nodes there is room for."""
         costs = {own: own.cost(forms, own.level) for _, own in self._quadratures()}
-        if (room := self._budget.memory / _VALUE_BYTES - sum(costs.values())) < 0 and costs:
-            names = listing(max(costs, key=costs.__getitem__).names)
-            needed = f"{sum(costs.values()) * _VALUE_BYTES / 1e9:.3g} GB more"
-            raise LimitError(
-                f"to integrate over the missing {names} takes {needed}; raise --max-memory"
-            )
+        if (room := self._budget.memory - sum(costs.values())) < 0 and costs:
+            raise max(costs, key=costs.__getitem__).too_large(sum(costs.values()))
         return room
 
     def refine(self, forms: Mapping[int, Form], is_final: bool) -> bool:
         """Takes finer rules where they would matter, and says whether it did. After `expect`."""
         weights = {own: group.row_weights for group, own in self._quadratures()}
+        for own in (own for own in weights if is_final and not own.has_every_peak):
+            problem = f"too many separate values of the missing {listing(own.names)} suit a case"
+            raise LimitError(f"{problem} to integrate them all; fill in some of those cells")
         errors = {own: own.error(forms, weights[own], own.level + 1) for own in weights}
         room, has_changed, waiting = self._afford(forms), False, set(errors)
         while sum(errors[own] for own in waiting) > self._goal:

@@ -1,17 +1,12 @@
 """Where each row's posterior lies among its normal scores, so that a rule can be put there."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from bnx.analysis.learn.integrals import normalised
+from bnx.analysis.learn.peaks import LogRatio, Peaks
 from bnx.analysis.learn.rules import Rule, log_normal
-from bnx.model.layout import Mask
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
-
-LogRatio = Callable[[Indices, Array], Array]
-"""Of the posterior to the standard normal, for some rows at scores (rows, nodes, axes)."""
 
 _MAX_MOVES = 40
 _SETTLED = 0.15  # a change in a posterior's mean or sd, in sds of the rule
@@ -19,16 +14,17 @@ _SCAN, _FINE_SCAN = np.linspace(-8, 8, 81), np.linspace(-8, 8, 1601)
 _MAX_PEAKS = 8  # in one row; the last window holds any more
 
 
-def adapt(log_ratio: LogRatio, rule: Rule, count: int) -> tuple[Array, Array]:
-    """A mean and a root of the covariance for each row's scores, by matching moments.
+def adapt(log_ratio: LogRatio, rule: Rule, peaks: Peaks) -> Peaks:
+    """Moves each peak to the mean and covariance of its share of the posterior.
 
-    `log_ratio` is of the posterior to the standard normal. A long move is made in tempered steps.
+    A long move is made in tempered steps.
     """
-    axes, rows = rule.nodes.shape[1], np.arange(count)
-    mean, root = np.zeros((count, axes)), np.tile(np.eye(axes), (count, 1, 1))
+    axes, rows = rule.nodes.shape[1], np.arange(len(peaks.rows))
+    _, mean, root, _ = peaks = peaks.take(rows)
     for turn in range(_MAX_MOVES * bool(axes)):
         z = mean[rows, None] + rule.nodes @ root[rows].swapaxes(1, 2)
-        logs = log_ratio(rows, z) + log_normal(z) - log_normal(rule.nodes)
+        logs = log_ratio(peaks.rows[rows], z) + log_normal(z) - log_normal(rule.nodes)
+        logs += log_shares(peaks, rows, z)
         shares = _tempered(logs, rule)
         centre = shares @ rule.nodes
         covariance = (shares[:, None] * rule.nodes.T) @ rule.nodes - centre[:, None] * centre[
@@ -43,10 +39,38 @@ def adapt(log_ratio: LogRatio, rule: Rule, count: int) -> tuple[Array, Array]:
         moves = np.maximum(np.abs(centre).max(1), np.abs(factor - np.eye(axes)).max((1, 2)))
         if not len(rows := rows[moves > _SETTLED]):
             break
-    if axes > 1:  # the rule may have closed on one peak of several; then it must cover the prior
-        is_split = _has_other_peak(log_ratio, mean)
-        mean[is_split], root[is_split] = 0, np.eye(axes)
-    return mean, root
+    return peaks
+
+
+def with_broad_rules(log_ratio: LogRatio, rule: Rule, peaks: Peaks) -> Peaks:
+    """A rule for each peak, and the prior's own, for the tails and ridges that they leave."""
+    broad = Peaks.of_prior(np.unique(peaks.rows), peaks.tops.shape[1])
+    every = Peaks.joined([adapt(log_ratio, rule, peaks), broad])
+    return every.take(np.argsort(every.rows, kind="stable"))
+
+
+def log_shares(peaks: Peaks, chosen: Indices, z: Array) -> Array:
+    """The part of the integrand that each chosen peak takes at its scores, (chosen, nodes, axes).
+
+    A row's peaks share it by their normal densities, so each place falls to the rule that is
+    finest there, and the parts sum to the whole (Veach and Guibas's balance heuristic).
+    """
+    first, stop = np.searchsorted(peaks.rows, peaks.rows[chosen] + [[0], [1]])
+    logs, [shared] = np.zeros(z.shape[:2]), np.nonzero(stop - first > 1)
+    if not len(shared):
+        return logs
+    inverses, volumes = np.linalg.inv(peaks.roots).mT, np.linalg.slogdet(peaks.roots)[1]
+
+    def log_density(at: Indices, peak: Indices) -> Array:
+        scores = (z[at] - peaks.tops[peak, None]) @ inverses[peak]
+        return np.asarray(-np.einsum("ijk,ijk->ij", scores, scores) / 2 - volumes[peak, None])
+
+    logs[shared] = log_density(shared, chosen[shared])
+    sums = (stop - first == 1)[:, None] + np.zeros(logs.shape)
+    for rank in range((stop - first).max()):
+        at = shared[(first + rank < stop)[shared]]
+        sums[at] += np.exp(log_density(at, first[at] + rank) - logs[at])
+    return np.asarray(-np.log(sums))
 
 
 def _tempered(logs: Array, rule: Rule) -> Array:
@@ -58,21 +82,6 @@ def _tempered(logs: Array, rule: Rule) -> Array:
         if not len(rows := rows[divergence > 1.5]):
             break
     return shares
-
-
-def _has_other_peak(log_ratio: LogRatio, mean: Array) -> Mask:
-    """Looks from the mean along each axis, and through the prior's own centre."""
-    rows, found = np.arange(len(mean)), np.zeros(len(mean), bool)
-    inward = mean / np.maximum(np.linalg.norm(mean, axis=1, keepdims=True), 1e-300)
-    for direction in (*np.eye(mean.shape[1]), inward[:, None]):
-        z = mean[:, None] + _SCAN[:, None] * direction
-        logs = np.maximum(log_ratio(rows, z) + log_normal(z), -1e100)
-        for side in (logs[:, len(_SCAN) // 2 :], logs[:, len(_SCAN) // 2 :: -1]):
-            a, b, c = side[:, :-2], side[:, 1:-1], side[:, 2:]
-            heights = b + (a - c) ** 2 / (8 * (2 * b - a - c))  # of the parabola through the three
-            is_peak = (b > a) & (b >= c) & (b > np.minimum.accumulate(a, 1) + 1)
-            found |= (is_peak & (heights > side[:, :1] - 10)).any(1)
-    return found
 
 
 def windows(log_ratio: LogRatio, count: int) -> Array | None:

@@ -1,7 +1,7 @@
 """Components of any forms, by adaptive quadrature.
 
-A rule is moved to the mean and covariance of each row's posterior. Its nodes then stay where they
-are, and only their weights follow the numbers, until the posterior has left them.
+A rule is moved to the mean and covariance of each peak of each row's posterior. Its nodes then stay
+where they are, and only their weights follow the numbers, until the posterior has left them.
 """
 
 import math
@@ -11,43 +11,62 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from bnx.analysis.learn.concavity import has_one_peak
 from bnx.analysis.learn.integrals import Integral, hashed, normalised
 from bnx.analysis.learn.missing import Evidence
-from bnx.analysis.learn.placement import adapt, windows
+from bnx.analysis.learn.peaks import Peaks, search
+from bnx.analysis.learn.placement import adapt, log_shares, windows, with_broad_rules
 from bnx.analysis.learn.rules import Rule, log_normal, rule
 from bnx.analysis.learn.sample import Sample, as_interval, leaves, log_prob
 from bnx.analysis.learn.scores import Draw, drawn, plan_draws
+from bnx.errors import LimitError
 from bnx.model.distributions.base import Truncated
 from bnx.model.distributions.families import Normal
 from bnx.model.forms.base import Form
-from bnx.model.forms.numeric import Conditional, Numeric
+from bnx.model.forms.numeric import Conditional, Mixture, Numeric
 from bnx.model.layout import Given
 from bnx.model.log_prob import LogProb
+from bnx.model.names import listing
 from bnx.model.network import Network
 from bnx.model.region import Interval
 from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
+from bnx.tensor.plan import Budget
 
 _STALE = 0.5  # a change in a posterior's mean or log sd, in sds of the rule
 _NEGLIGIBLE = 1e-13  # a node's share
+_VALUE_BYTES = 80  # for each value at a node, with its copies
+
+
+_Term = tuple[int, int]
+"""A child, and the place of one among its `leaves`."""
 
 
 class _Nodes(NamedTuple):
-    """Arrays are (rows * strata * windows, nodes), or broadcast to that."""
+    """Arrays are (peaks, nodes), or broadcast to that."""
 
+    cases: Indices
+    """Each peak's distinct row, ascending. Every stratum and window has peaks of its own."""
     given: Given
     seen: dict[str, Any]
     log_volumes: Array
     rule: Rule
     moments: Array
     """Where each posterior stood among them when they were placed."""
+    is_complete: bool
+    """Whether the search ran out of new peaks in every row."""
 
 
 class Quadrature:
     """For the rows that have one set of hidden numbers, with one set of observed children."""
 
     def __init__(
-        self, network: Network, evidence: Evidence, variables: Sequence[int], rows: Indices
+        self,
+        network: Network,
+        evidence: Evidence,
+        variables: Sequence[int],
+        rows: Indices,
+        budget: Budget,
     ) -> None:
         data, names = evidence.data, network.names
         self._hidden = [v for v in variables if evidence.is_hidden(v)[rows[0]]]
@@ -62,25 +81,26 @@ class Quadrature:
         data, self._rows, self._count = data.subset(first[:, None]), rows, len(first)
         self._known = {names[v]: data.values(v) for v in around if v not in self._hidden}
         self._seen = {names[v]: data.seen(v) for v in variables}
-        self._windows, self.has_lost_row = 1, False
+        self._censored = {names[v] for v in self._hidden if data.is_observed(v).any()}
+        self._peaks, self._budget = 1.0, budget  # the first is for each stratum, on average
+        self.has_lost_row = False
         self.level = 0
         """Of the rule."""
         self._nodes: _Nodes | None = None
 
     def cost(self, forms: Mapping[int, Form], level: int) -> int:
-        """How many values its nodes hold at this level."""
+        """How many bytes its nodes hold at this level."""
         draws = self._draws(forms, level)
         axes, strata = (
             sum(own.axis is not None for own in draws),
             math.prod(own.strata for own in draws),
         )
-        return (
-            self._count
-            * self._windows
-            * strata
-            * len(rule(axes, level).nodes)
-            * (len(self._known) + len(draws))
-        )
+        peaks = round(self._count * strata * self._peaks)
+        return peaks * len(rule(axes, level).nodes) * (len(self._known) + len(draws)) * _VALUE_BYTES
+
+    @property
+    def has_every_peak(self) -> bool:
+        return not self._nodes or self._nodes.is_complete
 
     def error(self, forms: Mapping[int, Form], weights: Array, level: int) -> float:
         """By how much, over all its cases, fresh nodes at this level change the log likelihood."""
@@ -109,9 +129,13 @@ class Quadrature:
         """Each row's log integral, each node's share, and each row's count of densities."""
         children = self._likelihood(forms, nodes.given, nodes.seen)
         logs = np.fmax(nodes.log_volumes + self._prior(forms, nodes.given) + children.log, -np.inf)
-        densities = np.broadcast_to(children.densities, logs.shape).reshape(self._count, -1)
-        totals, shares = normalised(LogProb(logs.reshape(densities.shape), densities).leading((1,)))
-        return totals, shares.reshape(logs.shape), (shares * densities).sum(1)
+        densities = np.broadcast_to(children.densities, logs.shape)
+        by_peak, shares = normalised(LogProb(logs, densities).leading((1,)))
+        places = nodes.cases, np.arange(len(logs)) - np.searchsorted(nodes.cases, nodes.cases)
+        table, orders = np.full((2, self._count, places[1].max() + 1), [[[-np.inf]], [[0.0]]])
+        table[places], orders[places] = by_peak, (shares * densities).sum(1).round()
+        totals, masses = normalised(LogProb(table, orders.astype(int)).leading((1,)))
+        return totals, shares * masses[places][:, None], (masses * orders).sum(1)
 
     def _prior(self, forms: Mapping[int, Form], given: Given) -> Any:
         return sum(log_prob(forms[v], given[forms[v].name], given).log for v in self._hidden)
@@ -121,6 +145,22 @@ class Quadrature:
     ) -> LogProb:
         factors = (log_prob(forms[v], seen[forms[v].name], given) for v in self._children)
         return reduce(LogProb.times, factors, LogProb(np.zeros(())))
+
+    def _term(
+        self, forms: Mapping[int, Form], term: _Term, given: Given, seen: Mapping[str, Any]
+    ) -> Any:
+        """The log likelihood with one child's mixture cut down to one component."""
+        form, others = cast(Numeric, forms[term[0]]), (v for v in self._children if v != term[0])
+        leaf, share = list(leaves(form, given))[term[1]]
+        own = share + leaf.log_prob(as_interval(seen[form.name]), given).log
+        return own + sum(log_prob(forms[v], seen[forms[v].name], given).log for v in others)
+
+    def _terms(self, forms: Mapping[int, Form]) -> Iterator[_Term]:
+        for variable in self._children:
+            form = forms[variable]
+            if isinstance(form, Numeric) and any(isinstance(own, Mixture) for own in form.leaves):
+                anywhere = {name: self._known.get(name, np.zeros(())) for name in form.parents}
+                yield from ((variable, at) for at, _ in enumerate(leaves(form, anywhere)))
 
     def _is_stale(self, forms: Mapping[int, Form], nodes: _Nodes, shares: Array) -> bool:
         for form in (cast(Numeric, forms[variable]) for variable in self._hidden):
@@ -142,8 +182,8 @@ class Quadrature:
         axes, count = sum(own.axis is not None for own in draws), self._count * len(strata)
         ends: Array | None = None  # on one axis, each row is split into windows of scores
 
-        def at(rows: Indices, z: Array) -> tuple[Given, dict[str, Any], Array, Array]:
-            """The values, the cells, the log prior of what is no score, and the log likelihood."""
+        def at(rows: Indices, z: Array) -> tuple[Given, dict[str, Any], Array]:
+            """The values, the cells, and the log prior of what is no score."""
             kept = np.zeros(())
             if ends is not None:
                 rows, window = np.divmod(rows, ends.shape[1])
@@ -153,21 +193,46 @@ class Quadrature:
             known = {name: own[cases] for name, own in self._known.items()}
             seen = {name: _taken(own, cases) for name, own in self._seen.items()}
             given, logs = drawn(draws, known, seen, strata[stratum], z)
-            return given, seen, logs + kept, self._likelihood(forms, given, seen).log
+            return given, seen, logs + kept
 
-        def log_ratio(rows: Indices, z: Array) -> Array:
-            return np.asarray(np.fmax(np.add(*at(rows, z)[2:]), -np.inf))
+        def log_ratio(rows: Indices, z: Array, term: _Term | None = None) -> Array:
+            given, seen, logs = at(rows, z)
+            if term:
+                return np.asarray(np.fmax(logs + self._term(forms, term, given, seen), -np.inf))
+            return np.asarray(np.fmax(logs + self._likelihood(forms, given, seen).log, -np.inf))
 
+        rows, by_case = np.arange(count), len(strata)
         if axes == 1 and (ends := windows(log_ratio, count)) is not None:
-            count, self._windows = count * ends.shape[1], ends.shape[1]
-        mean, root = adapt(log_ratio, rule(axes, min(level, 2)), count)
+            is_used = (ends[..., 0] < ends[..., 1]) | (np.arange(ends.shape[1]) == 0)
+            rows, by_case = np.flatnonzero(is_used), by_case * ends.shape[1]
+        peaks, is_complete = Peaks.of_prior(rows, axes), True
+        hidden, children = [own.form for own in draws], [forms[v] for v in self._children]
+        if axes < 2 or has_one_peak(hidden, children, self._known, self._censored):
+            self._peaks = len(rows) / count
+            peaks = adapt(log_ratio, rule(axes, min(level, 2)), peaks)
+        else:
+            terms = [partial(log_ratio, term=term) for term in self._terms(forms)]
+            # Each level has other starts, so a finer rule checks the search too.
+            peaks, unfinished = search(log_ratio, terms, rows, axes, seed=level)
+            is_complete = not len(unfinished)
+            self._peaks = (len(peaks.rows) + len(rows)) / count
+            if (needed := self.cost(forms, level)) > self._budget.memory:
+                raise self.too_large(needed)
+            peaks = with_broad_rules(log_ratio, rule(axes, min(level, 2)), peaks)
         own = rule(axes, level)
-        z = mean[:, None] + own.nodes @ root.swapaxes(1, 2)
-        given, seen, logs, likelihood = at(np.arange(count), z)
-        logs = logs + own.log_volumes + log_normal(z) + np.linalg.slogdet(root)[1][:, None]
-        moments = _moments(own, normalised(np.fmax(logs + likelihood, -np.inf))[1])
+        z = peaks.tops[:, None] + own.nodes @ peaks.roots.mT
+        given, seen, logs = at(peaks.rows, z)
+        logs = logs + own.log_volumes + log_normal(z) + np.linalg.slogdet(peaks.roots)[1][:, None]
+        logs += log_shares(peaks, np.arange(len(z)), z)
+        posterior = np.fmax(logs + self._likelihood(forms, given, seen).log, -np.inf)
         volumes = logs - self._prior(forms, given)
-        return _Nodes(given, seen, np.where(np.isfinite(volumes), volumes, -np.inf), own, moments)
+        volumes = np.where(np.isfinite(volumes), volumes, -np.inf)
+        moments = _moments(own, normalised(posterior)[1])
+        return _Nodes(peaks.rows // by_case, given, seen, volumes, own, moments, is_complete)
+
+    def too_large(self, needed: float) -> LimitError:
+        problem = f"to integrate over the missing {listing(self.names)}"
+        return LimitError(f"{problem} takes {needed / 1e9:.3g} GB more; raise --max-memory")
 
     def _samples(
         self,
@@ -177,7 +242,7 @@ class Quadrature:
         weights: Array,
         varied: Collection[int],
     ) -> Iterator[tuple[int, Sample]]:
-        by_row = np.bincount(self._alike, weights[self._rows]).repeat(len(shares) // self._count)
+        by_row = np.bincount(self._alike, weights[self._rows])[nodes.cases]
         weights = shares * (shares > _NEGLIGIBLE) * by_row[:, None]
         for variable in filter(varied.__contains__, (*self._hidden, *self._children)):
             form = forms[variable]
