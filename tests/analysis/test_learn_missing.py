@@ -404,3 +404,17 @@ def test_a_narrow_second_peak_off_the_axes_is_found():
 
     columns = {"A": blanked(a, gaps), "B": blanked(b, gaps), "Y": y, "W": w}
     assert_maximum(log_likelihood, *fitted(text, columns, only="A"), within=0.01)
+
+
+@pytest.mark.parametrize(
+    "mean", ["10 * exp(-1e6 * (A - B) ** 2)", "(9 if A > B else 0) - (9 if A > B + 1e-5 else 0)"]
+)
+def test_a_spike_along_two_missing_numbers_is_refused(mean):
+    variables = {name: {"normal": {"mean": 0, "sd": 1}} for name in "AB"} | {
+        "Y": {"normal": {"mean": mean, "sd": 1}}
+    }
+    data = {"A": [0.1, -1.2, 0.7, None], "B": [0.5, 0.3, -0.9, None], "Y": [0.2, -0.4, 1.1, 9.5]}
+    with pytest.raises(
+        bnx.LimitError, match="Y may have a narrow bump or window along the missing A"
+    ):
+        bnx.learn({"variables": variables}, data, fix="Y")

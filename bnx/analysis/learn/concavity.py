@@ -3,7 +3,7 @@
 A product of log-concave factors is log-concave. Where that cannot be shown, peaks are searched for.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from bnx.analysis.learn.sample import branches
 from bnx.model.expression import Expression
 from bnx.model.expression.analysis import linear, substitute, total, uses
-from bnx.model.expression.nodes import parts
+from bnx.model.expression.nodes import COMPARISONS, parts
 from bnx.model.forms.base import Form
 from bnx.model.forms.links import Bins, Probability, Softmax
 from bnx.model.forms.numeric import EVERYWHERE, Equation, Mixture, Numeric, Parametric
@@ -29,6 +29,7 @@ _CONCAVE_IN_LOG = {
     *[("poisson", "mean"), ("exponential", "rate")],
 }
 _SHAPES = {"gamma": ["shape"], "weibull": ["shape"], "beta": ["a", "b"]}  # log-concave from 1 up
+_STEPS = (*COMPARISONS, "tanh", "erf", "floor")
 _HEAVY_TAILED = {"lognormal", "student_t"}
 
 
@@ -47,6 +48,16 @@ def has_one_peak(
     )
 
 
+def with_flat_ground(
+    hidden: Sequence[Numeric], children: Sequence[Form], known: Given
+) -> list[str]:
+    """The forms that may have a spike which no slope leads to: a bump, or a window of two steps."""
+    judge = _Judge(hidden, known)
+    return [
+        form.name for form in (*hidden, *children) if any(map(judge.may_spike, form.expressions))
+    ]
+
+
 class _Judge:
     def __init__(self, hidden: Sequence[Numeric], known: Given) -> None:
         self._known, self._hidden = known, {form.name for form in hidden}
@@ -58,6 +69,19 @@ class _Judge:
     def is_linear(self, expression: Expression) -> bool:
         whole = substitute(expression, self._definitions)
         return linear(whole, self._hidden, self._known) is not None
+
+    def may_spike(self, expression: Expression) -> bool:
+        calls = list(self._inside(substitute(expression, self._definitions)))
+        bumps = (each.operands[0] for each in calls if each.symbol == "exp")
+        is_even = (each.symbol in ("**", "abs") for bump in bumps for each in self._inside(bump))
+        steps = sum(each.symbol in _STEPS for each in calls)
+        return any(is_even) or (steps > 1 and not expression.is_condition)
+
+    def _inside(self, expression: Expression) -> Iterator[Expression]:
+        """The expression and all its parts, as far as they vary."""
+        for each in self._varying([expression]):
+            yield each
+            yield from (part for operand in each.operands for part in self._inside(operand))
 
     def _varying(self, expressions: Sequence[Expression]) -> list[Expression]:
         return [each for each in expressions if uses(each, self._hidden)]

@@ -52,7 +52,7 @@ class Em:
                 fit.solve(written)
         if not self._moving:
             value, expected = self._checked()
-            if self._step.refine(self._fits.forms(), is_final=False):
+            while self._step.refine(self._fits.forms(), is_final=True):
                 value, expected = self._checked()
             return Outcome(expected.log_likelihood, [value], True)
         is_as_written = len(self._moving) == len(self._fits.every) and not self._fits.curves

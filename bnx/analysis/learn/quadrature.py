@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from bnx.analysis.learn.concavity import has_one_peak
+from bnx.analysis.learn.concavity import has_one_peak, with_flat_ground
 from bnx.analysis.learn.integrals import Integral, hashed, normalised
 from bnx.analysis.learn.missing import Evidence
 from bnx.analysis.learn.peaks import Peaks, search
@@ -210,6 +210,9 @@ class Quadrature:
         if axes < 2 or has_one_peak(hidden, children, self._known, self._censored):
             self._peaks = len(rows) / count
             peaks = adapt(log_ratio, rule(axes, min(level, 2)), peaks)
+        elif flat := with_flat_ground(hidden, children, self._known):
+            problem = f"{flat[0]} may have a narrow bump or window along the missing {listing(self.names)}"
+            raise LimitError(f"{problem}; fill in cells until no case lacks two of them")
         else:
             terms = [partial(log_ratio, term=term) for term in self._terms(forms)]
             # Each level has other starts, so a finer rule checks the search too.
