@@ -211,8 +211,9 @@ class Quadrature:
             self._peaks = len(rows) / count
             peaks = adapt(log_ratio, rule(axes, min(level, 2)), peaks)
         elif flat := with_flat_ground(hidden, children, self._known):
-            problem = f"{flat[0]} may have a narrow bump or window along the missing {listing(self.names)}"
-            raise LimitError(f"{problem}; fill in cells until no case lacks two of them")
+            problem = f"{flat[0]} may have a narrow bump or window along the missing"
+            advice = "fill in cells until no case lacks two of them"
+            raise LimitError(f"{problem} {listing(self.names)}; {advice}")
         else:
             terms = [partial(log_ratio, term=term) for term in self._terms(forms)]
             # Each level has other starts, so a finer rule checks the search too.
