@@ -14,6 +14,7 @@ INDEX = "(unnamed first column)"
 GUESS_LINES = 2 * MAX_TITLE_LINES
 """Enough that the rows outnumber any title."""
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
+_SEPARATOR_HINT = re.compile("sep=.")  # Excel's
 _DECIMAL = re.compile(r"[-+]?\d*[.,]\d+")
 
 
@@ -34,6 +35,8 @@ def start_with_labels(lines: Sequence[str], separator: str) -> bool:
 def guess_header(lines: Sequence[str]) -> tuple[int, str]:
     """Its place and its separator: the one that parts most lines into as many cells."""
     top = {place: line for place, line in enumerate(lines[:GUESS_LINES]) if not line.isspace()}
+    if len(top) > 1 and _SEPARATOR_HINT.fullmatch(lines[0].strip("\r\n")):
+        del top[0]
     first = next(iter(top))
     separator, rows = max(((s, _even_rows(top, s)) for s in _SEPARATORS), key=lambda x: len(x[1]))
     if len(rows) < len(top) and len(_even_rows(top, " ")) == len(top) > 1:
@@ -41,6 +44,8 @@ def guess_header(lines: Sequence[str]) -> tuple[int, str]:
     used = {at for cells in rows.values() for at, cell in enumerate(cells) if cell.strip()}
     for place, cells in rows.items():
         filled = [cell.strip() for cell in cells if cell.strip()]
+        if len(filled) < len(used) and _heads_numbers(rows.get(place + 1), rows.get(place + 2)):
+            continue  # headings of groups of columns
         # A sheet pads its title with empty cells; a frame's index has no heading.
         if 2 * (len(filled) + (bool(filled) and not cells[0].strip())) > len(used):
             # Below a title, numbers are no header: they are one column with decimal commas.
@@ -48,6 +53,12 @@ def guess_header(lines: Sequence[str]) -> tuple[int, str]:
                 return (place, separator) if place < MAX_TITLE_LINES else (first, separator)
             break
     return first, _SEPARATORS[0]
+
+
+def _heads_numbers(upper: list[str] | None, lower: list[str] | None) -> bool:
+    """Whether a full row of words stands above a row with a decimal."""
+    is_words = upper and all(cell.strip()[:1].isalpha() and len(cell) > 2 for cell in upper)
+    return bool(is_words and lower and any(map(_DECIMAL.fullmatch, lower)))
 
 
 def _even_rows(lines: dict[int, str], separator: str) -> dict[int, list[str]]:

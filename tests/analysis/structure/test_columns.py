@@ -121,6 +121,12 @@ def test_the_header_is_found_without_a_model(text, header):
     assert guess_header((text + "\n").splitlines(keepends=True)) == header
 
 
+@pytest.mark.parametrize("above", ["sep=,", "Details,Values,"])
+def test_a_line_that_a_spreadsheet_puts_above_the_header(above):
+    lines = [above, "Shift,Load,Heat", "day,1611.6,26.35", "night,1500.5,21.2"]
+    assert guess_header([line + "\n" for line in lines]) == (1, ",")
+
+
 def test_every_kind_of_table_gives_one_model(run):
     cases = [
         {"Rain": n % 3 == 0, "Level": n % 3 + n % 2, "Depth": n % 3 + n / 7} for n in range(30)
