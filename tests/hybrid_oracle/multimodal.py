@@ -133,7 +133,7 @@ class Multimodal:
 
     def truth(self):
         """The chance of each fault, and the posteriors of X and of the last hidden normal."""
-        edges = np.unique([*np.linspace(-9, 9, 1500), *-special.ndtri(self.law.sf(self.kinks))])
+        edges = np.unique([*np.linspace(-9, 9, 18_000), *-special.ndtri(self.law.sf(self.kinks))])
         panels = self._components(edges)[1].sum(0).reshape(-1, 5).sum(1)
         finer = zip(edges, edges[1:], (2 + 300 * np.sqrt(panels)).astype(int))
         edges = np.unique(np.concatenate([np.linspace(*each) for each in finer]))
