@@ -35,8 +35,10 @@ def summary(learned: Learned, shows_links: bool = False) -> Iterator[str]:
         for m in learned.moved[:_MAX_MOVES]
     ]
     yield from section("Moved most", moves)
-    fewer = [[name, f"{own:,}"] for name, own in learned.served.items() if own < learned.cases]
-    yield from section("Cases that served each variable, where not all did", fewer)
+    fewer = sorted((own, name) for name, own in learned.served.items() if own < learned.cases)
+    shown = [[name, f"{own:,}"] for own, name in fewer[:_MAX_MOVES]]
+    shown += [[f"and {len(fewer) - len(shown):,} more", ""]] * (len(fewer) > len(shown))
+    yield from section("Cases that served each variable, where not all did", shown)
     by_reason = defaultdict(list)
     for name, why in learned.left.items():
         by_reason[why].append(name)
