@@ -44,7 +44,8 @@ def guess_header(lines: Sequence[str]) -> tuple[int, str]:
     used = {at for cells in rows.values() for at, cell in enumerate(cells) if cell.strip()}
     for place, cells in rows.items():
         filled = [cell.strip() for cell in cells if cell.strip()]
-        if len(filled) < len(used) and _heads_numbers(rows.get(place + 1), rows.get(place + 2)):
+        has_gaps = cells[0].strip() and len(filled) < len(used)  # a blank first is an index's
+        if has_gaps and _heads_numbers(rows.get(place + 1), rows.get(place + 2)):
             continue  # headings of groups of columns
         # A sheet pads its title with empty cells; a frame's index has no heading.
         if 2 * (len(filled) + (bool(filled) and not cells[0].strip())) > len(used):

@@ -111,6 +111,7 @@ def test_awkward_names_and_states_load_and_read_the_data_back(tmp_path, options)
         ("Survey,\na,b\nx,y", (1, ",")),
         ("Survey,,\n,,\na,b,c\nx,y,z", (2, ",")),
         (",a\n0,x\n1,y", (0, ",")),
+        (",Shift,Load\nalpha,day,NaN\nbeta,night,1.5", (0, ",")),
         ("a,b\n0,x,y\n1,y,y\n2,x,y", (0, ",")),
         ("a b c\n1 2 3\n4 5 6", (0, " ")),
         ("a\n1,5\n2,5", (0, ";")),
