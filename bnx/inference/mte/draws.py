@@ -23,9 +23,8 @@ from bnx.inference.mte.potentials import Potentials
 from bnx.inference.mte.sharing import Group, by_group
 from bnx.inference.mte.work import Meter
 from bnx.inference.problem import Problem
-from bnx.inference.simulation.draws import Drawer
+from bnx.inference.simulation.draws import Drawer, by_branch
 from bnx.model.distributions.base import Truncated
-from bnx.model.expression.switches import select
 from bnx.model.forms.numeric import Equation, Leaf, Numeric
 from bnx.model.layout import Given
 from bnx.mte.grid import Grid
@@ -127,10 +126,8 @@ def _in_cells(
     form: Numeric, grid: Grid, cells: Indices, given: Given, z: Array
 ) -> tuple[Array, Array]:
     values, logs = np.zeros(len(z)), np.full(len(z), -np.inf)
-    for branch in form.branches:
-        if len(here := np.flatnonzero(np.broadcast_to(branch.applies(given), z.shape))):
-            own = select({name: given[name] for name in branch.leaf.parents}, here)
-            values[here], logs[here] = _leaf_in_cells(branch.leaf, grid, cells[here], own, z[here])
+    for leaf, here, own in by_branch(form, given, len(z)):
+        values[here], logs[here] = _leaf_in_cells(leaf, grid, cells[here], own, z[here])
     return values, logs
 
 

@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import cast
 
 from bnx.inference.leaves import with_leaves
 from bnx.inference.problem import Problem
 from bnx.inference.rewriting.centring import folded
 from bnx.inference.rewriting.definitions import Definitions
+from bnx.inference.supports import supports
 from bnx.model.expression import Expression
 from bnx.model.expression.analysis import (
     derivative,
@@ -23,7 +24,7 @@ from bnx.model.expression.analysis import (
     total,
     uses,
 )
-from bnx.model.expression.enclosure import bounds
+from bnx.model.expression.enclosure import Box, bounds
 from bnx.model.expression.nodes import COMPARISONS, OPERATORS, Call, Constant, Number, call
 from bnx.model.expression.normal_form import simplified
 from bnx.model.forms.base import DiscreteForm, Form
@@ -102,10 +103,14 @@ class _Splitter:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._rewrite = problem, Rewrite(problem.network)
         self._unknown = set(problem.unknown)
-        self._owner, self._definitions = "", Definitions(problem)
+        self._owner = ""
         self._named: dict[Hashable, Expression] = {}
         """By its key, the variable that stands for a sum whose first coefficient is 1."""
         self._tested: Counter[Hashable] = Counter()
+
+    @cached_property
+    def _supports(self) -> Box:
+        return supports(self._problem)
 
     def result(self) -> Problem:
         problem, variables = self._problem, self._problem.network.variables
@@ -141,8 +146,9 @@ class _Splitter:
         for expression in (switch.expression for switch in found if not switch.is_soft):
             calls = [term for _, term in terms_of(expression) if isinstance(term, Call)]
             if self._count(expression) > 1 and not self._count(*calls):
-                low, high = bounds(expression, self._definitions.supports, {})
-                yield from [expression] * (not (low >= 0 or high <= 0))
+                low, high = bounds(expression, self._supports, {})
+                if not (low >= 0 or high <= 0):
+                    yield expression
 
     def _along_ridge(self, expression: Expression) -> Expression | None:
         """f(A + r·B) as f(H), if it is written with repeats that would hide its monotony."""

@@ -1,6 +1,6 @@
 """One number, drawn for many cases as a function of its parents and a standard normal score."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from bnx.model.distributions.families import LogNormal, Normal
 from bnx.model.expression.analysis import signature
 from bnx.model.expression.nodes import Constant
 from bnx.model.expression.switches import select
-from bnx.model.forms.numeric import EVERYWHERE, Conditional, Equation, Numeric, Parametric
+from bnx.model.forms.numeric import EVERYWHERE, Conditional, Equation, Leaf, Numeric, Parametric
 from bnx.model.layout import Given
 from bnx.model.region import Interval, Region
+from bnx.mte.roots import Indices
 from bnx.tensor.factor import Array
 
 _WORTH_A_TABLE = 4000  # values
@@ -36,10 +37,8 @@ class Drawer:
         if len(form.branches) == 1:
             return self._leaf(form.leaves[0], region, given, z)
         values, logs = np.zeros(len(z)), np.zeros(len(z))
-        for branch in form.branches:
-            if len(here := np.flatnonzero(np.broadcast_to(branch.applies(given), z.shape))):
-                own = select({name: given[name] for name in branch.leaf.parents}, here)
-                values[here], logs[here] = self._leaf(branch.leaf, region, own, z[here])
+        for leaf, here, own in by_branch(form, given, len(z)):
+            values[here], logs[here] = self._leaf(leaf, region, own, z[here])
         return values, logs
 
     def _leaf(
@@ -85,6 +84,17 @@ class Drawer:
             law = QuantileTable(law)
         self._fixed[key] = law, logs, drawn + count
         return law, logs
+
+
+def by_branch(form: Numeric, given: Given, count: int) -> Iterator[tuple[Leaf, Indices, Given]]:
+    """Each leaf that some cases take, with those cases and their values of its parents."""
+    for branch in form.branches:
+        if len(here := np.flatnonzero(np.broadcast_to(branch.applies(given), count))):
+            yield (
+                branch.leaf,
+                here,
+                select({name: given[name] for name in branch.leaf.parents}, here),
+            )
 
 
 def lone_location(leaf: Conditional) -> str | None:
